@@ -1,0 +1,67 @@
+"""Risk-aware optimisation and inference for simulators and experiments with random results."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kembo import bounds, kernels, policies, report
+    from kembo.embedding.exact import ConditionalMeanEmbedding
+    from kembo.errors import Failed, KeepsFailing, NotReady
+    from kembo.inference import infer
+    from kembo.objectives import CVaR, Mean, MeanVariance
+    from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
+    from kembo.study.recommendation import Prediction, Recommendation
+    from kembo.study.study import Study
+    from kembo.study.trials import Outcome, Trial
+
+__all__ = [
+    "CVaR",
+    "Candidates",
+    "Choice",
+    "ConditionalMeanEmbedding",
+    "Failed",
+    "Int",
+    "KeepsFailing",
+    "LinearConstraint",
+    "Mean",
+    "MeanVariance",
+    "NotReady",
+    "Outcome",
+    "Prediction",
+    "Real",
+    "Recommendation",
+    "Study",
+    "Trial",
+    "bounds",
+    "infer",
+    "kernels",
+    "policies",
+    "report",
+]
+
+# Names load on first use, so that the command line and worker processes start without SciPy.
+_SUBMODULES = ("bounds", "inference", "kernels", "policies", "report")
+_HOMES = {
+    "embedding.exact": ("ConditionalMeanEmbedding",),
+    "errors": ("Failed", "KeepsFailing", "NotReady"),
+    "inference": ("infer",),
+    "objectives": ("CVaR", "Mean", "MeanVariance"),
+    "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
+    "study.recommendation": ("Prediction", "Recommendation"),
+    "study.study": ("Study",),
+    "study.trials": ("Outcome", "Trial"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f"kembo.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"kembo.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'kembo' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

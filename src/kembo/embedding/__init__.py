@@ -1,0 +1,1 @@
+"""The outcome's distribution at a control, as atoms with weights."""

@@ -1,0 +1,167 @@
+"""Kernel regression with its uncertainty and its leave-one-out predictions: exact, or on finite features."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.linalg import blas, cholesky, lapack
+
+from kembo._arrays import Matrix, Vector
+from kembo.embedding.learning import LearnedKernel
+
+_CHUNK = 4096  # rows of a kernel matrix held at once
+_LEAST_NOISE = 1e-7
+
+
+def _inverse_factor(matrix: Matrix) -> Matrix:
+    """The lower triangular W with W.T @ W the inverse of the matrix."""
+    return lapack.dtrtri(cholesky(matrix, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
+
+
+def _whiten(rows: Matrix, inverse_factor: Matrix) -> Matrix:
+    """rows @ inverse_factor.T, at half the cost."""
+    return blas.dtrmm(1.0, inverse_factor, rows.T, lower=True).T
+
+
+def _squares(rows: Matrix) -> Vector:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _chunks(count: int) -> list[slice]:
+    return [slice(start, start + _CHUNK) for start in range(0, max(count, 1), _CHUNK)]
+
+
+class Regression(ABC):
+    """The Gaussian posterior of a function, given noisy values of it.
+
+    `noise` is each run's noise variance. `held_out` and `held_out_variance` give the function at each run as
+    predicted from the other runs.
+    """
+
+    held_out: Vector
+    held_out_variance: Vector
+
+    def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector) -> None:
+        self.kernel, self.inputs, self.targets = kernel, inputs, targets
+        self.noise = np.maximum(noise, _LEAST_NOISE * kernel.spread**2)
+        errors, variances = self._fit((targets - kernel.centre) / kernel.spread, self.noise / kernel.spread**2)
+        self.held_out = targets - kernel.spread * errors
+        self.held_out_variance = kernel.spread**2 * np.maximum(variances, 0)
+
+    def mean(self, inputs: Matrix) -> Vector:
+        means = [self._mean(inputs[rows]) for rows in _chunks(len(inputs))]
+        return self.kernel.centre + self.kernel.spread * np.concatenate(means)
+
+    def predict(self, inputs: Matrix) -> tuple[Vector, Vector]:
+        """The mean and variance of the function itself, without the noise."""
+        means, variances = [], []
+        for rows in _chunks(len(inputs)):
+            mean, gained, lost = self._posterior(inputs[rows])
+            means.append(mean)
+            variances.append(np.maximum(self.kernel.rough + _squares(gained) - _squares(lost), 0))
+        spread = self.kernel.spread
+        return self.kernel.centre + spread * np.concatenate(means), spread**2 * np.concatenate(variances)
+
+    def covariance(self, a: Matrix, b: Matrix) -> Matrix:
+        (_, gained_a, lost_a), (_, gained_b, lost_b) = self._posterior(a), self._posterior(b)
+        return self.kernel.spread**2 * (self.kernel.rough_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
+
+    @abstractmethod
+    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
+        """Condition on standardised targets; return the leave-one-out errors and variances."""
+
+    @abstractmethod
+    def _mean(self, inputs: Matrix) -> Vector: ...
+
+    @abstractmethod
+    def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        """The mean, and G and L such that the covariance is the kernel's rough part + G G' - L L'."""
+
+
+class _Exact(Regression):
+    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
+        self._trends = self.kernel.trends(self.inputs)
+        gram = self.kernel.rough_part(self.inputs, self.inputs) + self._trends @ self._trends.T
+        gram.flat[:: len(gram) + 1] += noise + 1e-12 * gram.diagonal()
+        self._whitener = _inverse_factor(gram)
+        self._coefficients = self._whitener.T @ (self._whitener @ targets)
+        precisions = _squares(self._whitener.T)
+        return self._coefficients / precisions, 1 / precisions - noise
+
+    def _mean(self, inputs: Matrix) -> Vector:
+        trend = self.kernel.trends(inputs) @ (self._trends.T @ self._coefficients)
+        return self.kernel.rough_part(inputs, self.inputs) @ self._coefficients + trend
+
+    def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        trends = self.kernel.trends(inputs)
+        cross = self.kernel.rough_part(inputs, self.inputs) + trends @ self._trends.T
+        return cross @ self._coefficients, trends, _whiten(cross, self._whitener)
+
+
+class _OnFeatures(Regression):
+    """The rough part on Nystrom features. Time is linear in the runs, and no matrix grows with them."""
+
+    def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector, landmarks: int) -> None:
+        # Pivoting keeps the runs that the ones before explain least, and stops at the numerical rank.
+        pool = inputs[np.linspace(0, len(inputs) - 1, min(len(inputs), 2 * landmarks)).round().astype(int)]
+        factor, pivots, rank, _ = lapack.dpstrf(kernel.rough_part(pool, pool), lower=True, tol=1e-8 * kernel.rough)
+        rank = min(rank, landmarks)
+        self._landmarks = pool[pivots[:rank] - 1]
+        self._basis = lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
+        super().__init__(kernel, inputs, targets, noise)
+
+    def _features(self, inputs: Matrix) -> tuple[Matrix, Matrix]:
+        """All the features, and those of the rough part alone."""
+        rough = _whiten(self.kernel.rough_part(inputs, self._landmarks), self._basis)
+        return np.hstack([rough, self.kernel.trends(inputs)]), rough
+
+    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
+        width = self._features(self.inputs[:1])[0].shape[1]
+        precision, moments, noise = np.eye(width), np.zeros(width), noise.copy()
+        missed = np.empty(len(targets))
+        for rows in _chunks(len(targets)):
+            features, rough = self._features(self.inputs[rows])
+            missed[rows] = np.maximum(self.kernel.rough - _squares(rough), 0)
+            noise[rows] += missed[rows]  # what the features cannot express acts as more noise
+            weighted = features / np.sqrt(noise[rows])[:, None]
+            precision += weighted.T @ weighted
+            moments += features.T @ (targets[rows] / noise[rows])
+        precision.flat[:: width + 1] *= 1 + 1e-12
+        self._whitener = _inverse_factor(precision)
+        self._coefficients = self._whitener.T @ (self._whitener @ moments)
+        errors, variances = np.empty(len(targets)), np.empty(len(targets))
+        for rows in _chunks(len(targets)):
+            if len(targets) > _CHUNK:
+                features = self._features(self.inputs[rows])[0]
+            variance = _squares(_whiten(features, self._whitener))
+            unexplained = np.maximum(1 - variance / noise[rows], 1e-9)
+            errors[rows] = (targets[rows] - features @ self._coefficients) / unexplained
+            variances[rows] = variance / unexplained
+        return errors, variances + missed
+
+    def _mean(self, inputs: Matrix) -> Vector:
+        rough, trend = np.split(self._coefficients, [len(self._landmarks)])
+        cross = self.kernel.rough_part(inputs, self._landmarks)
+        return cross @ (self._basis.T @ rough) + self.kernel.trends(inputs) @ trend
+
+    def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
+        features, rough = self._features(inputs)
+        return features @ self._coefficients, _whiten(features, self._whitener), rough
+
+
+def regress(
+    kernel: LearnedKernel,
+    inputs: Matrix,
+    targets: Vector,
+    *,
+    noise_shape: Vector | None = None,
+    noise_variances: Vector | None = None,
+    exact_up_to: int = 1000,
+    landmarks: int = 300,
+) -> Regression:
+    """Condition the kernel on the runs, with their noise given as in `learn_kernel`."""
+    if noise_variances is None:
+        shape = np.ones(len(targets)) if noise_shape is None else noise_shape
+        noise_variances = kernel.noise * kernel.spread**2 * shape
+    if len(targets) <= exact_up_to:
+        return _Exact(kernel, inputs, targets, noise_variances)
+    return _OnFeatures(kernel, inputs, targets, noise_variances, landmarks)

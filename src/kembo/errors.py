@@ -1,0 +1,13 @@
+"""The exceptions that callers may want to raise or catch."""
+
+
+class Failed(Exception):
+    """Raise this from a simulator to say that the run gave no result, and why."""
+
+
+class NotReady(RuntimeError):
+    """The study cannot answer until more results have been told."""
+
+
+class KeepsFailing(RuntimeError):
+    """So many runs failed in a row that going on would waste the budget."""

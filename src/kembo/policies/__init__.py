@@ -1,0 +1,5 @@
+"""Ways to choose the next controls."""
+
+from kembo.policies.adaptive import Adaptive
+
+__all__ = ["Adaptive"]

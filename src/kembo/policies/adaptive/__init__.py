@@ -1,0 +1,5 @@
+"""The default policy."""
+
+from kembo.policies.adaptive.policy import Adaptive
+
+__all__ = ["Adaptive"]

@@ -1,0 +1,1 @@
+"""Trials, their log, the runner and the recommendation."""

@@ -1,0 +1,36 @@
+"""A study's trials as a DataFrame."""
+
+from typing import TYPE_CHECKING, Any
+
+from kembo.policies.history import Status
+from kembo.space import RESERVED_NAMES, Choice, Int
+from kembo.study.ledger import Ledger
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def state_column(name: str, controls: tuple[str, ...]) -> str:
+    """A state's column heading. Its name only arrives with a result, too late to refuse one that is taken."""
+    return f"state.{name}" if name in controls or name in RESERVED_NAMES else name
+
+
+def trial_frame(ledger: Ledger) -> "pd.DataFrame":
+    import pandas as pd
+
+    history, space = ledger.history, ledger.space
+    columns: dict[str, Any] = {
+        "id": range(len(history)),
+        "status": [Status(status).name.lower() for status in history.status.tolist()],
+    }
+    for (name, parameter), numbers in zip(space.parameters.items(), history.points.T, strict=True):
+        if isinstance(parameter, Choice):  # as objects, or pandas would turn None into NaN and True into 1
+            columns[name] = pd.Series([parameter._decode(number) for number in numbers], dtype=object)
+        else:
+            columns[name] = numbers.astype(int if isinstance(parameter, Int) else float)
+    columns["value"] = history.values
+    for name, numbers in zip(history.state_names, history.states.T, strict=True):
+        columns[state_column(name, space.names)] = numbers
+    columns["seed"] = pd.array([None if ask["origin"] == "import" else ask["seed"] for ask in ledger.asks], "Int64")
+    columns["reason"] = [ledger.endings.get(id, {}).get("reason", "") for id in range(len(history))]
+    return pd.DataFrame(columns, copy=True)

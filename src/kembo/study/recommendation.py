@@ -1,0 +1,120 @@
+"""What a study concludes: the setting to use, and predictions anywhere else."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.errors import NotReady
+from kembo.objectives import Direction, Objective
+from kembo.policies.base import Engine, Kind
+from kembo.policies.history import Goal, Status
+from kembo.study.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The objective at each row. The interval describes the objective, not the next draw."""
+
+    estimate: Vector
+    lower: Vector
+    upper: Vector
+    kind: Kind
+    level: float
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """The tried setting that is expected to do best.
+
+    `kind` is "estimated" for a learned model's interval, "certified" for a theorem's, and "uncertified" for a
+    theorem's formula used outside its assumptions. `runs` and `failures` count the whole study, since the
+    estimate draws on all of it; `runs_here` counts the results at this very setting.
+    """
+
+    params: dict[str, Any]
+    estimate: float
+    lower: float
+    upper: float
+    kind: Kind
+    level: float
+    objective: Objective
+    direction: Direction
+    runs: int
+    runs_here: int
+    failures: int
+    best_draw: float
+    best_draw_params: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        estimate, lower, upper, draw = (
+            rounded(number, self.upper - self.lower)
+            for number in (self.estimate, self.lower, self.upper, self.best_draw)
+        )
+        where = "here" if self.best_draw_params == self.params else f"at {settings(self.best_draw_params)}"
+        return "\n".join(
+            [
+                f"Recommended: {settings(self.params)}",
+                f"  {self.objective} ({self.direction}): {estimate}, "
+                f"{100 * self.level:g}% interval {lower} to {upper} ({self.kind})",
+                f"  from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed",
+                f"  best single draw: {draw} {where}.",
+                "  One draw is partly luck; the estimate pools all runs and says what to expect from new ones.",
+                *(f"  Note: {note}" for note in self.notes),
+            ]
+        )
+
+
+def settings(params: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={v:.6g}" if isinstance(v, float) else f"{name}={v!r}" for name, v in params.items())
+
+
+def rounded(number: float, width: float) -> str:
+    """The number, with enough digits to resolve an interval this wide."""
+    ratio = abs(number) / width if 0 < width < math.inf else 1.0
+    digits = 2 + math.ceil(math.log10(ratio)) if 1 < ratio < math.inf else 0
+    return f"{number:.{min(max(digits, 4), 15)}g}"
+
+
+def predict(engine: Engine, points: Matrix, goal: Goal, level: float) -> Prediction:
+    found = engine.assess(points, goal, level)
+    lower, upper = (found.lower, found.upper) if goal.sign > 0 else (-found.upper, -found.lower)
+    return Prediction(goal.sign * found.estimate, lower, upper, found.kind, found.level)
+
+
+def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recommendation:
+    history, space = ledger.history, ledger.space
+    done, failed = history.ids(Status.DONE), history.ids(Status.FAILED)
+    rewards = goal.rewards(history, done)
+    usable = ~np.isnan(rewards)
+    if not usable.any():
+        cause = f"{len(failed)} runs failed and {len(history.pending)} are pending"
+        cause = f"no run has the state that the {goal.objective} needs" if len(done) else cause
+        raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
+    rewards, points = rewards[usable], history.points[done[usable]]
+    tried = np.unique(points, axis=0)
+    tried = tried[space.contains(tried)]
+    if not len(tried):
+        raise NotReady("every result lies outside the space's bounds, steps or constraints; run a suggested trial")
+    found = engine.assess(tried, goal, level)
+    best = int(np.argmax(found.merit))
+    lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
+    return Recommendation(
+        params=space.decode(tried[best]),
+        estimate=goal.sign * float(found.estimate[best]),
+        lower=lower,
+        upper=upper,
+        kind=found.kind,
+        level=found.level,
+        objective=goal.objective,
+        direction="maximize" if goal.sign > 0 else "minimize",
+        runs=len(rewards),
+        runs_here=int(np.all(points == tried[best], axis=1).sum()),
+        failures=len(failed),
+        best_draw=goal.sign * float(rewards.max()),
+        best_draw_params=space.decode(points[np.argmax(rewards)]),
+        notes=found.notes,
+    )

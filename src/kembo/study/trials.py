@@ -1,0 +1,72 @@
+"""Trials, their outcomes, and the checks that make an outcome fit to store."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kembo._checks import is_number
+
+State: TypeAlias = Mapping[str, float | None] | ArrayLike
+StoredState: TypeAlias = dict[str, float | None] | list[float | None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run to make. Use `seed` for all of its randomness; 0 <= seed < 2**31."""
+
+    id: int
+    params: dict[str, Any]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One run's value, and whatever else was measured: names mapped to numbers, or a 1-D array."""
+
+    value: float
+    _: KW_ONLY
+    state: State | None = None
+
+
+def trial_seed(study_seed: int, id: int) -> int:
+    """A scrambled 31-bit seed. Every step is invertible, so no two trials of a study share one."""
+    seed = id
+    for key in (study_seed, study_seed >> 31, study_seed >> 62):
+        seed = ((seed + key + 0x1E3779B9) * 0x2C1B3C6D) % 2**31
+        seed ^= seed >> 15
+        seed = (seed * 0x297A2D39) % 2**31
+        seed ^= seed >> 13
+    return seed
+
+
+def stored_value(value: Any, what: str = "the value") -> float:
+    """A Python float, perhaps not finite. True and False count as 1 and 0."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if not (is_number(value) or isinstance(value, bool)):
+        raise TypeError(f"{what} must be a number, got {value!r}")
+    return float(value)
+
+
+def stored_state(state: State | None) -> StoredState | None:
+    """Plain floats, with None for anything missing or not finite."""
+
+    def entry(name: object, number: object) -> float | None:
+        value = math.nan if number is None else stored_value(number, f"state {name!r}")
+        return value if math.isfinite(value) else None
+
+    if state is None:
+        return None
+    if hasattr(state, "items"):
+        for name, _ in state.items():
+            if not isinstance(name, str):
+                raise TypeError(f"the names in a state must be text, got {name!r}")
+        return {name: entry(name, number) for name, number in state.items()} or None
+    entries = np.asarray(state, dtype=object)
+    if entries.ndim != 1:
+        raise TypeError(f"state must map names to numbers, or be a 1-D array; got the shape {entries.shape}")
+    return [entry(position, number) for position, number in enumerate(entries)] or None
