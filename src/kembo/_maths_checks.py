@@ -1,0 +1,52 @@
+"""Checks of the arrays and constants that users pass to the kernels, bounds and certified rules."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kembo._arrays import Matrix
+from kembo._checks import finite_number
+
+
+def positive(value: object, name: str) -> float:
+    number = finite_number(value, name)
+    if number <= 0:
+        raise ValueError(f"{name} must be above 0, got {number:g}")
+    return number
+
+
+def not_negative(value: object, name: str) -> float:
+    number = finite_number(value, name)
+    if number < 0:
+        raise ValueError(f"{name} must be at least 0, got {number:g}")
+    return number
+
+
+def failure_probability(value: object) -> float:
+    delta = finite_number(value, "delta")
+    if not 0 < delta < 1:
+        raise ValueError(f"delta must be between 0 and 1, got {delta:g}; for 90% confidence, pass 0.1")
+    return delta
+
+
+def usable_ridge(value: object, name: str) -> float:
+    ridge = positive(value, name)
+    if ridge < 1e-6:
+        warnings.warn(f"{name} is {ridge:g}; below 1e-6, rounding can spoil estimates and widths", stacklevel=3)
+    return ridge
+
+
+def as_points(values: ArrayLike, name: str, *, axes: int | None = None) -> Matrix:
+    """A copy with one point a row. A number is one point, and a 1-D array holds points on one axis."""
+    points = np.array(values, dtype=float)
+    points = points.reshape(-1, 1) if points.ndim < 2 else points
+    if points.ndim != 2 or not points.shape[1] or axes not in (None, points.shape[1]):
+        columns = "a column for each axis" if axes is None else f"{axes} columns"
+        raise ValueError(
+            f"{name} must have one point a row and {columns}, got the shape {np.shape(values)}; "
+            "for a single point, pass [point]"
+        )
+    if not np.isfinite(points).all():
+        raise ValueError(f"{name} must be finite, but row {np.isfinite(points).all(axis=1).argmin()} is not")
+    return points

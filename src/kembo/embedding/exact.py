@@ -1,0 +1,93 @@
+"""The conditional mean embedding of Chowdhury, Oliveira and Ramos (2020), on its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kembo import bounds, kernels
+from kembo._arrays import Matrix, Vector
+from kembo._maths_checks import as_points, usable_ridge
+from kembo.embedding.smoother import ExactSmoother
+
+
+class ConditionalMeanEmbedding:
+    """The outcome's distribution at any control, as a weighted sample of the outcomes seen so far.
+
+    Controls are arrays with one point a row; a 1-D array holds points on one axis. Nothing is rescaled or fitted.
+    Repeated controls are pooled, so an update costs the square of the number of distinct ones.
+    """
+
+    def __init__(self, control_kernel: kernels.Kernel, *, ridge: float) -> None:
+        self._kernel = kernels._checked(control_kernel, "control_kernel")
+        self._ridge = usable_ridge(ridge, "ridge")
+        self._smoother: ExactSmoother | None = None
+        self._axes: int | None = None
+        self._slots: list[int] = []
+        self._outcomes: list[Matrix] = []
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @property
+    def outcomes(self) -> Matrix:
+        """The atoms of the sample, in the order of the weights."""
+        return np.concatenate(self._outcomes) if self._outcomes else np.zeros(0)
+
+    @property
+    def information_gain(self) -> float:
+        """½ ln det(I + C / ridge), for the controls seen so far."""
+        return self._smoother.log_det / 2 if self._smoother else 0.0
+
+    def update(self, controls: ArrayLike, outcomes: ArrayLike) -> None:
+        """Add runs, all or none. An outcome is a number or a row of numbers."""
+        points, atoms = as_points(controls, "controls", axes=self._axes), np.array(outcomes, dtype=float, ndmin=1)
+        if len(as_points(atoms, "outcomes")) != len(points):
+            raise ValueError(
+                f"expected an outcome for each of the {len(points)} controls, got {len(atoms)}; "
+                "for a single run, pass [control] and [outcome]"
+            )
+        if self._outcomes and atoms.shape[1:] != self._outcomes[0].shape[1:]:
+            raise ValueError(f"earlier outcomes had the shape {self._outcomes[0].shape[1:]}, not {atoms.shape[1:]}")
+        if len(points):
+            self._smoother, self._axes = self._fit(points), points.shape[1]
+            self._slots += [self._smoother.add(point).slots.start for point in points]
+            self._outcomes.append(atoms)
+
+    def weights(self, controls: ArrayLike) -> Matrix:
+        """v(u) = (C + ridge I)⁻¹ c(u) (eq. 9): a row for each control, a column for each run.
+
+        Weights can be negative and need not sum to one.
+        """
+        return self._at(controls)[0][:, self._slots]
+
+    def expect(self, function: Callable[[Any], ArrayLike], controls: ArrayLike) -> Matrix:
+        """Σ v_i(u) function(x_i) at each control. `function` takes one outcome and returns a number or an array."""
+        weights = self._at(controls)[0]
+        values = np.array([function(outcome) for outcome in self.outcomes], dtype=float)
+        sums = np.zeros((weights.shape[1], *values.shape[1:]))
+        np.add.at(sums, np.array(self._slots, dtype=np.intp), values)
+        return np.tensordot(weights, sums, axes=1)
+
+    def sigma(self, controls: ArrayLike) -> Vector:
+        """σ(u) = √((1 - c(u) · v(u)) / ridge), to which every error bound is proportional."""
+        return self._at(controls)[1]
+
+    def mmd_radius(self, controls: ArrayLike, *, embedding_norm: float, delta: float, tight: bool = False) -> Vector:
+        """How far the true embedding can be from this one at each control. See `kembo.bounds.mmd_radius`."""
+        return bounds.mmd_radius(
+            self.sigma(controls),
+            information_gain=self.information_gain,
+            ridge=self._ridge,
+            embedding_norm=embedding_norm,
+            delta=delta,
+            tight=tight,
+        )
+
+    def _fit(self, points: Matrix) -> ExactSmoother:
+        return self._smoother or ExactSmoother(self._kernel, self._ridge, points[:0])
+
+    def _at(self, controls: ArrayLike) -> tuple[Matrix, Vector]:
+        points = as_points(controls, "controls", axes=self._axes)
+        return self._fit(points).at(points)
