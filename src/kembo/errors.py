@@ -11,3 +11,7 @@ class NotReady(RuntimeError):
 
 class KeepsFailing(RuntimeError):
     """So many runs failed in a row that going on would waste the budget."""
+
+
+class StorageError(OSError):
+    """A study's file could not be read or written. Whatever it held before, it still holds."""

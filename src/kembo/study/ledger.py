@@ -2,48 +2,70 @@
 
 Every event has a `kind` and a trial `id`:
 
-    ask      params, seed, origin ("hand", "optimize" or "import")
+    ask      params, seed, origin ("hand", "optimize" or "import"), and runner if optimize asked
+    claim    runner, which takes over a pending trial from one that has gone
     tell     value, state, and params if they differ from those asked
     fail     reason, and params likewise
     cancel, retract
+
+Any other keys are kept, and ignored here.
 """
 
 import math
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from kembo._arrays import Vector
 from kembo._checks import same_names, whole_number
 from kembo.policies.history import History, Status
 from kembo.space import Space
-from kembo.study.store import Event, MemoryStore
+from kembo.study.store import Event, Store
 from kembo.study.trials import State, StoredState, Trial, stored_state, stored_value, trial_seed
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
 
 
+class Misfit(ValueError):
+    """The log holds a trial that the space cannot express."""
+
+
 def _state_names(state: StoredState) -> tuple[str, ...]:
-    return tuple(sorted(state)) if isinstance(state, dict) else tuple(f"x{i}" for i in range(len(state)))
+    return tuple(sorted(state)) if isinstance(state, dict) else _positions(len(state))
+
+
+@cache
+def _positions(count: int) -> tuple[str, ...]:
+    return tuple(f"x{i}" for i in range(count))
 
 
 class Ledger:
-    def __init__(self, space: Space, seed: int, store: MemoryStore) -> None:
+    def __init__(self, space: Space, seed: int, store: Store) -> None:
         self.space, self.seed, self.store = space, seed, store
-        self.history = History(len(space.names))
+        self.lock = threading.RLock()
+        self._reset()
+
+    def _reset(self) -> None:
+        self.history = History(len(self.space.names))
         self.asks: list[Event] = []  # by id
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
-        self.lock = threading.RLock()
+        self.finished: Counter[str] = Counter()  # how many of those are a "tell" or a "fail", imports aside
+        self.held: dict[int, str] = {}  # the runner of each pending trial that optimize asked for
         self._position = 0
         self._with_state = 0
+        self._torn = False
 
     def sync(self) -> None:
-        """Catch up with the store."""
+        """Catch up with the store. If Ctrl-C cut the last attempt short, start afresh, with a new `history`."""
         with self.lock:
-            for event in self.store.read(self._position):
-                self._apply(event)
-                self._position += 1
+            if self._torn:
+                self._reset()
+            if events := self.store.read(self._position):
+                self._extend(events, self._points(events))
 
     def commit(self, decide: Callable[[], Sequence[Event]]) -> Sequence[Event]:
         """Append all the events that `decide` returns, or none if it raises. It sees the latest log."""
@@ -51,9 +73,10 @@ class Ledger:
             with self.store.writing():
                 self.sync()
                 events = decide()
-                self._check_states(events)
+                self.check_states(events)
+                points = [self.space.encode(event["params"]) for event in events if "params" in event]
                 self.store.append(events)
-            self.sync()
+            self._extend(events, points)
             return events
 
     def trial(self, id: int) -> Trial:
@@ -81,9 +104,9 @@ class Ledger:
     def ending(self, event: Event) -> list[Event]:
         """The events to commit so that a trial ends this way: none if it already has."""
         id = event["id"]
-        if event.get("params") == self.asks[id]["params"] and self._as_asked(event):
-            event = {key: entry for key, entry in event.items() if key != "params"}
         standing = self.endings.get(id)
+        if "params" in event and "params" not in (standing or ()) and self._as_asked(event):
+            event = {key: entry for key, entry in event.items() if key != "params"}
         if standing is None:
             return [event]
         if standing["kind"] == event["kind"] and (event["kind"] != "tell" or {**standing, **event} == standing):
@@ -97,7 +120,7 @@ class Ledger:
         """Compare as points, since Python holds the choices True and 1 equal."""
         return np.array_equal(self.space.encode(event["params"]), self.space.encode(self.asks[event["id"]]["params"]))
 
-    def _check_states(self, events: Sequence[Event]) -> None:
+    def check_states(self, events: Sequence[Event]) -> None:
         expected = self.history.state_names if self._with_state else None
         for event in events:
             if event.get("state"):
@@ -106,25 +129,63 @@ class Ledger:
                 if names != expected:
                     same_names(names, expected, f"the state of trial {event['id']}")
 
-    def _apply(self, event: Event) -> None:
-        id, history = event["id"], self.history
-        if event["kind"] == "ask":
-            history.open(self.space.encode(event["params"]))
-            self.asks.append(event)
-        elif event["kind"] == "retract":
-            self._with_state -= bool(self.endings.pop(id).get("state"))
-            history.points[id] = self.space.encode(self.asks[id]["params"])
-            history.reopen(id)
-        else:
+    def _points(self, events: Sequence[Event]) -> list[Vector]:
+        """The points of the stored events that have params."""
+        points = []
+        for event in events:
             if "params" in event:
-                history.points[id] = self.space.encode(event["params"])
-            state = event.get("state")
-            if state:
-                if not self._with_state:
-                    history.name_states(_state_names(state), is_array=isinstance(state, list))
-                self._with_state += 1
-                if isinstance(state, dict):
-                    state = [state[name] for name in history.state_names]
-                state = np.array(state, dtype=float)
-            history.resolve(id, _STATUS[event["kind"]], value=event.get("value", np.nan), state=state)
-            self.endings[id] = event
+                try:
+                    points.append(self.space.encode(event["params"]))
+                except (TypeError, ValueError) as error:
+                    raise Misfit(f"trial {event['id']} does not fit this space: {error}") from None
+        return points
+
+    def _extend(self, events: Sequence[Event], points: Iterable[Vector]) -> None:
+        self._torn = True
+        history, upcoming = self.history, iter(points)
+        for event in events:
+            kind, id = event["kind"], event["id"]
+            point = next(upcoming) if "params" in event else None
+            if kind == "ask":
+                assert point is not None
+                history.open(point)
+                self.asks.append(event)
+                if event["origin"] == "optimize":
+                    self.held[id] = event.get("runner", "")
+            elif kind == "claim":
+                self.held[id] = event["runner"]
+            elif kind == "retract":
+                self._reopen(id)
+            else:
+                self._resolve(event, point)
+        self._position += len(events)
+        self._torn = False
+
+    def _resolve(self, event: Event, point: Vector | None) -> None:
+        kind, id, state, history = event["kind"], event["id"], event.get("state"), self.history
+        if point is not None:
+            history.points[id] = point
+        if state:
+            if not self._with_state:
+                history.name_states(_state_names(state), is_array=isinstance(state, list))
+            self._with_state += 1
+            if isinstance(state, dict):
+                state = [state[name] for name in history.state_names]
+            elif not history.state_is_array:
+                state = [state[int(name[1:])] for name in history.state_names]
+            state = np.array(state, dtype=float)
+        history.resolve(id, _STATUS[kind], value=event.get("value", np.nan), state=state)
+        self.endings[id] = event
+        self.held.pop(id, None)
+        if kind != "cancel" and self.asks[id]["origin"] != "import":
+            self.finished[kind] += 1
+
+    def _reopen(self, id: int) -> None:
+        ask, ending = self.asks[id], self.endings.pop(id)
+        self._with_state -= bool(ending.get("state"))
+        self.history.points[id] = self.space.encode(ask["params"])
+        self.history.reopen(id)
+        if ending["kind"] != "cancel" and ask["origin"] != "import":
+            self.finished[ending["kind"]] -= 1
+        if ask["origin"] == "optimize":
+            self.held[id] = ""

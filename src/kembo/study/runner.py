@@ -1,61 +1,202 @@
-"""Run a function on a study's trials until the budget is spent."""
+"""Keep a pool busy with a study's trials until the budget is spent.
 
-import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+`run` takes a function of the whole Trial; `Study.optimize` wraps the user's function of params and seed in one.
+"""
 
-from kembo.errors import Failed, KeepsFailing
-from kembo.policies.history import Status
-from kembo.study.trials import Outcome, Trial, stored_value
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from kembo._checks import whole_number
+from kembo.errors import KeepsFailing, NotReady, StorageError
+from kembo.study.attempt import Failure, Job, Result, Success
+from kembo.study.pools import Pool, lost_worker, pool_for
+from kembo.study.review import warn
+from kembo.study.store import Event
+from kembo.study.trials import Trial
 
 if TYPE_CHECKING:
     from kembo.study.study import Study
 
-Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | float]
-
 FIRST_FAILURES = 10
+LATER_FAILURES = 20
+ATTEMPTS = 3  # for a trial whose worker is lost
+_POLL = 0.25  # seconds between looks at other runners, and at the pool's size
 
 
-def attempt(function: Simulator, trial: Trial) -> Outcome | str:
-    """The run's outcome, or the reason why there is none."""
-    try:
-        result = function(dict(trial.params), trial.seed)
-        outcome = result if isinstance(result, Outcome) else Outcome(result)
-        return Outcome(stored_value(outcome.value, "the function's result"), state=outcome.state)
-    except Failed as error:
-        return str(error) or "Failed"
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+def run(
+    study: "Study", job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
+) -> None:
+    budget = whole_number(budget, "budget", at_least=0)
+    pool = pool_for(executor, whole_number(workers, "workers", at_least=1))
+    with study._ledger.store.lease() as name, closing(pool), _progress(budget, progress) as show:
+        runner = _Runner(study, job, pool, budget, name)
+        try:
+            runner.run(show)
+        except BaseException as error:
+            runner.salvage(error)
+            raise
 
 
-def record(study: "Study", trial: Trial, result: Outcome | str) -> None:
-    if isinstance(result, str):
-        study.fail(trial, result)
+def failure_limit(done: int, failed: int) -> int:
+    """How many failures in a row show a broken simulator, after this record: by chance, one in a million."""
+    if not done:
+        return FIRST_FAILURES
+    return max(LATER_FAILURES, math.ceil(math.log(1e-6) / math.log((failed + 1) / (done + failed + 2))))
+
+
+@contextmanager
+def _progress(budget: int, wanted: bool) -> Iterator[Callable[[int], None]]:
+    if not wanted:
+        yield lambda finished: None
         return
-    try:
-        study.tell(trial, result.value, state=result.state)
-    except (TypeError, ValueError) as error:
-        study.tell(trial, result.value)
-        warnings.warn(f"trial {trial.id} was recorded without its state: {error}", stacklevel=2)
-
-
-def run(study: "Study", function: Simulator, budget: int, *, progress: bool) -> None:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    ledger = study._ledger
-    own = [ask["id"] for ask in ledger.asks if ask["origin"] != "import"]
-    finished = sum(ledger.history.status[id] in (Status.DONE, Status.FAILED) for id in own)
-    orphans = [id for id in ledger.history.pending if ledger.asks[id]["origin"] == "optimize"]
-    console, failures = Console(stderr=True), 0
+    console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not (progress and console.is_terminal)) as bar:
-        task = bar.add_task("Running", total=budget, completed=finished)
-        for made in range(1, budget - finished + 1):
-            trial = ledger.trial(orphans.pop(0)) if orphans else study._ask("optimize")
-            record(study, trial, attempt(function, trial))
-            bar.advance(task)
-            reason = ledger.endings[trial.id].get("reason")
-            failures += reason is not None
-            if made == failures == FIRST_FAILURES:
-                raise KeepsFailing(f"the first {made} runs all failed; the last because of {reason}")
+    hidden = not (console.is_terminal or console.is_jupyter)
+    # Rich would otherwise send what the function prints to the bar's stream, even if stdout is a file.
+    with Progress(*columns, console=console, disable=hidden, redirect_stdout=Console().is_terminal) as bar:
+        task = bar.add_task("Running", total=budget)
+        yield lambda finished: bar.update(task, completed=finished)
+
+
+class _Runner:
+    def __init__(self, study: "Study", job: Job, pool: Pool, budget: int, name: str) -> None:
+        self.study, self.ledger, self.job, self.pool, self.budget, self.name = (
+            study, study._ledger, job, pool, budget, name,
+        )  # fmt: skip
+        self.running: dict[Future[Result], int] = {}  # until the result is safely recorded
+        self.losses: Counter[int] = Counter()
+        self.streak: list[Failure] = []  # the failures since the last success
+        self.limit = FIRST_FAILURES
+        self.warned_state = False
+
+    def run(self, show: Callable[[int], None]) -> None:
+        ledger = self.ledger
+        ledger.sync()
+        self.limit = failure_limit(ledger.finished["tell"], ledger.finished["fail"])
+        while True:
+            for future in [future for future in self.running if future.done()]:
+                self._collect(future)
+            show(ledger.finished.total())
+            # Failures often come back first, so runs still going get their chance to end a streak.
+            broken = len(self.streak) >= self.limit
+            if not broken and len(self.running) < self.pool.capacity() and (trial := self._next()):
+                self.running[self.pool.submit(self.job, trial)] = trial.id
+            elif self.running:
+                wait(self.running, timeout=_POLL, return_when=FIRST_COMPLETED)
+            elif broken:
+                raise self._keeps_failing()
+            elif ledger.finished.total() >= self.budget:
+                break
+            else:
+                time.sleep(_POLL)  # the rest of the budget is in other runners' hands
+        if self.streak and not ledger.finished["tell"]:
+            warn(f"every run failed; the last because of {self.streak[-1].reason}")
+
+    def salvage(self, error: BaseException) -> None:
+        """Record the results that are in. Not the failures, which the same Ctrl-C may have caused."""
+        for future, id in self.running.items():
+            arrived = future.done() and not future.cancelled() and future.exception() is None
+            if arrived and isinstance(result := future.result(), Success):
+                try:
+                    self._record(id, result)
+                except (StorageError, ValueError):
+                    error.add_note(f"Not recorded: tell({id}, {result.value!r}, state={result.state!r})")
+
+    def _next(self) -> Trial | None:
+        """An orphan if there is one, or else a new trial; None if neither can be had just now."""
+        ledger = self.ledger
+        ledger.sync()
+        if self._claims() and (claims := ledger.commit(self._claims)):
+            return ledger.trial(claims[0]["id"])
+        if not self._has_room():
+            return None
+        try:
+            return self.study._propose({"origin": "optimize", "runner": self.name}, self._has_room)
+        except NotReady as error:
+            if self.running or self._taken():
+                return None
+            if ledger.history.pending:
+                error.add_note(f"Tell, fail or cancel the trials asked for by hand: {list(ledger.history.pending)}")
+            raise
+
+    def _taken(self) -> set[int]:
+        """The pending trials that a live runner is working on."""
+        with self.ledger.lock:
+            held, mine = self.ledger.held, set(self.running.values())
+            live = {name for name in set(held.values()) - {self.name} if self.ledger.store.is_live(name)}
+            return {id for id, name in held.items() if id in mine or name in live}
+
+    def _has_room(self) -> bool:
+        return self.ledger.finished.total() + len(self.ledger.held) < self.budget
+
+    def _claims(self) -> list[Event]:
+        with self.ledger.lock:
+            taken = self._taken()
+            orphans = self.ledger.held.keys() - taken
+            if not orphans or self.ledger.finished.total() + len(taken) >= self.budget:
+                return []
+            return [{"kind": "claim", "id": min(orphans), "runner": self.name}]
+
+    def _collect(self, future: Future[Result]) -> None:
+        id = self.running[future]
+        try:
+            result = future.result()
+        except Exception as error:
+            if not lost_worker(error):
+                error.add_note(f"The executor could not run trial {id}, which is still pending.")
+                raise
+            self.losses[id] += 1
+            if self.losses[id] < ATTEMPTS:
+                del self.running[future]  # now an orphan, to be claimed like any other
+                return
+            result = Failure(f"its worker was lost {ATTEMPTS} times ({' '.join(str(error).split()) or 'cancelled'})")
+        if isinstance(result, Success) and not math.isfinite(result.value):
+            result = Failure(f"the value was {result.value}")
+        self._record(id, result)
+        del self.running[future]
+        if isinstance(result, Failure):
+            self.streak.append(result)
+        else:
+            self.streak.clear()
+            self.limit = failure_limit(self.ledger.finished["tell"], self.ledger.finished["fail"])
+
+    def _record(self, id: int, result: Result) -> None:
+        ledger = self.ledger
+        remarks = []
+
+        def decide() -> list[Event]:
+            if isinstance(result, Failure):
+                event: Event = {"kind": "fail", "id": id, "reason": result.reason}
+            else:
+                event, fault = ledger.result_event(id, result.value, result.state), result.state_fault
+                try:
+                    ledger.check_states([event])
+                except ValueError as error:
+                    event["state"], fault = None, str(error)
+                if fault and not self.warned_state:
+                    self.warned_state = True
+                    remarks.append(f"trial {id} was recorded without its state, as later ones like it will be: {fault}")
+            try:
+                return ledger.ending(event)
+            except ValueError:
+                remarks.append(f"trial {id} was ended by hand while it ran, so this was not recorded: {result}")
+                return []
+
+        self.study._review(ledger.commit(decide))
+        for remark in remarks:
+            warn(remark)
+
+    def _keeps_failing(self) -> KeepsFailing:
+        last, which = self.streak[-1], "last" if self.ledger.finished["tell"] else "first"
+        error = KeepsFailing(f"the {which} {len(self.streak)} runs all failed; the latest because of {last.reason}")
+        if last.trace:
+            error.add_note(last.trace)
+        return error

@@ -1,23 +1,61 @@
-"""Where a study's log is kept."""
+"""Where a study's log is kept: what any store offers, and the one that lives in memory."""
 
+import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypeAlias
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Protocol, TypeAlias
 
 Event: TypeAlias = dict[str, Any]  # plain JSON values only; see `ledger` for the kinds
+
+_NOTHING = nullcontext()
+
+
+class Store(Protocol):
+    """Serves one ledger, whose lock guards `read`, `writing` and `append`."""
+
+    def read(self, start: int) -> Sequence[Event]:
+        """The events from this position on."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Hold off other writers, so that what is read inside is still current when `append` is called."""
+
+    def append(self, events: Sequence[Event]) -> None:
+        """Extend the log, inside `writing` and after reading to its end."""
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Queue behind others who are choosing a trial. It only saves work, and holds off no reader or writer."""
+
+    def lease(self) -> AbstractContextManager[str]:
+        """A new runner's name, which is live until the block or the process ends."""
+
+    def is_live(self, runner: str) -> bool: ...
 
 
 class MemoryStore:
     def __init__(self) -> None:
         self._events: list[Event] = []
+        self._runners: set[str] = set()
 
     def read(self, start: int) -> Sequence[Event]:
         return self._events[start:]
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Hold off other writers, so that what is read inside is still current when `append` is called."""
-        yield
+    def writing(self) -> AbstractContextManager[None]:
+        return _NOTHING
 
     def append(self, events: Sequence[Event]) -> None:
         self._events.extend(events)
+
+    def turn(self) -> AbstractContextManager[None]:
+        return _NOTHING
+
+    @contextmanager
+    def lease(self) -> Iterator[str]:
+        runner = secrets.token_hex(6)
+        try:
+            self._runners.add(runner)
+            yield runner
+        finally:
+            self._runners.discard(runner)
+
+    def is_live(self, runner: str) -> bool:
+        return runner in self._runners

@@ -1,9 +1,11 @@
 """The study: ask for settings, tell their results, and draw conclusions."""
 
+import os
 import secrets
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -11,14 +13,17 @@ from kembo._checks import interval_level, whole_number
 from kembo.errors import NotReady
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.policies import Adaptive
-from kembo.policies.base import Policy
-from kembo.policies.history import Goal, Status, penalties
+from kembo.policies.base import Engine, Policy
+from kembo.policies.history import Goal, History
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import recommendation, runner
+from kembo.study import definition, recommendation, runner
+from kembo.study.attempt import Simulator, simulate
+from kembo.study.file import Description, FileStore
 from kembo.study.frame import trial_frame
-from kembo.study.ledger import Ledger
+from kembo.study.ledger import Ledger, Misfit
 from kembo.study.recommendation import Prediction, Recommendation
-from kembo.study.store import Event, MemoryStore
+from kembo.study.review import Reviewer, warn
+from kembo.study.store import Event, MemoryStore, Store
 from kembo.study.trials import Outcome, State, Trial
 
 if TYPE_CHECKING:
@@ -28,7 +33,12 @@ _MEAN = Mean()
 
 
 class Study:
-    """A search for the settings that give the best `objective`, and the record of its runs."""
+    """A search for the settings that give the best `objective`, and the record of its runs.
+
+    With `path`, every call is saved to that file before it returns. If the file exists, the study resumes: the
+    controls' names, the direction and the seed must match, and the rest replaces what the file remembers.
+    Left as None, `policy` and `seed` are the file's.
+    """
 
     def __init__(
         self,
@@ -39,6 +49,7 @@ class Study:
         policy: Policy | None = None,
         constraints: Iterable[LinearConstraint] = (),
         seed: int | None = None,
+        path: str | os.PathLike[str] | None = None,
     ) -> None:
         sign_of(direction)
         if not isinstance(policy, Policy | None):
@@ -47,11 +58,27 @@ class Study:
         self._goal = self._aim(objective)
         self._policy = policy or Adaptive()
         self._space = Space(space, constraints)
-        seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
-        self._ledger = Ledger(self._space, seed, MemoryStore())
-        self._engine = self._policy._start(self._space, self._goal, self._ledger.history, seed)
-        self._warned_outside = False
-        self._warned_penalties: set[int] = set()
+        seed = None if seed is None else whole_number(seed, "seed", at_least=0)
+        self._seed = secrets.randbits(62) if seed is None else seed
+        store = None if path is None else FileStore(path)
+        stored = store.description() if store else None
+        if stored is None:
+            self._use(MemoryStore())  # a policy that refuses the study does so before there is a file
+        if store:
+            self._resume(store, stored or store.create(self._description()), policy, seed)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, of: Callable[[Any], float] | None = None) -> Self:
+        """The study in this file, as last defined. If its objective is of a function, pass that again as `of`."""
+        store = FileStore(path)
+        stored = store.description()
+        if stored is None:
+            fault = "is empty" if store.path.exists() else "does not exist"
+            raise FileNotFoundError(f"{store.path} {fault}; to start a study there, use Study(..., path=)")
+        study = cls(**definition.arguments(stored, of))
+        study._use(store)
+        study._reviewer.check_places(range(len(study._ledger.asks)))
+        return study
 
     @property
     def space(self) -> Mapping[str, Parameter] | Candidates:
@@ -68,12 +95,12 @@ class Study:
 
     @property
     def seed(self) -> int:
-        return self._ledger.seed
+        return self._seed
 
     def ask(self, *, params: Mapping[str, Any] | None = None) -> Trial:
         """The next trial to run. Pass `params` to run a baseline, or to confirm a setting."""
         if params is None:
-            return self._ask("hand")
+            return self._ask()
         checked = self._checked(params)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand")])
         self._review([event])
@@ -84,7 +111,7 @@ class Study:
         trials: list[Trial] = []
         try:
             for _ in range(whole_number(n, "n", at_least=0)):
-                trials.append(self._ask("hand"))
+                trials.append(self._ask())
         except NotReady:
             if not trials:
                 raise
@@ -151,14 +178,24 @@ class Study:
 
         return add_table(self, table, value=value, state=state, repeats=repeats)
 
-    def optimize(self, function: runner.Simulator, *, budget: int, progress: bool = True) -> None:
+    def optimize(
+        self,
+        function: Simulator,
+        *,
+        budget: int,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+    ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
-        Failed trials count and imported ones do not, so calling it again resumes.
+        Failed trials count and imported ones do not, so calling it again resumes. `workers` above 1 makes that
+        many runs at once, in local processes or on `executor`; left at 1, it lets an executor fill all its workers.
         """
         if not callable(function):
             raise TypeError(f"function must be callable as function(params, seed), got {function!r}")
-        runner.run(self, function, whole_number(budget, "budget", at_least=0), progress=progress)
+        job = partial(simulate, function)
+        runner.run(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
 
     def recommend(self, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
         """The best tried setting, for the study's objective or any other, with an interval at `level`."""
@@ -202,13 +239,72 @@ class Study:
             value = value.value
         return self._ledger.result_event(-1, value, state)
 
-    def _ask(self, origin: str) -> Trial:
+    def _description(self) -> Description:
+        return definition.describe(self._space, self._direction, self.objective, self._policy, self._seed)
+
+    def _use(self, store: Store) -> None:
+        """Take the trials from this store, and keep new ones there."""
+        self._ledger = Ledger(self._space, self._seed, store)
+        self._reviewer = Reviewer(self._ledger)
+        self._started: tuple[History, Engine] | None = None
+        self._start()
+        self._ledger.sync()
+
+    def _resume(self, store: FileStore, stored: Description, policy: Policy | None, seed: int | None) -> None:
+        refusal = f"{store.path} cannot be resumed like this, and was left untouched"
+        try:
+            before = definition.check_resumable(stored, self._space, self._direction, seed)
+            self._seed, self._policy = stored["seed"], policy or definition.from_json(stored["policy"])
+        except ValueError as error:
+            raise ValueError(f"{refusal}: {error}. To start another study, use another path") from None
+        try:
+            self._use(store)
+        except Misfit as error:
+            raise ValueError(f"{refusal}: {error}. The space must still be able to express every trial") from None
+        ledger, description = self._ledger, self._description()
+        changed = [name for name, entry in description.items() if not definition.same(entry, stored[name])]
+        if changed:
+            with store.writing():
+                ledger.sync()
+                if definition.adds_settings(before, self._space) and any(map(store.is_live, ledger.held.values())):
+                    raise ValueError(f"{refusal}: an optimize is running that would not know the new settings; stop it")
+                store.describe(description)
+        for name, now in (("objective", self.objective), ("policy", self._policy)):
+            if name in changed:
+                warn(f"the {name} of {store.path} has changed, to {now!r}; its trials are kept")
+        self._reviewer.check_places(range(len(ledger.asks)))
+
+    def _start(self) -> Engine:
+        history = self._ledger.history
+        self._started = history, self._policy._start(self._space, self._goal, history, self._seed)
+        return self._started[1]
+
+    @property
+    def _engine(self) -> Engine:
+        started = self._started
+        return started[1] if started and started[0] is self._ledger.history else self._start()
+
+    def _ask(self) -> Trial:
+        trial = self._propose({"origin": "hand"}, lambda: True)
+        assert trial is not None
+        return trial
+
+    def _propose(self, marks: Event, wanted: Callable[[], bool]) -> Trial | None:
+        """Choose a trial with the file unlocked, and choose again if another process has asked meanwhile."""
         ledger = self._ledger
-        with ledger.lock:
+        with ledger.lock, ledger.store.turn():
             ledger.sync()
-            point = self._engine.propose(np.random.default_rng([ledger.seed, len(ledger.asks)]))
-            (event,) = ledger.commit(lambda: [ledger.ask_event(self._space.decode(point), origin)])
-            return Trial(event["id"], dict(event["params"]), event["seed"])
+            while wanted():
+                id = len(ledger.asks)
+                try:
+                    point = self._engine.propose(np.random.default_rng([self._seed, id]))
+                except KeyboardInterrupt:
+                    self._started = None  # its caches may be half updated
+                    raise
+                event = ledger.ask_event(self._space.decode(point), "") | marks
+                if ledger.commit(lambda: [event] if len(ledger.asks) == id and wanted() else []):  # noqa: B023
+                    return Trial(id, dict(event["params"]), event["seed"])
+        return None
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
@@ -216,28 +312,5 @@ class Study:
 
     def _review(self, events: Sequence[Event]) -> None:
         """Warn, once, of what these newly recorded events hold that the user may not expect."""
-        history = self._ledger.history
-        placed = [event["id"] for event in events if "params" in event]
-        if placed and not self._warned_outside:
-            outside = np.array(placed)[~self._space.contains(history.points[placed])]
-            if len(outside):
-                self._warned_outside = True
-                warnings.warn(
-                    f"trial {outside[0]} lies outside the space's bounds, steps or constraints; "
-                    "such runs are learned from, but never suggested or recommended",
-                    stacklevel=3,
-                )
-        if len(history) <= 32 or any(abs(event.get("value", 0)) >= 1e6 for event in events):
-            self._warn_of_penalties()
-
-    def _warn_of_penalties(self) -> None:
-        history = self._ledger.history
-        recent = np.array(history.resolved[-1000:], dtype=np.intp)
-        done = recent[history.status[recent] == Status.DONE]
-        for id in set(done[penalties(history.values[done])].tolist()) - self._warned_penalties:
-            self._warned_penalties.add(id)
-            warnings.warn(
-                f"trial {id} has the value {history.values[id]:g}, far beyond the others; if that is a penalty "
-                f"for a run that gave no result, call retract({id}) and then fail({id}, reason)",
-                stacklevel=4,
-            )
+        with self._ledger.lock:
+            self._reviewer.review(events)

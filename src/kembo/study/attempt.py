@@ -1,0 +1,55 @@
+"""One run of the user's function. This is all that a worker imports, so it stays light."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from kembo.errors import Failed
+from kembo.study.trials import Outcome, StoredState, Trial, stored_state, stored_value
+
+Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | float]
+Job: TypeAlias = Callable[[Trial], Outcome | float]
+
+
+@dataclass(frozen=True)
+class Success:
+    value: float
+    state: StoredState | None = None
+    state_fault: str = ""  # why the state had to be left out
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    trace: str = ""
+
+
+Result: TypeAlias = Success | Failure  # plain values, which any executor can send back
+
+
+def simulate(function: Simulator, trial: Trial) -> Outcome | float:
+    return function(trial.params, trial.seed)
+
+
+def attempt(job: Job, trial: Trial) -> Result:
+    try:
+        result = job(trial)
+        outcome = result if isinstance(result, Outcome) else Outcome(result)
+        value = stored_value(outcome.value, "the function's result")
+    except Failed as error:
+        return Failure(str(error) or "Failed")
+    except Exception as error:
+        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+    try:
+        return Success(value, stored_state(outcome.state))
+    except (TypeError, ValueError) as error:
+        return Success(value, state_fault=str(error))
+
+
+def attempt_in_worker(job: Job, trial: Trial, ticket: str) -> Result:
+    """`ticket` makes each submission differ, or Dask would answer a repeat from its cache."""
+    try:
+        return attempt(job, trial)
+    except SystemExit as error:
+        return Failure(f"SystemExit: {error}", traceback.format_exc())

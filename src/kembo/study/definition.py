@@ -1,0 +1,118 @@
+"""What a study is, as JSON, and which changes to it a file's trials can survive."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from kembo._checks import same_names
+from kembo.objectives import Direction, Objective
+from kembo.policies.base import Policy
+from kembo.space import Candidates, Choice, Space
+from kembo.study.file import Description
+
+# A file can name the public classes of these modules, and nothing else.
+_HOMES = ("kembo.space", "kembo.objectives", "kembo.policies", "kembo.kernels")
+_FUNCTION = {"class": "function"}
+
+
+def to_json(value: Any) -> Any:
+    """An object is {"class": its name, "fields": its arguments}. Of a function, only its presence is kept."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, list | tuple):
+        return [to_json(entry) for entry in value]
+    if isinstance(value, Mapping):
+        return {"entries": {name: to_json(entry) for name, entry in value.items()}}
+    if isinstance(value, Choice):
+        fields: dict[str, Any] = {"options": value.options}
+    elif isinstance(value, Candidates):
+        fields = {"table": {name: [row[name] for row in value.rows] for name in value.rows[0]}}
+    elif dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+    elif callable(value):
+        return _FUNCTION
+    else:
+        fields = {}
+    return {"class": type(value).__name__, "fields": {name: to_json(entry) for name, entry in fields.items()}}
+
+
+def from_json(value: Any, function: Callable[[Any], float] | None = None) -> Any:
+    if isinstance(value, list):
+        return tuple(from_json(entry, function) for entry in value)
+    if not isinstance(value, dict):
+        return value
+    if "entries" in value:
+        return {name: from_json(entry, function) for name, entry in value["entries"].items()}
+    if value == _FUNCTION:
+        if function is None:
+            raise ValueError("the study was defined with a function, which is never stored; pass it again as of=")
+        return function
+    return _class(value["class"])(**{name: from_json(entry, function) for name, entry in value["fields"].items()})
+
+
+def _class(name: str) -> type:
+    for home in _HOMES:
+        found = getattr(import_module(home), name, None)
+        if isinstance(found, type) and (dataclasses.is_dataclass(found) or found in (Choice, Candidates)):
+            return found
+    raise ValueError(
+        f"the study uses {name}, which this kembo does not have; upgrade it, or resume with Study(..., policy=, path=)"
+    )
+
+
+def describe(space: Space, direction: Direction, objective: Objective, policy: Policy, seed: int) -> Description:
+    """The keys are the arguments of `Study`."""
+    arguments = {
+        "space": space.definition,
+        "constraints": space.constraints,
+        "direction": direction,
+        "objective": objective,
+        "policy": policy,
+        "seed": seed,
+    }
+    return {name: to_json(value) for name, value in arguments.items()}
+
+
+def arguments(stored: Description, of: Callable[[Any], float] | None) -> dict[str, Any]:
+    if of is not None and not (callable(of) and stored["objective"]["fields"]["of"] == _FUNCTION):
+        raise ValueError(
+            "of= is only for giving back the function that the study's objective was defined with; "
+            "for another objective, use recommend(objective=...)"
+        )
+    return {name: from_json(value, of) for name, value in stored.items()}
+
+
+def same(first: Any, second: Any) -> bool:
+    """Compare as text, since the order of controls matters, and True is not 1."""
+    return json.dumps(first) == json.dumps(second)
+
+
+def check_resumable(stored: Description, space: Space, direction: Direction, seed: int | None) -> Space:
+    """Refuse what marks another study altogether. Returns the stored space."""
+    before = Space(from_json(stored["space"]))
+    same_names(space.names, before.names, "the controls differ from the file's")
+    if direction != stored["direction"]:
+        raise ValueError(f"its direction is {stored['direction']!r}, not {direction!r}")
+    if seed not in (None, stored["seed"]):
+        raise ValueError(f"its seed is {stored['seed']}, not {seed}")
+    return before
+
+
+def adds_settings(before: Space, after: Space) -> bool:
+    """Whether a trial in the new space might make no sense in the old one."""
+    for name, new in after.parameters.items():
+        old = before.parameters[name]
+        if type(old) is not type(new):
+            return True
+        if isinstance(old, Choice) or isinstance(new, Choice):
+            if not new._positions.keys() <= old._positions.keys():  # type: ignore[union-attr]
+                return True
+        elif old.log and new.low <= 0:
+            return True
+    return False

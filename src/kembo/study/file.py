@@ -1,0 +1,208 @@
+"""A log in one SQLite file. docs/storage.md specifies the format.
+
+Beside its events a file keeps a `kind` and a description: any JSON object, saying what the log is a log of.
+Opening a file as the wrong kind is an error. To keep something other than an optimisation in one:
+
+    store = FileStore(path, kind="inference")
+    stored = store.create({"seed": seed, "prior": ...})  # if the file exists, its own description comes back
+    ...                                                  # compare; `store.describe(new)` replaces it
+    study = Study(space, direction="maximize", policy=private, seed=stored["seed"])
+    study._use(store)                                    # or Ledger(space, stored["seed"], store), then sync()
+
+Each transaction has its own connection, and the journal is SQLite's rollback journal rather than its write-ahead
+log. So there is nothing to close, threads and forks are safe, a file on a full or read-only disk can be read, and
+between transactions the one file holds everything.
+"""
+
+import json
+import os
+import secrets
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from kembo.errors import StorageError
+from kembo.study import locks
+from kembo.study.store import Event
+
+Description: TypeAlias = dict[str, Any]
+Kind: TypeAlias = Literal["optimization", "inference"]
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"kemb")
+LOCK_PATIENCE = 60.0  # seconds
+TURN_PATIENCE = 30.0
+
+_OPENERS = {"optimization": "kembo.Study.open", "inference": "kembo.infer"}
+
+
+class FileStore:
+    def __init__(self, path: str | os.PathLike[str], *, kind: Kind = "optimization") -> None:
+        # Resolved now, since a simulator may change the working directory.
+        self.path, self.kind = Path(path).expanduser().resolve(), kind
+        self._connection: sqlite3.Connection | None = None
+        self._checksums = {"descriptions": [0], "events": [0]}  # entry n covers the first n rows
+
+    def description(self) -> Description | None:
+        """The latest description, or None if the file is missing or empty."""
+        if self.path.is_dir():
+            raise IsADirectoryError(f"{self.path} is a folder; give the name of a file")
+        if not self.path.exists():
+            return None
+        with self._transaction("BEGIN") as connection:
+            description = self._description(connection)
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise self._damaged("its pages are inconsistent")
+            return description
+
+    def create(self, description: Description) -> Description:
+        """Start the file with this description, unless it has been started. Returns the one that it holds."""
+        if (stored := self.description()) is not None:
+            return stored
+        if not self.path.parent.is_dir():
+            raise FileNotFoundError(f"cannot create {self.path}: there is no folder {self.path.parent}")
+        with self._transaction("BEGIN IMMEDIATE", mode="rwc") as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version = {FORMAT}")
+                for table in self._checksums:
+                    connection.execute(
+                        f"CREATE TABLE {table} "
+                        "(position INTEGER PRIMARY KEY, body TEXT NOT NULL, checksum INTEGER NOT NULL)"
+                    )
+                self.describe(description)
+            stored = self._description(connection)
+        assert stored is not None
+        return stored
+
+    def describe(self, description: Description) -> None:
+        """Make this the latest description. The earlier ones stay in the file."""
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            self._read(connection, "descriptions", 0)
+            self._append(connection, "descriptions", [{"kind": self.kind, "description": description}])
+
+    def read(self, start: int) -> Sequence[Event]:
+        with self._transaction("BEGIN") as connection:
+            self._check_format(connection)
+            return self._read(connection, "events", start)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield
+
+    def append(self, events: Sequence[Event]) -> None:
+        assert self._connection is not None
+        self._append(self._connection, "events", events)
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._explained(), locks.holding(self._beside("asking"), patience=TURN_PATIENCE):
+            yield
+
+    @contextmanager
+    def lease(self) -> Iterator[str]:
+        runner = secrets.token_hex(6)
+        with self._explained(), locks.holding(self._beside(f"running-{runner}")):
+            yield runner
+
+    def is_live(self, runner: str) -> bool:
+        with self._explained():
+            return locks.is_held(self._beside(f"running-{runner}"))
+
+    def _beside(self, suffix: str) -> Path:
+        return self.path.with_name(f"{self.path.name}-{suffix}")
+
+    @contextmanager
+    def _transaction(self, begin: str, *, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+        """Join the open transaction, or make one. Closing without a commit rolls it back."""
+        if self._connection is not None:
+            yield self._connection
+            return
+        address = f"{self.path.as_uri()}?mode={mode}"
+        with (
+            self._explained(),
+            closing(sqlite3.connect(address, uri=True, timeout=LOCK_PATIENCE, isolation_level=None)) as connection,
+        ):
+            try:
+                self._connection = connection
+                if begin != "BEGIN":
+                    connection.execute("PRAGMA synchronous = EXTRA")  # FULL leaves the journal's removal unsynced
+                connection.execute(begin)
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                self._connection = None
+
+    def _description(self, connection: sqlite3.Connection) -> Description | None:
+        # The size is read under SQLite's lock, after it has undone any creation that was cut short.
+        if not connection.execute("SELECT 1 FROM sqlite_master").fetchone() and not self.path.stat().st_size:
+            return None
+        self._check_format(connection)
+        rows = self._read(connection, "descriptions", 0)
+        if not rows:
+            raise self._damaged("its description is missing")
+        if (kind := rows[-1]["kind"]) != self.kind:
+            opener = _OPENERS.get(kind, "a newer kembo")
+            raise ValueError(f"{self.path} holds an {kind}, not an {self.kind}; use {opener}, or another path")
+        return rows[-1]["description"]
+
+    def _check_format(self, connection: sqlite3.Connection) -> None:
+        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise self._foreign()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT:
+            raise ValueError(
+                f"{self.path} is in format {version}, from a newer kembo; this one reads up to format {FORMAT}, "
+                "so upgrade it"
+            )
+
+    def _read(self, connection: sqlite3.Connection, table: str, start: int) -> list[Any]:
+        """Each checksum continues the one before, so a row that is altered, lost or from another file shows."""
+        query = f"SELECT CAST(body AS BLOB), checksum FROM {table} WHERE position >= ? ORDER BY position"
+        rows = connection.execute(query, (start - 1,)).fetchall()
+        checksums = self._checksums[table]
+        del checksums[start + 1 :]
+        if start and (not rows or rows.pop(0)[1] != checksums[start]):
+            raise StorageError(f"{self.path} was replaced while it was in use; open it again")
+        for body, checksum in rows:
+            if zlib.crc32(body or b"", checksums[-1]) != checksum:
+                raise self._damaged(f"row {len(checksums) - 1} of its {table} fails its checksum")
+            checksums.append(checksum)
+        return json.loads(b"[" + b",".join([body for body, _ in rows]) + b"]")
+
+    def _append(self, connection: sqlite3.Connection, table: str, entries: Sequence[Any]) -> None:
+        checksums, rows = self._checksums[table], []
+        for entry in entries:
+            body = json.dumps(entry, separators=(",", ":"))
+            rows.append((len(checksums) - 1, body, zlib.crc32(body.encode(), checksums[-1])))
+            checksums.append(rows[-1][2])
+        connection.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            if code == sqlite3.SQLITE_NOTADB:
+                raise self._foreign() from error
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
+                raise self._damaged(str(error)) from error
+            cause = {
+                sqlite3.SQLITE_FULL: "the disk is full; free some space",
+                sqlite3.SQLITE_IOERR: "the disk is full, over a quota or failing; free some space",
+                sqlite3.SQLITE_BUSY: f"another program has kept it locked for {LOCK_PATIENCE:g} s; close that",
+            }.get(code, "it must exist, and both it and its folder must be writable; see to that")
+            raise StorageError(
+                f"cannot use {self.path} ({error}): {cause} and repeat the call. Nothing recorded earlier is lost"
+            ) from error
+
+    def _foreign(self) -> ValueError:
+        return ValueError(f"{self.path} is not a kembo study, or its start is damaged; it was left untouched")
+
+    def _damaged(self, cause: str) -> ValueError:
+        return ValueError(f"{self.path} is damaged ({cause}); it was left untouched, so restore it from a backup")

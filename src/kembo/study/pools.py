@@ -1,0 +1,143 @@
+"""Where runs are made: in this process, in local worker processes, or on the user's executor."""
+
+import os
+import secrets
+import signal
+import threading
+import time
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from typing import Any, Protocol
+
+from kembo.study.attempt import Job, Result, attempt, attempt_in_worker
+from kembo.study.trials import Trial
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Pool(Protocol):
+    def capacity(self) -> int:
+        """How many runs to keep going at once."""
+
+    def submit(self, job: Job, trial: Trial) -> Future[Result]: ...
+
+    def close(self) -> None:
+        """Stop whatever is still running, as far as that is possible."""
+
+
+def lost_worker(error: BaseException) -> bool:
+    """Whether a future's error says that its worker went away. The last is Dask's."""
+    return isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker"
+
+
+def pool_for(executor: Executor | None, workers: int) -> Pool:
+    if executor is None:
+        return Inline() if workers == 1 else Processes(workers)
+    if not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), got {executor!r}"
+        )
+    return Borrowed(executor, workers)
+
+
+class Inline:
+    def capacity(self) -> int:
+        return 1
+
+    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+        future: Future[Result] = Future()
+        future.set_result(attempt(job, trial))
+        return future
+
+    def close(self) -> None:
+        pass
+
+
+class Processes:
+    """A pool for each worker: a crash breaks a whole pool, and must neither end nor be blamed on other runs."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._latest: dict[Any, Future[Result] | None] = {}  # each pool's latest run
+
+    def capacity(self) -> int:
+        return self._workers
+
+    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+        idle = (pool for pool, run in self._latest.items() if run is None or run.done())
+        pool = next(idle, None) or self._start()
+        try:
+            future = pool.submit(attempt_in_worker, job, trial, "")
+        except BrokenExecutor:
+            del self._latest[pool]
+            pool.shutdown()
+            return self.submit(job, trial)
+        self._latest[pool] = future
+        return future
+
+    def close(self) -> None:
+        # Idle workers end in their own time, so that what they have printed or written is flushed.
+        stops = [
+            threading.Thread(target=pool.shutdown, kwargs={"kill_workers": run is None or not run.done()})
+            for pool, run in self._latest.items()
+        ]
+        for stop in stops:
+            stop.start()
+        for stop in stops:
+            stop.join()
+
+    def _start(self) -> Any:
+        import loky
+
+        share = str(max(1, loky.cpu_count() // self._workers))
+        limits = {} if any(name in os.environ for name in _THREAD_LIMITS) else dict.fromkeys(_THREAD_LIMITS, share)
+        pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=limits)
+        self._latest[pool] = None
+        return pool
+
+
+def _serve(coordinator: int) -> None:
+    """Leave Ctrl-C to the coordinator, and do not outlive it."""
+
+    def watch() -> None:
+        while os.name != "posix" or os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to the programs that a run starts
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class Borrowed:
+    """The user's executor, which stays theirs to shut down."""
+
+    def __init__(self, executor: Executor, workers: int) -> None:
+        self._executor, self._workers = executor, workers
+        self._running: list[Future[Result]] = []
+        self._size, self._sized_at = 1, -float("inf")
+
+    def capacity(self) -> int:
+        if self._workers > 1:
+            return self._workers
+        # Executor has no public size. A Dask cluster's changes as workers come and go.
+        client = getattr(self._executor, "_client", None)
+        if not hasattr(client, "nthreads"):
+            return getattr(self._executor, "_max_workers", 1)
+        if time.monotonic() > self._sized_at + 1:
+            self._size, self._sized_at = max(1, sum(client.nthreads().values())), time.monotonic()
+        return self._size
+
+    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+        try:
+            future = self._executor.submit(attempt_in_worker, job, trial, secrets.token_hex(8))
+        except BrokenExecutor as error:
+            error.add_note(
+                "The unfinished trials are still pending: call optimize again with a new executor, "
+                "or use workers=, which replaces crashed workers."
+            )
+            raise
+        self._running = [*(run for run in self._running if not run.done()), future]
+        return future
+
+    def close(self) -> None:
+        for run in self._running:
+            run.cancel()

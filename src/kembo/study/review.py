@@ -1,0 +1,77 @@
+"""Warnings about recorded trials that the user may not have meant."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+
+import numpy as np
+
+from kembo.policies.history import Status, penalties
+from kembo.study.ledger import Ledger
+from kembo.study.store import Event
+
+_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]  # with its closing separator
+_LARGE = 1e6  # no smaller value is taken for a penalty
+_EARLY = 32  # until there are this many results, a new one can show an earlier one to be a penalty
+_WINDOW = 256
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in kembo the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
+class Reviewer:
+    """Says each thing once, in constant time for each event."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._warned_outside = False
+        self._warned_values: set[float] = set()
+        self._largest = 0.0
+        self._largest_ordinary = 0.0
+
+    def review(self, events: Sequence[Event]) -> None:
+        placed = [event["id"] for event in events if "params" in event]
+        if placed:
+            self.check_places(placed)
+        size = max([abs(event.get("value", 0.0)) for event in events], default=0.0)
+        self._largest = max(self._largest, size)
+        if self._largest < _LARGE:
+            return
+        stands_out = size >= _LARGE and size > 10 * self._largest_ordinary and size not in self._warned_values
+        if stands_out or len(self._ledger.history.resolved) <= _EARLY:
+            self._check_values(len(events) + _WINDOW)
+
+    def check_places(self, ids: Sequence[int]) -> None:
+        if self._warned_outside or not len(ids):
+            return
+        outside = np.array(ids)[~self._ledger.space.contains(self._ledger.history.points[ids])]
+        if len(outside):
+            self._warned_outside = True
+            which = f"trial {outside[0]} " + (f"and {len(outside) - 1} more lie" if len(outside) > 1 else "lies")
+            warn(
+                f"{which} outside the space's bounds, steps or constraints; "
+                "such runs are learned from, but never suggested or recommended"
+            )
+
+    def _check_values(self, count: int) -> None:
+        history = self._ledger.history
+        recent = np.array(history.resolved[-count:], dtype=np.intp)
+        done = recent[history.status[recent] == Status.DONE]
+        sizes = np.abs(history.values[done])
+        suspect = penalties(sizes)
+        self._largest_ordinary = float(sizes[~suspect].max(initial=0.0))
+        for id, size in zip(done[suspect].tolist(), sizes[suspect].tolist(), strict=True):
+            if size not in self._warned_values:
+                self._warned_values.add(size)
+                warn(
+                    f"trial {id} has the value {history.values[id]:g}, far beyond the others; if that is a penalty "
+                    f"for a run that gave no result, call retract({id}) and then fail({id}, reason)"
+                )
