@@ -1,0 +1,144 @@
+"""Numbers and options, as people and spreadsheets spell them."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from kembo._checks import is_number
+from kembo.space.parameters import Option
+from kembo.study.tables.files import Row
+from kembo.study.tables.table import Table, fold, listed
+
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)(?:(?P<grouped>[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)|\d*)"
+        rf"(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+
+
+def parse_number(text: str, mark: str) -> float | None:
+    """The number that the text spells if `mark` is the decimal mark; None if it spells none."""
+    if not text.isascii():
+        if any(unicodedata.category(letter) == "No" for letter in text):  # 10² must not become 102
+            return None
+        text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+    text = text.strip()
+    if not (match := _SPELLINGS[mark].fullmatch(text)):
+        return float(text) if _NOT_FINITE.fullmatch(text) else None
+    if match["grouped"]:
+        text = text.replace(match["grouped"], re.sub(r"\D", "", match["grouped"]), 1)
+    return float(text.replace(mark, "."))
+
+
+class Numbers:
+    """Reads the numbers in some columns of a table, which must all use one decimal mark."""
+
+    def __init__(self, table: Table, columns: Iterable[int]) -> None:
+        self._table = table
+        self._witness: dict[str, tuple[Row, int]] = {}  # a cell that can be read with this mark only
+        self._grouped = False  # whether any cell, such as 1,234.5, shows that thousands are marked
+        votes = {".": 0, ",": 0}
+        for column in columns:
+            for row in table.rows:
+                if mark := self._only_mark(row[1][column]):
+                    votes[mark] += 1
+                    self._witness.setdefault(mark, (row, column))
+        usual = "," if table.separator == ";" else "."
+        self._mark = max(votes, key=lambda mark: (votes[mark], mark == usual))
+        if votes["."] and table.separator not in (";", "\t"):
+            self._mark = "."
+
+    def _only_mark(self, cell: Any) -> str | None:
+        if not isinstance(cell, str):
+            return "." if isinstance(cell, float) and cell % 1 else None
+        point, comma = "." in cell, "," in cell
+        if not comma and (not point or "." in self._witness and "," not in self._witness and cell.count(".") == 1):
+            return "." if point else None  # the usual case, settled without parsing
+        marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
+        if len(marks) != 1:
+            return None
+        self._grouped |= ("," if marks == ["."] else ".") in cell
+        return marks[0]
+
+    def read(self, row: Row, column: int, remedy: str = "correct it") -> float | None:
+        """None for a blank cell."""
+        cell = row[1][column]
+        if cell is None or (isinstance(cell, str) and not cell.strip()):
+            return None
+        if is_number(cell) or isinstance(cell, bool | Decimal):
+            return float(cell)
+        text, other = str(cell), "," if self._mark == "." else "."
+        number = parse_number(text, self._mark)
+        if number is not None and (other not in text or self._grouped):
+            return number
+        place = self._table.place(row, column)
+        if parse_number(text, other) is None:
+            raise ValueError(f"{place}: {listed([text])} is not a number; {remedy}")
+        if number is not None:
+            raise ValueError(
+                f"{place}: {text!r} could mean {number:.15g} or {text.replace(other, self._mark)}; "
+                "write it as one of those"
+            )
+        witness_row, witness_column = self._witness[self._mark]
+        raise ValueError(
+            f"{place}: {text!r} has a decimal {'comma' if other == ',' else 'point'}, but row {witness_row[0]} "
+            f"has {witness_row[1][witness_column]!r}; use one decimal mark throughout"
+        )
+
+
+def spell(option: Option, options: Sequence[Option]) -> Option:
+    """The cell for an option. Text is put in quotes if it would be trimmed, or taken for another option."""
+    if option is None:
+        return "None"
+    if not isinstance(option, str):
+        return option
+    others = [other for other in options if not isinstance(other, str)]
+    safe = option == option.strip() and option.isprintable() and option[:1] not in ("", '"')
+    return option if safe and not _alike(option, others) else json.dumps(option, ensure_ascii=False)
+
+
+class Options:
+    """Reads the cells of a choice."""
+
+    def __init__(self, table: Table, options: Sequence[Option]) -> None:
+        self._table, self._options = table, options
+        self._spelled = {str(spell(option, options)): option for option in options}
+        self._typed = {} if table.file else {(type(option), option): option for option in options}
+
+    def read(self, row: Row, column: int) -> Option:
+        cell = row[1][column]
+        if isinstance(cell, Option) and (type(cell), cell) in self._typed:
+            return self._typed[type(cell), cell]
+        text = "" if cell is None else str(cell)
+        if text not in self._spelled:
+            found = _alike(text, self._options) if text else [o for o in self._options if o is None or o == ""]
+            if text and not all(isinstance(option, str) for option in found):  # such text would have had quotes
+                found = [option for option in found if not isinstance(option, str)]
+            if len(found) != 1:
+                raise ValueError(
+                    f"{self._table.place(row, column)}: {listed([text]) if text else 'a blank'} "
+                    f"{'could be any' if found else 'is not one'} of {listed(found or self._options)}; "
+                    "correct it, or add the option to the study"
+                )
+            self._spelled[text] = found[0]
+        return self._spelled[text]
+
+
+def _alike(text: str, options: Sequence[Option]) -> list[Option]:
+    """The options that a spreadsheet, or a hurried typist, might have turned into this text."""
+    numbers = [number for mark in ".," if (number := parse_number(text, mark)) is not None][:1]
+
+    def fits(option: Option) -> bool:
+        size = parse_number(option, ".") if isinstance(option, str) else option if is_number(option) else None
+        if size is not None and numbers:
+            return math.isclose(size, numbers[0], rel_tol=1e-9)
+        return fold(option) == fold(text)
+
+    return list(filter(fits, options))

@@ -1,0 +1,141 @@
+"""Files to grids of cells, within fixed limits."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeAlias
+
+MAX_ROWS = 200_000
+MAX_COLUMNS = 1_000
+MAX_BYTES = 100_000_000
+MAX_UNPACKED_BYTES = 300_000_000
+HEADER_ROWS = 50  # the header must be among this many rows that are not empty
+
+SEPARATORS = ("\t", ";", ",")
+FORMULA_STARTS = ("=", "+", "-", "@", "'")  # in a text file, a cell that starts so is written after an apostrophe
+
+Row: TypeAlias = tuple[int, Sequence[Any]]  # its number as a spreadsheet shows it, and its cells; None is blank
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One way to read a file: a workbook's sheet, or text split at one separator. Empty rows are left out."""
+
+    name: str
+    separator: str | None
+    top: list[Row]
+    rest: Iterator[Row]
+
+
+def read_text(path: Path, *, limit: int, remedy: str) -> str:
+    _check_size(path, limit)
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise ValueError(f"{path.name} is not UTF-8 text; {remedy}")
+    return text
+
+
+def grids(path: Path) -> list[Grid]:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return _sheets(path)
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise ValueError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
+    text = read_text(path, limit=MAX_BYTES, remedy="save it as 'CSV UTF-8' or as .xlsx")
+    if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
+        filled = re.finditer(r"[^\s,;][^\r\n]*", text)
+        check_rows(path.name, sum(1 for _ in islice(filled, MAX_ROWS + HEADER_ROWS + 1)) - HEADER_ROWS)
+    return [_grid(path.name, separator, _split(text, separator)) for separator in SEPARATORS]
+
+
+def check_rows(name: str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise ValueError(f"{name} has more than {MAX_ROWS:,} rows, the limit for one table; split it")
+
+
+def check_columns(name: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit; delete those that are not needed")
+
+
+def _check_size(path: Path, limit: int) -> None:
+    if path.stat().st_size > limit:
+        raise ValueError(f"{path.name} is larger than {limit / 1e6:g} MB, the limit for such a file")
+
+
+def _grid(name: str, separator: str | None, rows: Iterable[Row]) -> Grid:
+    filled = (row for row in rows if any(cell is not None for cell in row[1]))
+    return Grid(name, separator, list(islice(filled, HEADER_ROWS)), filled)
+
+
+def _split(text: str, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    number = 0
+    try:
+        for number, cells in enumerate(reader, 1):
+            for cell in cells:
+                # A quote that is never closed swallows the rows below it, and the parser does not complain.
+                if "\n" in cell and cell.partition("\n")[2].count(separator) >= len(cells) - 1 > 0:
+                    yield number, [UnclosedQuote()]
+                    return
+            yield number, [_unescaped(cell.strip()) or None for cell in cells]
+    except csv.Error:  # a cell too long to be one
+        yield number + 1, [UnclosedQuote()]
+
+
+class UnclosedQuote:
+    """Stands for the rest of a text file. It is an error only if this separator turns out to be the file's."""
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:2] in FORMULA_STARTS else cell
+
+
+def _sheets(path: Path) -> list[Grid]:
+    import openpyxl
+
+    _check_size(path, MAX_BYTES)
+    data = io.BytesIO(path.read_bytes())
+    try:
+        with zipfile.ZipFile(data) as archive:
+            size = sum(part.file_size for part in archive.infolist())
+            parts = [name for name in archive.namelist() if "worksheets/" in name and size <= MAX_UNPACKED_BYTES]
+            # Parsing is a hundred times slower than this count, and a sheet's stated size includes empty rows.
+            counts = [sum(b"</v>" in r or b"</is>" in r for r in archive.read(p).split(b"</row>")) for p in parts]
+    except Exception as error:
+        raise _damaged(path) from error
+    if size > MAX_UNPACKED_BYTES:
+        raise ValueError(f"{path.name} unpacks to more than {MAX_UNPACKED_BYTES / 1e6:g} MB, the limit; split it")
+    check_rows(path.name, max(counts, default=0) - HEADER_ROWS)
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which do not affect the cells
+        try:
+            book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+        except Exception as error:
+            raise _damaged(path) from error
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    return [
+        _grid(f"{path.name}, sheet {sheet.title!r}" if len(sheets) > 1 else path.name, None, _cells(path, sheet))
+        for sheet in sheets
+    ]
+
+
+def _cells(path: Path, sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()
+    try:
+        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield number, [cell.strip() or None if isinstance(cell, str) else cell for cell in cells]
+    except Exception as error:
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> ValueError:
+    return ValueError(f"{path.name} is damaged, has a password or is not a workbook; save it again as .xlsx")

@@ -1,0 +1,61 @@
+"""Record a table in a study, all or nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kembo.study.review import warn
+from kembo.study.store import Event
+from kembo.study.tables.answers import answer_events
+from kembo.study.tables.entries import read_entries
+from kembo.study.tables.imports import import_events
+
+if TYPE_CHECKING:
+    from kembo.study.study import Study
+
+
+def add_table(study: "Study", table: Any, *, value: str, state: Sequence[str], repeats: str | None) -> int:
+    """Add runs made elsewhere, and return how many were new. An `id` column means nothing here."""
+    state = [state] if isinstance(state, str) else list(state)
+    if not all(isinstance(name, str) for name in (value, *state)):
+        raise TypeError(f"value and state must be the names of columns, got {value!r} and {state!r}")
+    if repeats not in (None, "independent", "average"):
+        raise ValueError(f"repeats must be 'independent' or 'average', got {repeats!r}")
+    return _record(study, table, value, state, repeats, correct=None)["added"]
+
+
+def tell_table(
+    study: "Study", table: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool
+) -> Counter[str]:
+    """Record a sheet whose rows may name trials, and count what became of them."""
+    return _record(study, table, value, state, repeats, correct=correct)
+
+
+def _record(
+    study: "Study", source: Any, value: str, state: Sequence[str], repeats: str | None, *, correct: bool | None
+) -> Counter[str]:
+    ledger, is_sheet = study._ledger, correct is not None
+    ledger.sync()
+    optional = ledger.history.state_names if is_sheet and not state else ()
+    table, entries = read_entries(source, ledger.space, value=value, state=state, optional_state=optional, ids=is_sheet)
+    answers = [entry for entry in entries if entry.id is not None]
+    others = [entry for entry in entries if entry.id is None]
+    runs = [entry for entry in others if entry.ending and entry.ending["kind"] != "cancel"]
+    tally: Counter[str] = Counter()
+    notes: list[str] = []
+    if blank := [entry for entry in others if entry.ending is None]:
+        more = f" and {len(blank) - 1} more rows have" if len(blank) > 1 else " has"
+        notes.append(f"{blank[0].place}{more} no {value!r} yet: left out; if a run gave no result, write 'failed'")
+
+    def decide() -> list[Event]:
+        events = answer_events(ledger, answers, tally, file=table.file, correct=bool(correct))
+        if runs:
+            named = {entry.id for entry in answers if entry.id is not None}
+            events += import_events(ledger, table, runs, tally, notes, repeats=repeats, answered=named, correct=correct)
+        return events
+
+    events = ledger.commit(decide)
+    for note in notes:
+        warn(note)
+    study._review(events)
+    return +tally

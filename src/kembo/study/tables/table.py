@@ -1,0 +1,157 @@
+"""Find the table in a file, and its columns by name."""
+
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from kembo._checks import is_number
+from kembo.space import records
+from kembo.study.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids
+
+
+def fold(text: object) -> str:
+    """What stays the same when a name is typed with other letter case, spacing or Unicode forms."""
+    return re.sub(
+        r"[\s_\u200b\ufeff]+|(?<=[^\W\d])-(?=[^\W\d])", "", unicodedata.normalize("NFKC", str(text))
+    ).casefold()
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    shown = [repr(name) if len(str(name)) <= 60 else repr(str(name)[:57] + "...") for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as wide as the header. `file` is None for a table given in memory, whose cells keep their types."""
+
+    name: str
+    header: list[str]
+    rows: list[Row]
+    file: str | None = None
+    separator: str | None = None
+
+    def find(self, names: Sequence[str]) -> dict[str, int]:
+        """The column of each name that has one. An exact match comes before one that ignores case and spacing."""
+        found: dict[str, int] = {}
+        folded = [None if heading in names else fold(heading) for heading in self.header]
+        for name in names:
+            key = fold(name)
+            columns = [column for column, heading in enumerate(self.header) if heading == name]
+            columns = columns or [column for column, heading in enumerate(folded) if heading == key]
+            if len(columns) > 1:
+                letters = " and ".join(map(_letters, columns))
+                raise ValueError(f"{self.name}: columns {letters} are each headed {name!r}; rename all but one")
+            if columns and columns[0] in found.values():
+                raise ValueError(f"{self.name}: {self.header[columns[0]]!r} fits several names; spell it exactly")
+            if columns:
+                found[name] = columns[0]
+        return found
+
+    def require(self, found: Iterable[str], names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in found]:
+            raise ValueError(
+                f"{self.name} has no column {listed(missing)}; its columns are {listed(filter(None, self.header))}"
+            )
+
+    def place(self, row: Row, column: int | None = None) -> str:
+        if column is None:
+            return f"{self.name}, row {row[0]}"
+        cell = f"cell {_letters(column)}{row[0]}" if self.file else f"row {row[0]}"
+        return f"{self.name}, {cell} (column {self.header[column]!r})"
+
+
+def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
+    """Read a CSV, TSV or xlsx file, or take a table in memory. The names in `expect` help to find the header."""
+    if not isinstance(source, str | os.PathLike):
+        return _from_memory(source)
+    path, wanted = Path(source), set(map(fold, expect))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl's, of formatting that it drops
+        choices = [(*_header(grid, wanted), grid) for grid in grids(path) if grid.top]
+        if not choices:
+            raise ValueError(f"{path.name} is empty")
+        score, position, grid = max(choices, key=lambda choice: choice[0])
+        rivals = [other for fit, at, other in choices if fit[0] == score[0] > 0 and other.top[at + 1 :]]
+        if grid.separator is None and len(rivals) > 1:
+            raise ValueError(f"{rivals[0].name} and {rivals[1].name} both hold such a table; keep one in the file")
+        rows = list(islice(chain(grid.top[position:], grid.rest), MAX_ROWS + 2))
+    check_rows(grid.name, len(rows) - 1)
+    if isinstance(rows[-1][1][0], UnclosedQuote):
+        raise ValueError(
+            f'{grid.name}, row {rows[-1][0]}: a quote (") opens a cell that runs over other rows; remove it'
+        )
+    (number, cells), *rows = rows
+    header = ["" if cell is None else str(cell) for cell in cells]
+    check_columns(grid.name, sum(map(bool, header)))
+    if not score[0] and _is_data(cells):
+        example = f", such as {listed(expect)}" if len(expect) > 1 else ""
+        raise ValueError(
+            f"{grid.name} has no header row: row {number} already holds numbers; "
+            f"add a row above it that names each column{example}"
+        )
+    if grid.separator:
+        _check_widths(grid, len(header), rows)
+    blanks = [None] * len(header)
+    rows = [(number, [*cells, *blanks][: len(header)]) for number, cells in rows]
+    return Table(grid.name, header, rows, path.name, grid.separator)
+
+
+def _header(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], int]:
+    """How well the grid looks like the table wanted, and the position of its header."""
+    filled = [[cell for cell in cells[:20_000] if cell is not None] for _, cells in grid.top]
+    matches = [len(wanted.intersection(map(fold, cells))) if wanted else 0 for cells in filled]
+    widths = [len(cells) for cells in filled]
+    if max(matches):
+        position = max(range(len(filled)), key=lambda at: (matches[at], not _is_data(filled[at]), widths[at] > 1))
+    else:
+        usual = sorted(widths)[len(widths) // 2]
+        position = next(at for at, width in enumerate(widths) if width >= usual or _is_data(filled[at]))
+    return (max(matches), sum(width > 1 for width in widths)), position
+
+
+def _is_data(cells: Sequence[Any]) -> bool:
+    numeric = [
+        is_number(c) or bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", str(c))) for c in cells if c is not None
+    ]
+    return 2 * sum(numeric) >= len(numeric)
+
+
+def _check_widths(grid: Grid, width: int, rows: list[Row]) -> None:
+    """An unquoted 0,21 between commas makes two cells, and shifts all those after it."""
+    usual = min((len(cells) for _, cells in rows if len(cells) >= width), default=width)
+    for number, cells in rows:
+        if any(cells[width:]) or (grid.separator == "," and len(cells) > usual):
+            hint = "write decimals with a point, and put quotes around text that holds a comma"
+            raise ValueError(
+                f"{grid.name}, row {number} has {len(cells)} cells, but the header has {width}; "
+                + (hint if grid.separator == "," else "give every column a name")
+            )
+
+
+def _from_memory(source: Any) -> Table:
+    if hasattr(source, "shape") and hasattr(source, "columns"):
+        check_rows("the table", source.shape[0])
+        check_columns("the table", source.shape[1])
+    given = records(source)
+    names = list(dict.fromkeys(chain(getattr(source, "columns", ()), *given)))
+    check_rows("the table", len(given))
+    check_columns("the table", len(names))
+    if names and all(map(is_number, names)):
+        raise ValueError("the table has no header row: its columns are numbered; give them the controls' names")
+    rows: list[Row] = [(number, [_present(row.get(name)) for name in names]) for number, row in enumerate(given)]
+    return Table("the table", list(map(str, names)), rows)
+
+
+def _present(cell: Any) -> Any:
+    missing = type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
+    return None if missing else cell
+
+
+def _letters(column: int) -> str:
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
