@@ -1,0 +1,114 @@
+"""The `kembo` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kembo.cli.terminal import plain_errors
+
+__all__ = ["main"]
+
+_app = typer.Typer(
+    help="Find good settings for a simulator or an experiment whose results are random.",
+    epilog="Exit codes: 0 done; 1 internal error; 2 bad input; 3 the simulator keeps failing; 130 interrupted.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+
+
+def main() -> None:
+    _app(prog_name="kembo")
+
+
+@_app.command("init")
+def _init(
+    study: _StudyFile,
+    table: Annotated[
+        Path | None, typer.Option("--from", metavar="TABLE", help="Take the controls from a table of past runs.")
+    ] = None,
+    value: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that holds the result.")] = None,
+    minimize: Annotated[bool, typer.Option("--minimize", help="Lower values are better.")] = False,
+    maximize: Annotated[bool, typer.Option("--maximize", help="Higher values are better.")] = False,
+) -> None:
+    """Write a study file to edit."""
+    with plain_errors():
+        from kembo.cli.init import init
+
+        if minimize == maximize:
+            raise ValueError("say which way is better: give either --minimize or --maximize")
+        init(study, table=table, value=value, direction="minimize" if minimize else "maximize")
+
+
+@_app.command("ask")
+def _ask(
+    study: _StudyFile,
+    count: Annotated[int, typer.Option("-n", metavar="N", min=1, max=1000, help="How many trials.")] = 1,
+    out: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="A new .xlsx, .csv or .tsv file to fill in.")
+    ] = None,
+) -> None:
+    """Suggest the next trials."""
+    with plain_errors():
+        from kembo.cli.sheets import ask
+
+        ask(study, count=count, out=out)
+
+
+@_app.command("tell")
+def _tell(
+    study: _StudyFile,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="An .xlsx, .csv or .tsv file.")],
+    correct: Annotated[bool, typer.Option("--correct", help="Let the table replace earlier results.")] = False,
+) -> None:
+    """Record the results in a table.
+
+    Blank rows stay pending, and rows without an id are added. Telling a table twice is safe.
+    """
+    with plain_errors():
+        from kembo.cli.sheets import tell
+
+        tell(study, table, correct=correct)
+
+
+@_app.command("run")
+def _run(
+    study: _StudyFile,
+    budget: Annotated[int, typer.Option(metavar="N", min=1, help="Stop when this many trials have finished in all.")],
+    workers: Annotated[int, typer.Option(metavar="N", min=1, max=1024, help="How many to run at once.")] = 1,
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
+) -> None:
+    """Optimise the study's simulator. Repeat the command to resume."""
+    with plain_errors():
+        from kembo.cli.run import run
+
+        run(study, budget=budget, workers=workers, dask=dask)
+
+
+@_app.command("show")
+def _show(
+    study: _StudyFile,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one .html file.")] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every trial to a new .xlsx, .csv or .tsv file.")
+    ] = None,
+) -> None:
+    """Show the recommendation and the state of the study."""
+    with plain_errors():
+        from kembo.cli.show import show
+
+        show(study, as_json=json, html=html, table=table)
+
+
+@_app.command("demo")
+def _demo() -> None:
+    """Try kembo on a built-in inventory simulator."""
+    with plain_errors():
+        from kembo.cli.demo import demo
+
+        demo()

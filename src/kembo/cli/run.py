@@ -1,0 +1,93 @@
+"""`kembo run`: optimise the study file's simulator."""
+
+import os
+import secrets
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from kembo.cli.command import Command
+from kembo.cli.function import Function
+from kembo.cli.show import say_summary
+from kembo.cli.study_file import StudyFile
+from kembo.study import runner
+
+
+def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
+    file = StudyFile(path)
+    job = _job(file)
+    with ExitStack() as stack:
+        stack.enter_context(_interrupted_by_signals())
+        executor = stack.enter_context(_dask_executor(dask)) if dask else None
+        study = file.open(create=True)
+        if isinstance(job, Command):
+            executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
+            file.runs.mkdir(exist_ok=True)
+            job.marker.touch()
+            stack.callback(job.marker.unlink, missing_ok=True)
+        runner.run(study, job, budget=budget, executor=executor, workers=workers)
+    say_summary(file, study)
+
+
+def _job(file: StudyFile) -> Command | Function:
+    simulator, name = file.contents.simulator, file.path.name
+    if simulator is None or (simulator.command is None) == (simulator.function is None):
+        raise ValueError(
+            f'{name} needs a [simulator] section with either command = ["program", "argument"] '
+            'or function = "module:function"'
+        )
+    if simulator.function is not None:
+        function = Function(file.folder, simulator.function)
+        function.load()
+        if simulator.timeout is None:
+            return function
+        # Only a process of its own can be stopped on time.
+        arguments = [sys.executable, "-m", "kembo.cli.function", str(file.folder), simulator.function]
+    else:
+        arguments = [_located(argument, file.folder) for argument in simulator.command or ()]
+        program = shutil.which(arguments[0])
+        if program is None:
+            fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
+            hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
+            raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
+    return Command(tuple(arguments), simulator.timeout, file.runs / f".running-{secrets.token_hex(6)}")
+
+
+def _located(argument: str, folder: Path) -> str:
+    """The run starts elsewhere, so a path relative to the study file must become absolute."""
+    if Path(argument).name in ("input.json", "result.json") or Path(argument).is_absolute():
+        return argument
+    is_path = os.path.isfile(folder / argument) or ("/" in argument and os.path.isdir(folder / argument))  # noqa: PTH112, PTH113  (Path's raise on long text)
+    return str(folder / argument) if is_path else argument
+
+
+@contextmanager
+def _interrupted_by_signals() -> Iterator[None]:
+    """Treat a request to end, or a closed terminal, as Ctrl-C. Under nohup the latter stays ignored."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _dask_executor(address: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--dask needs Dask: install it with pip install 'kembo[dask]'") from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client.get_executor()

@@ -1,0 +1,132 @@
+"""The study file's format, and the messages for a file that breaks it."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from kembo.study.tables.files import read_text
+
+FORMAT = 1
+MAX_BYTES = 1_000_000
+
+
+def _keyword(given: Any) -> Any:
+    return given.strip().lower().replace("imise", "imize") if isinstance(given, str) else given
+
+
+def _number(given: Any) -> Any:
+    if isinstance(given, bool) or not isinstance(given, int | float):
+        raise ValueError("should be a number, without quotes")
+    return given
+
+
+_Keyword = BeforeValidator(_keyword)
+_Direction = Annotated[Literal["minimize", "maximize"], _Keyword]
+_Number = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
+_Whole = Annotated[int, BeforeValidator(_number)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Objective(_Section):
+    type: Annotated[Literal["mean", "cvar", "mean-variance"], _Keyword] = "mean"
+    tail: _Number | None = None
+    aversion: _Number | None = None
+    of: str | None = None
+    direction: _Direction | None = None
+
+
+class Columns(_Section):
+    value: str = "value"
+    state: list[str] = []
+    repeats: Annotated[Literal["independent", "average"], _Keyword] | None = None
+
+
+class Control(_Section):
+    type: Annotated[Literal["real", "int", "choice"], _Keyword]
+    low: _Number | None = None
+    high: _Number | None = None
+    step: _Number | None = None
+    log: bool | None = None
+    options: list[Any] | None = None
+
+
+class Constraint(_Section):
+    weights: dict[str, _Number]
+    at_most: _Number | None = None
+    at_least: _Number | None = None
+
+
+class Simulator(_Section):
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    function: str | None = None
+    timeout: Annotated[_Number, Field(gt=0)] | None = None
+
+
+class Contents(_Section):
+    format: _Whole
+    direction: _Direction
+    seed: Annotated[_Whole, Field(ge=0)] | None = None
+    candidates: str | None = None
+    objective: Objective = Field(default_factory=Objective)
+    table: Columns = Field(default_factory=Columns)
+    space: dict[str, Control] = {}
+    constraints: list[Constraint] = []
+    simulator: Simulator | None = None
+
+
+_SECTIONS: dict[object, type[_Section]] = {
+    "objective": Objective,
+    "table": Columns,
+    "space": Control,
+    "constraints": Constraint,
+    "simulator": Simulator,
+}
+
+
+def read_contents(path: Path) -> Contents:
+    if path.suffix.lower() != ".toml":
+        raise ValueError(f"{path.name} is not a study file: its name must end in .toml")
+    if not path.exists():
+        raise ValueError(f"{path} does not exist; `kembo init` writes a study file")
+    text = read_text(path, limit=MAX_BYTES, remedy="save it with the encoding UTF-8")
+    try:
+        data = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(
+            f"{path.name} is not valid TOML: {error}. Text needs straight double quotes, decimals a point, and "
+            "true and false small letters; write a path with / rather than \\"
+        ) from None
+    if isinstance(data.get("format"), int) and data["format"] != FORMAT:
+        raise ValueError(f"{path.name} has format {data['format']}, but this version of kembo reads format {FORMAT}")
+    try:
+        return Contents.model_validate(data)
+    except ValidationError as error:
+        faults = [_fault(fault) for fault in error.errors()[:10]]
+        raise ValueError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
+
+
+def _fault(fault: Any) -> str:
+    *parents, key = fault["loc"]
+    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    if fault["type"] == "missing":
+        return f"{place} is missing"
+    if fault["type"] == "extra_forbidden":
+        known = list((_SECTIONS[parents[0]] if parents else Contents).model_fields)
+        if close := difflib.get_close_matches(key.lower(), known, n=1):
+            return f"{place} is not a known key; did you mean {close[0]}?"
+        if key in Contents.model_fields:
+            return f"{place}: move {key} to the top of the file, above every [section]"
+        return f"{place} is not a known key; the keys here are {', '.join(known)}"
+    wanted = {
+        "list_type": 'should be a list, such as ["first", "second"]',
+        "model_type": "should be a section of keys",
+        "dict_type": "should be a section of keys",
+        "string_type": "should be text in double quotes",
+    }.get(fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input "))
+    return f"{place} {wanted}, got {repr(fault['input'])[:80]}"
