@@ -50,3 +50,13 @@ def as_points(values: ArrayLike, name: str, *, axes: int | None = None) -> Matri
     if not np.isfinite(points).all():
         raise ValueError(f"{name} must be finite, but row {np.isfinite(points).all(axis=1).argmin()} is not")
     return points
+
+
+def interval(value: object, name: str) -> tuple[float, float]:
+    ends = np.asarray(value, dtype=object)
+    if ends.shape != (2,):
+        raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
+    low, high = (finite_number(end, f"an end of {name}") for end in ends)
+    if not low < high:
+        raise ValueError(f"{name} must have low below high, got {value!r}")
+    return low, high

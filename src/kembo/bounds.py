@@ -67,7 +67,7 @@ def expansion_norm(kernel: Kernel, centres: ArrayLike, weights: ArrayLike) -> fl
     gram, column = kernel(centres), as_points(weights, "weights", axes=1)[:, 0]
     if len(column) != len(gram):
         raise ValueError(f"expected a weight for each of the {len(gram)} centres, got {len(column)}")
-    return math.sqrt(max(column @ gram @ column, 0))
+    return math.sqrt(max(float(column @ gram @ column), 0))
 
 
 def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: ArrayLike) -> float:

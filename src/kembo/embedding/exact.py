@@ -68,7 +68,7 @@ class ConditionalMeanEmbedding:
         values = np.array([function(outcome) for outcome in self.outcomes], dtype=float)
         sums = np.zeros((weights.shape[1], *values.shape[1:]))
         np.add.at(sums, np.array(self._slots, dtype=np.intp), values)
-        return np.tensordot(weights, sums, axes=1)
+        return np.einsum("qs,s...->q...", weights, sums)
 
     def sigma(self, controls: ArrayLike) -> Vector:
         """σ(u) = √((1 - c(u) · v(u)) / ridge), to which every error bound is proportional."""

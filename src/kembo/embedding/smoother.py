@@ -52,7 +52,9 @@ def with_room(array: NDArray[_Number], *shape: int) -> NDArray[_Number]:
     """The array, padded with zeros if its leading axes are shorter than `shape`. Growth is geometric."""
     if shape[0] <= len(array) and shape[-1] <= array.shape[len(shape) - 1]:
         return array
-    sizes = [have if need <= have else need * 3 // 2 + 8 for need, have in zip(shape, array.shape, strict=False)]
+    sizes: list[int] = [
+        have if need <= have else need * 3 // 2 + 8 for need, have in zip(shape, array.shape, strict=False)
+    ]
     larger = np.zeros((*sizes, *array.shape[len(shape) :]), dtype=array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger

@@ -1,5 +1,20 @@
-"""Ways to choose the next controls."""
+"""Ways to choose the next controls: `Adaptive`, the default, and the certified rules of docs/theory.md."""
 
 from kembo.policies.adaptive import Adaptive
+from kembo.policies.certified.features import Fourier, Nystrom
+from kembo.policies.certified.mean import CMEUCB, GPUCB, IGPUCB, ImprovedCMEUCB, KnownFunctionUCB
+from kembo.policies.certified.risk import CVaRUCB, MeanVarianceUCB, PhasedElimination
 
-__all__ = ["Adaptive"]
+__all__ = [
+    "CMEUCB",
+    "GPUCB",
+    "IGPUCB",
+    "Adaptive",
+    "CVaRUCB",
+    "Fourier",
+    "ImprovedCMEUCB",
+    "KnownFunctionUCB",
+    "MeanVarianceUCB",
+    "Nystrom",
+    "PhasedElimination",
+]

@@ -1,0 +1,152 @@
+"""Rules that seek the best mean (Chowdhury, Oliveira and Ramos 2020), and their baselines.
+
+A run at control u gives a state x, and the value f(x) plus noise. The settings bound what is unknown:
+
+    value_norm       b, the norm of f under the state kernel
+    embedding_norm   B, the operator norm of the conditional mean embedding
+    value_noise      the sub-Gaussian constant of the noise; for Gaussian noise, its standard deviation
+    mean_norm        the norm of the mean value under the control kernel; b B always bounds it
+    function_range   the least and greatest f
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kembo.embedding.estimators import Estimator, Moments, ThroughState
+from kembo.embedding.features import FeatureSmoother
+from kembo.embedding.smoother import ExactSmoother, Smoother
+from kembo.kernels import Kernel
+from kembo.objectives import Mean, Objective
+from kembo.policies.certified.features import Nystrom
+from kembo.policies.certified.ucb import UCBRule
+from kembo.policies.history import Goal
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MeanRule(UCBRule):
+    tight: bool = False
+
+    def _check_objective(self, objective: Objective) -> None:
+        if not isinstance(objective, Mean):
+            raise self._refuse(objective, "Mean()")
+
+    def _estimator(self, goal: Goal, smoother: Smoother, seed: int) -> Estimator:
+        return Moments(smoother, np.atleast_1d, np.ravel)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EmbeddingRule(_MeanRule):
+    value_norm: float
+    embedding_norm: float
+    mean_norm: float | None = None
+    function_range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tight and (self.mean_norm is not None or self.function_range):
+            raise ValueError("the published width does not use mean_norm or function_range; pass tight=True")
+
+    def _control_radius(self, log_det: float, delta: float, *, noise: float = 0.0) -> float:
+        """Bounds the error of Σ v_i (f(x_i) + noise), in units of σ. Without noise or `tight` it is b β_c."""
+        norm = self.value_norm * self.embedding_norm if self.mean_norm is None else self.mean_norm
+        if self.function_range:
+            half_range = (self.function_range[1] - self.function_range[0]) / 2
+        else:
+            half_range = self.value_norm * (math.sqrt(0.5) if self.tight else 2)
+        return self._radius(norm, math.hypot(half_range, noise), log_det, delta)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StateRule(_EmbeddingRule):
+    state_kernel: Kernel
+    state_ridge: float
+    value_noise: float
+
+    _uses_state: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.features, Nystrom) and not self.features.state_ranges:
+            raise ValueError("landmarks for the state need its range: pass Nystrom(count, state_ranges=[(low, high)])")
+
+    def _estimator(self, goal: Goal, smoother: Smoother, seed: int) -> Estimator:
+        def start_states(axes: int) -> Smoother:
+            if self.features is None:
+                return ExactSmoother(self.state_kernel, self.state_ridge, np.zeros((0, axes)))
+            features = self.features._of_states(self.state_kernel, axes, np.random.default_rng([seed, 0, 2]))
+            return FeatureSmoother(features, self.state_ridge, np.zeros((0, axes)))
+
+        return ThroughState(smoother, start_states)
+
+    def _state_radius(self, state_log_det: float) -> float:
+        """β_k at delta / 2."""
+        noise = self.value_noise * math.sqrt(state_log_det + 2 * math.log(2 / self.delta))
+        return self.value_norm * math.sqrt(self.state_ridge) + noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class CMEUCB(_StateRule):
+    """Learns the value from the state, and the state from the control. Every run must give its state.
+
+    The width is (b β_c + β_k √L_k) σ. `tight=True` takes our narrower one, which can also use `mean_norm`
+    and `function_range`.
+    """
+
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        factor = math.sqrt(min(state_log_det, 1) if self.tight else state_log_det)
+        return self._control_radius(log_det, self.delta / 2) + self._state_radius(state_log_det) * factor, 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImprovedCMEUCB(_StateRule):
+    """CMEUCB with the width b β_c σ + β_k s, where s measures how little is known of the states that u leads to."""
+
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        return self._control_radius(log_det, self.delta / 2), self._state_radius(state_log_det)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownFunctionUCB(_EmbeddingRule):
+    """For `Mean(of=f)`, with f a known function of the state, such as its likeness to an observed one.
+
+    The width is b β_c σ. `value_norm` defaults to 1, the norm of a kernel centred on one state.
+    """
+
+    value_norm: float = 1.0
+
+    def _check_objective(self, objective: Objective) -> None:
+        if not isinstance(objective, Mean) or objective.of is None:
+            raise self._refuse(objective, "Mean(of=a function of the state)")
+
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        return self._control_radius(log_det, self.delta), 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GPUCB(_EmbeddingRule):
+    """The paper's baseline: it regresses values on controls, and treats the state's randomness as noise."""
+
+    value_noise: float
+
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        return self._control_radius(log_det, self.delta, noise=self.value_noise), 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class IGPUCB(_MeanRule):
+    """Improved GP-UCB (Chowdhury and Gopalan 2017). Here `value_noise` covers all of a value's randomness.
+
+    The published `control_ridge` is 1 + 2 / rounds. Below 1 that width is not valid, so the tight one is used.
+    """
+
+    mean_norm: float
+    value_noise: float
+
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        if self.tight or self.control_ridge < 1:
+            return self._radius(self.mean_norm, self.value_noise, log_det, self.delta), 0.0
+        noise = self.value_noise * math.sqrt(self.control_ridge)
+        return self._radius(self.mean_norm, noise, log_det + 2, self.delta), 0.0

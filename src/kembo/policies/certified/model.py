@@ -1,0 +1,129 @@
+"""A rule's view of the space, and its estimate from a sequence of trials."""
+
+from functools import cached_property
+
+import numpy as np
+
+from kembo._arrays import Indices, Matrix, Vector
+from kembo._threads import one_thread
+from kembo.embedding.features import FeatureSmoother
+from kembo.embedding.smoother import ExactSmoother, Smoother
+from kembo.policies.base import Assessment
+from kembo.policies.certified.features import POOL
+from kembo.policies.certified.rule import Rule
+from kembo.policies.history import Goal, History, Status
+from kembo.space import Space
+
+_CHUNK = 256
+
+
+class Controls:
+    """The space in the units that the kernel sees. `grid` lists the points to be scored in every round, if any."""
+
+    def __init__(self, rule: Rule, space: Space, grid: Matrix | None, seed: int) -> None:
+        self.rule, self.space, self.seed = rule, space, seed
+        self.grid = np.zeros((0, len(space.names))) if grid is None else grid
+        self.natural = space.natural(self.grid)
+        rule.control_kernel._scale(self.natural)  # raises unless the lengthscales fit the space
+        self._features = None
+        if rule.features:
+            rng = np.random.default_rng([seed, 0, 1])
+            pool = space.sample(rng, max(POOL, rule.features.count)) if grid is None else grid
+            with one_thread():
+                self._features = rule.features._of_controls(rule.control_kernel, space.natural(pool), rng)
+
+    def index(self, point: Vector) -> int | None:
+        return self._indices.get(tuple(point.tolist()))
+
+    def locate(self, point: Vector) -> tuple[Vector, int | None]:
+        """The arguments with which a smoother on the whole grid adds this point."""
+        index = self.index(point)
+        return self.space.natural(point[None])[0] if index is None else self.natural[index], index
+
+    def smoother(self, among: Indices | slice) -> Smoother:
+        """An empty smoother, with these points of the grid as its own."""
+        if self._features:
+            return FeatureSmoother(self._features, self.rule.control_ridge, self.natural[among])
+        return ExactSmoother(self.rule.control_kernel, self.rule.control_ridge, self.natural[among])
+
+    @cached_property
+    def _indices(self) -> dict[tuple[float, ...], int]:
+        return {tuple(point): index for index, point in enumerate(self.grid.tolist())}
+
+
+def usable_rewards(rule: Rule, goal: Goal, history: History, ids: Indices) -> Vector:
+    """NaN for trials that are not done, or lack a state that the rule or the goal needs."""
+    rewards = goal.rewards(history, ids)
+    if rule._uses_state:
+        rewards[np.isnan(history.states[ids].sum(axis=1)) | (not history.state_names)] = np.nan
+    return rewards
+
+
+def require_states(rule: Rule, goal: Goal, history: History, id: int) -> None:
+    """Refuse to go on blindly when this unusable trial suggests that no state will ever come."""
+    if history.status[id] == Status.DONE and not history.state_names:
+        needy = type(rule).__name__ if rule._uses_state else f"the {goal.objective}"
+        raise ValueError(
+            f"trial {id} has no state, which {needy} needs; pass state= to tell, or return "
+            f"kembo.Outcome(value, state=...). To correct the trial, retract({id}) first"
+        )
+
+
+class Model:
+    """A smoother and an estimator that have seen the same trials."""
+
+    def __init__(self, controls: Controls, goal: Goal, history: History, *, on_grid: bool) -> None:
+        self._controls, self._goal, self._history, self._on_grid = controls, goal, history, on_grid
+        self._low, self._high = controls.rule._reward_range(goal)
+        self.smoother = controls.smoother(slice(None if on_grid else 0))
+        self.estimator = controls.rule._estimator(goal, self.smoother, controls.seed)
+
+    def add(self, id: int, reward: float) -> None:
+        point, index = self._controls.locate(self._history.points[id])
+        step = self.smoother.add(point, index if self._on_grid else None)
+        self.estimator.add(step, min(max(reward, self._low), self._high), self._history.states[id])
+
+    def add_all(self, ids: Indices) -> None:
+        rewards = usable_rewards(self._controls.rule, self._goal, self._history, ids)
+        usable = ~np.isnan(rewards)
+        for id, reward in zip(ids[usable].tolist(), rewards[usable].tolist(), strict=True):
+            self.add(id, reward)
+
+    def at(self, points: Matrix) -> Matrix:
+        """Three rows: the estimate, σ and s."""
+        natural, found = self._controls.space.natural(points), np.empty((3, len(points)))
+        for start in range(0, len(points), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            weights, found[1, part] = self.smoother.at(natural[part])
+            found[0, part], found[2, part] = self.estimator.at(weights)
+        return found
+
+    def assess(
+        self, points: Matrix, multipliers: tuple[float, float], ids: Indices, notes: list[str], void: list[str]
+    ) -> Assessment:
+        """`ids` are the resolved trials that the model was offered, and `void` any causes for no certificate."""
+        rule, goal, history = self._controls.rule, self._goal, self._history
+        rewards = usable_rewards(rule, goal, history, ids)
+        lost = np.count_nonzero(np.isnan(rewards) & (history.status[ids] != Status.CANCELLED))
+        rewards, void = rewards[~np.isnan(rewards)], rule._void() + void
+        if lost:
+            notes = [*notes, f"{lost} runs failed or lacked a state; the interval describes runs that succeed"]
+        if breach := rule._breach(goal, rewards):
+            notes, void = (notes, [*void, breach[0]]) if breach[1] else ([*notes, breach[0]], void)
+        estimate, sigma, state_sigma = self.at(points)
+        width = rule.width_scale * (multipliers[0] * sigma + multipliers[1] * state_sigma)
+        # The theorem's width dwarfs the differences between settings, so its lower end would rank them by σ alone.
+        # The interval holds wherever we choose, so choose by about one standard error instead.
+        spread = np.clip(rewards, self._low, self._high).std() if len(rewards) else 0.0
+        merit = estimate - sigma * spread / getattr(goal.objective, "tail", 1) ** 0.5
+        notes = [*notes, *(f"uncertified: {cause}" for cause in void)]
+        level = 1 - rule.delta
+        return Assessment(
+            estimate,
+            estimate - width,
+            estimate + width,
+            merit,
+            "uncertified" if void else "certified",
+            level,
+            (*notes,),
+        )

@@ -1,0 +1,163 @@
+"""Phased elimination: run a design fixed in advance, drop what is surely not the best, and start afresh."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo._threads import one_thread
+from kembo.errors import NotReady
+from kembo.policies.base import Assessment
+from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
+from kembo.policies.history import Goal, History, Status
+from kembo.space import Space
+
+if TYPE_CHECKING:
+    from kembo.policies.certified.risk import PhasedElimination
+
+
+class _Phase:
+    """A design, and the trials that fill it: in trial order, each one at a setting that is still owed a run.
+
+    Other trials may have been chosen in the light of this phase's results, which the width does not allow for.
+    """
+
+    def __init__(self, design: list[int], start: int) -> None:
+        self.design, self.start = design, start  # grid indices, and the first trial that may fill one
+        self.read_to = start
+        self.members: dict[int, int] = {}  # trial id to grid index
+        self.waiting: set[int] = set()
+        self._owed = Counter(design)
+        self._spare: Counter[int] = Counter()  # runs made ahead of their turn
+        self._turn = 0
+
+    @property
+    def full(self) -> bool:
+        return len(self.members) == len(self.design)
+
+    @property
+    def due(self) -> int:
+        return self.design[self._turn]
+
+    def offer(self, id: int, index: int | None, *, pending: bool) -> None:
+        if pending:  # even if it is no member now: it may yet be told at other settings
+            self.waiting.add(id)
+        if index is None or not self._owed[index]:
+            return
+        self.members[id] = index
+        self._owed[index] -= 1
+        self._spare[index] += 1
+        while self._turn < len(self.design) and self._spare[self.due]:
+            self._spare[self.due] -= 1
+            self._turn += 1
+
+
+class PhasedEngine:
+    def __init__(self, rule: "PhasedElimination", space: Space, goal: Goal, history: History, seed: int) -> None:
+        self._rule, self._goal, self._history = rule, goal, history
+        self._controls = Controls(rule, space, space.grid, seed)
+        self._revision: int | None = None
+
+    def propose(self, rng: np.random.Generator) -> Vector:
+        self._catch_up()
+        if self._phase.full:
+            waiting = self._phase.waiting
+            raise NotReady(
+                f"phase {self._finished + 1} is full, and {len(waiting)} of its trials are pending, the first being "
+                f"{min(waiting)}; tell, fail or cancel them"
+            )
+        return self._controls.grid[self._phase.due]
+
+    def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
+        self._rule._check_other_goal(self._goal, goal)
+        self._catch_up()
+        indices, active = [self._controls.index(point) for point in points], set(self._active.tolist())
+        notes = [
+            f"{len(active)} of {len(self._controls.grid)} settings remain after {self._finished} phases; "
+            f"the interval uses the last phase's {len(self._evidence)} runs"
+        ]
+        if self._unplanned:
+            notes.append(f"{self._unplanned} runs were not part of any phase's design, and are not used")
+        void = ["some rows are not among the space's settings"] * (None in indices)
+        with one_thread():
+            model = self._model if goal == self._goal else self._fit(goal)
+            found = model.assess(points, (self._multiplier(goal), 0.0), self._evidence, notes, void)
+        dropped = np.array([index not in active for index in indices], dtype=bool)
+        if goal != self._goal or dropped.all():
+            return found
+        return replace(found, merit=np.where(dropped, -np.inf, found.merit))
+
+    def _multiplier(self, goal: Goal) -> float:
+        return self._rule._multiplier(goal, max(self._finished, 1), len(self._controls.grid))
+
+    def _fit(self, goal: Goal) -> Model:
+        model = Model(self._controls, goal, self._history, on_grid=False)
+        model.add_all(self._evidence)
+        return model
+
+    def _reset(self) -> None:
+        count = len(self._controls.grid)
+        self._active = np.random.default_rng([self._controls.seed, 0, 3]).permutation(count)  # breaks ties in σ
+        self._excess = np.zeros(count)  # failures less successes
+        self._finished = self._read = 0
+        self._evidence = np.zeros(0, dtype=np.intp)
+        self._model = self._fit(self._goal)
+        self._phase = _Phase(self._design(), 0)
+
+    @property
+    def _unplanned(self) -> int:
+        used = self._rule.first_phase * (2**self._finished - 1) + len(self._phase.members)
+        return int(np.count_nonzero(self._history.status != Status.CANCELLED)) - used
+
+    def _design(self) -> list[int]:
+        """Repeatedly take the active setting with the largest σ."""
+        smoother, design = self._controls.smoother(self._active), []
+        for _ in range(self._rule.first_phase * 2**self._finished):
+            best = int(smoother.variance.argmax())
+            design.append(int(self._active[best]))
+            smoother.add(self._controls.natural[design[-1]], best)
+        return design
+
+    def _catch_up(self) -> None:
+        history, controls = self._history, self._controls
+        if self._revision != history.revision:
+            with one_thread():
+                self._reset()
+        self._revision = None  # so that an interruption leaves nothing half updated
+        for id in history.resolved[self._read :]:
+            phase = self._phase
+            phase.waiting.discard(id)
+            index = None if history.status[id] == Status.CANCELLED else controls.index(history.points[id])
+            if phase.start <= id < phase.read_to and index != phase.members.get(id):
+                self._phase = _Phase(phase.design, phase.start)  # it was cancelled, or run at other settings
+        self._read = len(history.resolved)
+        while True:
+            phase = self._phase
+            while not phase.full and phase.read_to < len(history):
+                id, phase.read_to = phase.read_to, phase.read_to + 1
+                if history.status[id] != Status.CANCELLED:
+                    phase.offer(id, controls.index(history.points[id]), pending=id in history.pending)
+            if not phase.full or phase.waiting:
+                break
+            with one_thread():
+                self._eliminate()
+                self._phase = _Phase(self._design(), phase.read_to)
+        self._revision = history.revision
+
+    def _eliminate(self) -> None:
+        rule, history, members = self._rule, self._history, self._phase.members
+        self._finished += 1
+        self._evidence = np.array(list(members), dtype=np.intp)
+        lost = np.isnan(usable_rewards(rule, self._goal, history, self._evidence))
+        for id in self._evidence[lost].tolist():
+            require_states(rule, self._goal, history, id)
+        self._model = self._fit(self._goal)
+        # Where runs keep failing, σ never shrinks, so the setting would stay for ever.
+        np.add.at(self._excess, list(members.values()), np.where(lost, 1, -1))
+        working = self._active[self._excess[self._active] < 2]
+        active = working if len(working) else self._active
+        estimate, sigma, _ = self._model.at(self._controls.grid[active])
+        width = rule.width_scale * self._multiplier(self._goal) * sigma
+        self._active = active[estimate + width >= (estimate - width).max()]

@@ -1,0 +1,159 @@
+"""Play the control with the highest upper confidence bound."""
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo._threads import one_thread
+from kembo.embedding.smoother import Smoother
+from kembo.objectives import Objective
+from kembo.policies.base import Assessment, Engine
+from kembo.policies.certified.failures import Failures
+from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
+from kembo.policies.certified.rule import Rule
+from kembo.policies.history import Goal, History, Status
+from kembo.space import Candidates, Space
+
+LARGEST_SCORED_GRID = 20_000  # the exact model keeps a row this long for each control played
+
+
+@dataclass(frozen=True, kw_only=True)
+class UCBRule(Rule):
+    @abstractmethod
+    def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
+        """The width is the first times σ, plus the second times s."""
+
+    def _start(self, space: Space, goal: Goal, history: History, seed: int) -> Engine:
+        self._check_objective(goal.objective)
+        self._multipliers(goal, 0.0, 0.0)  # raises if a constant cannot be computed
+        grid = space.grid
+        if grid is not None and len(grid) > LARGEST_SCORED_GRID and not isinstance(space.definition, Candidates):
+            grid = None
+        return _Engine(self, Controls(self, space, grid, seed), goal, history)
+
+    def _regret_for(
+        self, goal: Goal, rounds: int, log_det: float, state_log_det: float, candidates: int | None
+    ) -> float:
+        multiplier = self.width_scale * sum(self._multipliers(goal, log_det, state_log_det))  # since s ≤ σ
+        return 2 * multiplier * self._total_sigma(rounds, log_det, tight=getattr(self, "tight", True))
+
+    def _refuse(self, objective: Objective, served: str) -> ValueError:
+        return ValueError(
+            f"{type(self).__name__} serves only {served}, not the {objective}; change the objective or the policy"
+        )
+
+
+class _Engine:
+    """Fast runs may be the good ones, so estimates use only the trials before the first pending one.
+
+    Later trials shrink σ for selection. Both smoothers take trials one at a time, in trial order, so their bits
+    do not depend on when they were asked to catch up.
+    """
+
+    def __init__(self, rule: UCBRule, controls: Controls, goal: Goal, history: History) -> None:
+        self._rule, self._controls, self._goal, self._history = rule, controls, goal, history
+        self._revision: int | None = None
+
+    def propose(self, rng: np.random.Generator) -> Vector:
+        with one_thread():
+            self._catch_up(plan=True)
+            if len(self._controls.grid):
+                estimate, state_sigma = self._model.estimator.on_grid()
+                sigma = np.sqrt((self._planned or self._model.smoother).variance)
+                points, scores = self._controls.grid, self._upper(estimate, sigma, state_sigma, self._controls.natural)
+            else:
+                points, scores = _search(self._score, self._controls.space, self._history.points[-64:], rng)
+        ties = np.flatnonzero(~(scores < scores.max()))
+        return points[ties[0] if len(ties) == 1 else rng.choice(ties)]
+
+    def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
+        self._rule._check_other_goal(self._goal, goal)
+        with one_thread():
+            self._catch_up(plan=False)
+            model, ids = self._model, np.arange(self._prefix)
+            if goal != self._goal:
+                model = Model(self._controls, goal, self._history, on_grid=False)
+                model.add_all(ids)
+            notes = [f"{len(self._early)} results wait for trial {self._prefix}, which is pending"] * bool(self._early)
+            void = ["the norm bounds were given for another quantity"] * (goal.objective.of != self._goal.objective.of)
+            multipliers = self._rule._multipliers(goal, model.smoother.log_det, model.estimator.state_log_det)
+            return model.assess(points, multipliers, ids, notes, void)
+
+    def _upper(self, estimate: Vector, sigma: Vector, state_sigma: Vector | float, natural: Matrix) -> Vector:
+        rule, model = self._rule, self._model
+        first, second = rule._multipliers(self._goal, model.smoother.log_det, model.estimator.state_log_det)
+        upper = estimate + rule.width_scale * first * sigma + rule.width_scale * second * state_sigma
+        return np.where(self._failures.barred(natural), -np.inf, upper) if self._failures.ids else upper
+
+    def _score(self, points: Matrix) -> Vector:
+        estimate, sigma, state_sigma = self._model.at(points)
+        natural = self._controls.space.natural(points)
+        return self._upper(estimate, self._planned.at(natural)[1] if self._planned else sigma, state_sigma, natural)
+
+    def _reset(self) -> None:
+        self._model = Model(self._controls, self._goal, self._history, on_grid=True)
+        self._failures = Failures(self._controls, self._history)
+        self._read = 0  # how much of history.resolved has been seen
+        self._prefix = 0  # the model has been offered the trials before this one
+        self._early: dict[int, float] = {}  # usable rewards from there on
+        self._planned: Smoother | None = None  # the model's smoother, plus the trials from there to `_planned_to`
+        self._planned_to = 0
+        self._promised: dict[int, bytes] = {}  # where it took the pending ones to be
+
+    def _catch_up(self, *, plan: bool) -> None:
+        if self._revision != self._history.revision:
+            self._reset()
+        self._revision = None  # so that an interruption leaves nothing half updated
+        self._read_results()
+        while self._prefix < len(self._history) and self._prefix not in self._history.pending:
+            if self._prefix in self._early:
+                self._model.add(self._prefix, self._early.pop(self._prefix))
+            self._prefix += 1
+        if self._prefix >= self._planned_to:
+            self._planned = None
+        if plan and self._prefix < len(self._history):
+            self._plan()
+        self._revision = self._history.revision
+
+    def _read_results(self) -> None:
+        history, ids = self._history, self._history.resolved[self._read :]
+        rewards = usable_rewards(self._rule, self._goal, history, np.array(ids, dtype=np.intp))
+        for id, reward in zip(ids, rewards.tolist(), strict=True):
+            if not math.isnan(reward):
+                self._early[id] = reward
+            elif history.status[id] != Status.CANCELLED:
+                require_states(self._rule, self._goal, history, id)
+                self._failures.ids.add(id)
+            promised = self._promised.pop(id, None)
+            if promised and (math.isnan(reward) or promised != history.points[id].tobytes()):
+                self._planned = None
+        self._read += len(ids)
+
+    def _plan(self) -> None:
+        history = self._history
+        if self._planned is None:
+            self._planned, self._planned_to, self._promised = copy.deepcopy(self._model.smoother), self._prefix, {}
+        for id in range(self._planned_to, len(history)):
+            if id in history.pending:
+                self._promised[id] = history.points[id].tobytes()
+            if id in history.pending or id in self._early:
+                self._planned.add(*self._controls.locate(history.points[id]))
+        self._planned_to = len(history)
+
+
+def _search(
+    score: Callable[[Matrix], Vector], space: Space, recent: Matrix, rng: np.random.Generator
+) -> tuple[Matrix, Vector]:
+    """Random and recent points, then ever smaller moves around the best. CVaR has kinks, so no gradient is used."""
+    points = np.vstack([space.sample(rng, 256), recent[space.contains(recent)]])
+    scores = score(points)
+    for reach, leaders in ((0.2, 8), (0.08, 8), (0.03, 4), (0.01, 4), (0.003, 2), (0.001, 1)):
+        starts = np.repeat(points[np.argsort(-scores, kind="stable")[:leaders]], 32 // leaders, axis=0)
+        moved = space.perturb(starts, reach * rng.standard_normal(starts.shape), rng)
+        points, scores = np.vstack([points, moved]), np.append(scores, score(moved))
+    return points, scores
