@@ -11,7 +11,7 @@ import numpy as np
 from kembo._checks import same_names
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
-from kembo.space import Candidates, Choice, Space
+from kembo.space import Candidates, Choice, Parameter, Space
 from kembo.study.file import Description
 
 # A file can name the public classes of these modules, and nothing else.
@@ -104,15 +104,13 @@ def check_resumable(stored: Description, space: Space, direction: Direction, see
     return before
 
 
-def adds_settings(before: Space, after: Space) -> bool:
-    """Whether a trial in the new space might make no sense in the old one."""
-    for name, new in after.parameters.items():
-        old = before.parameters[name]
-        if type(old) is not type(new):
-            return True
-        if isinstance(old, Choice) or isinstance(new, Choice):
-            if not new._positions.keys() <= old._positions.keys():  # type: ignore[union-attr]
-                return True
-        elif old.log and new.low <= 0:
-            return True
-    return False
+def interchangeable(first: Space, second: Space) -> bool:
+    """Whether each space can express every trial that the other might suggest."""
+
+    def expressible(parameter: Parameter, other: Parameter) -> bool:
+        if isinstance(parameter, Choice) or isinstance(other, Choice):
+            return set(map(repr, getattr(parameter, "options", ()))) == set(map(repr, getattr(other, "options", ())))
+        return type(parameter) is type(other) and not (other.log and parameter.low <= 0)
+
+    pairs = [(first.parameters[name], second.parameters[name]) for name in first.names]
+    return all(expressible(one, other) and expressible(other, one) for one, other in pairs)

@@ -14,13 +14,14 @@ log. So there is nothing to close, threads and forks are safe, a file on a full 
 between transactions the one file holds everything.
 """
 
+import glob
 import json
 import os
 import secrets
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -100,13 +101,20 @@ class FileStore:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        with self._explained(), locks.holding(self._beside("asking"), patience=TURN_PATIENCE):
+        with ExitStack() as held:
+            with self._explained():
+                held.enter_context(locks.holding(self._beside("asking"), patience=TURN_PATIENCE))
             yield
 
     @contextmanager
     def lease(self) -> Iterator[str]:
         runner = secrets.token_hex(6)
-        with self._explained(), locks.holding(self._beside(f"running-{runner}")):
+        with ExitStack() as held:
+            # Under the write lock, so that no sweep meets a new lease's file before it is locked.
+            with FileStore(self.path, kind=self.kind).writing():
+                for left in self.path.parent.glob(glob.escape(f"{self.path.name}-running-") + "[0-9a-f]" * 12):
+                    locks.is_held(left)
+                held.enter_context(locks.holding(self._beside(f"running-{runner}")))
             yield runner
 
     def is_live(self, runner: str) -> bool:

@@ -20,10 +20,10 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Vector
+from kembo._arrays import Matrix, Vector
 from kembo._checks import same_names, whole_number
 from kembo.policies.history import History, Status
-from kembo.space import Space
+from kembo.space import Real, Space
 from kembo.study.store import Event, Store
 from kembo.study.trials import State, StoredState, Trial, stored_state, stored_value, trial_seed
 
@@ -67,14 +67,17 @@ class Ledger:
             if events := self.store.read(self._position):
                 self._extend(events, self._points(events))
 
-    def commit(self, decide: Callable[[], Sequence[Event]]) -> Sequence[Event]:
-        """Append all the events that `decide` returns, or none if it raises. It sees the latest log."""
+    def commit(self, decide: Callable[[], Sequence[Event]], *, points: Sequence[Vector] = ()) -> Sequence[Event]:
+        """Append all the events that `decide` returns, or none if it raises. It sees the latest log.
+
+        `points` saves encoding the events' params, for a caller that has just decoded them.
+        """
         with self.lock:
             with self.store.writing():
                 self.sync()
                 events = decide()
                 self.check_states(events)
-                points = [self.space.encode(event["params"]) for event in events if "params" in event]
+                points = points or [self.space.encode(event["params"]) for event in events if "params" in event]
                 self.store.append(events)
             self._extend(events, points)
             return events
@@ -84,6 +87,8 @@ class Ledger:
 
     def known_id(self, trial: Trial | int) -> int:
         id = trial.id if isinstance(trial, Trial) else whole_number(trial, "a trial id")
+        if isinstance(trial, Trial) and 0 <= id < len(self.asks) and trial.seed != self.asks[id]["seed"]:
+            raise ValueError(f"this trial {id} belongs to another study: its seed differs from that of trial {id} here")
         if not 0 <= id < len(self.asks):
             known = f"ids run from 0 to {len(self.asks) - 1}" if self.asks else "none has been asked for"
             raise ValueError(f"there is no trial {id}: {known}")
@@ -129,15 +134,30 @@ class Ledger:
                 if names != expected:
                     same_names(names, expected, f"the state of trial {event['id']}")
 
-    def _points(self, events: Sequence[Event]) -> list[Vector]:
-        """The points of the stored events that have params."""
-        points = []
-        for event in events:
-            if "params" in event:
+    def _points(self, events: Sequence[Event]) -> Matrix:
+        """The points of the stored events that have params. They were checked once, so this goes by columns."""
+        placed = [event for event in events if "params" in event]
+        points = np.empty((len(placed), len(self.space.names)))
+        for column, (name, parameter) in enumerate(self.space.parameters.items()):
+            cells = [event["params"].get(name) for event in placed]
+            if (
+                isinstance(parameter, Real)
+                and set(map(type, cells)) == {float}
+                and (not parameter.log or min(cells) > 0)
+            ):
+                points[:, column] = cells
+                continue
+            numbers: dict[tuple[type, object], float] = {}
+            keys = list(zip(map(type, cells), cells, strict=True))
+            for key in dict.fromkeys(keys):
                 try:
-                    points.append(self.space.encode(event["params"]))
+                    numbers[key] = parameter._encode(key[1], name)
                 except (TypeError, ValueError) as error:
-                    raise Misfit(f"trial {event['id']} does not fit this space: {error}") from None
+                    raise Misfit(
+                        f"trial {placed[keys.index(key)]['id']} does not fit this space: {error}. "
+                        "Open the study again, with a space that can express every trial"
+                    ) from None
+            points[:, column] = [numbers[key] for key in keys]
         return points
 
     def _extend(self, events: Sequence[Event], points: Iterable[Vector]) -> None:

@@ -26,7 +26,9 @@ class Pool(Protocol):
 
 def lost_worker(error: BaseException) -> bool:
     """Whether a future's error says that its worker went away. The last is Dask's."""
-    return isinstance(error, BrokenExecutor | CancelledError) or type(error).__name__ == "KilledWorker"
+    if isinstance(error, BrokenExecutor):
+        return error.__cause__ is None  # with a cause, it is the function that could not be loaded there
+    return isinstance(error, CancelledError) or type(error).__name__ == "KilledWorker"
 
 
 def pool_for(executor: Executor | None, workers: int) -> Pool:
@@ -119,7 +121,7 @@ class Borrowed:
         if self._workers > 1:
             return self._workers
         # Executor has no public size. A Dask cluster's changes as workers come and go.
-        client = getattr(self._executor, "_client", None)
+        client: Any = getattr(self._executor, "_client", None)
         if not hasattr(client, "nthreads"):
             return getattr(self._executor, "_max_workers", 1)
         if time.monotonic() > self._sized_at + 1:

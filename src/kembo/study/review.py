@@ -38,10 +38,12 @@ class Reviewer:
         self._largest_ordinary = 0.0
 
     def review(self, events: Sequence[Event]) -> None:
-        placed = [event["id"] for event in events if "params" in event]
-        if placed:
-            self.check_places(placed)
-        size = max([abs(event.get("value", 0.0)) for event in events], default=0.0)
+        placed, size = [], 0.0
+        for event in events:
+            if "params" in event:
+                placed.append(event["id"])
+            size = max(size, abs(event.get("value", 0.0)))
+        self.check_places(placed)
         self._largest = max(self._largest, size)
         if self._largest < _LARGE:
             return

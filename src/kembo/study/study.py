@@ -260,14 +260,16 @@ class Study:
         try:
             self._use(store)
         except Misfit as error:
-            raise ValueError(f"{refusal}: {error}. The space must still be able to express every trial") from None
+            raise ValueError(f"{refusal}: {error}") from None
         ledger, description = self._ledger, self._description()
         changed = [name for name, entry in description.items() if not definition.same(entry, stored[name])]
         if changed:
             with store.writing():
                 ledger.sync()
-                if definition.adds_settings(before, self._space) and any(map(store.is_live, ledger.held.values())):
-                    raise ValueError(f"{refusal}: an optimize is running that would not know the new settings; stop it")
+                if not definition.interchangeable(before, self._space) and any(
+                    map(store.is_live, ledger.held.values())
+                ):
+                    raise ValueError(f"{refusal}: an optimize is running with other options or types; stop it first")
                 store.describe(description)
         for name, now in (("objective", self.objective), ("policy", self._policy)):
             if name in changed:
@@ -292,6 +294,10 @@ class Study:
     def _propose(self, marks: Event, wanted: Callable[[], bool]) -> Trial | None:
         """Choose a trial with the file unlocked, and choose again if another process has asked meanwhile."""
         ledger = self._ledger
+
+        def if_current(event: Event) -> list[Event]:
+            return [event] if event["id"] == len(ledger.asks) and wanted() else []
+
         with ledger.lock, ledger.store.turn():
             ledger.sync()
             while wanted():
@@ -302,7 +308,7 @@ class Study:
                     self._started = None  # its caches may be half updated
                     raise
                 event = ledger.ask_event(self._space.decode(point), "") | marks
-                if ledger.commit(lambda: [event] if len(ledger.asks) == id and wanted() else []):  # noqa: B023
+                if ledger.commit(partial(if_current, event), points=[point]):
                     return Trial(id, dict(event["params"]), event["seed"])
         return None
 

@@ -1,7 +1,7 @@
 """Trials, their outcomes, and the checks that make an outcome fit to store."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kembo._checks import is_number
 
-State: TypeAlias = Mapping[str, float | None] | ArrayLike
+State: TypeAlias = Mapping[str, float | None] | Sequence[float | None] | ArrayLike
 StoredState: TypeAlias = dict[str, float | None] | list[float | None]
 
 
@@ -45,6 +45,8 @@ def trial_seed(study_seed: int, id: int) -> int:
 
 def stored_value(value: Any, what: str = "the value") -> float:
     """A Python float, perhaps not finite. True and False count as 1 and 0."""
+    if type(value) is float:
+        return value
     if getattr(value, "shape", None) == ():
         value = value.item()
     if not (is_number(value) or isinstance(value, bool)):
@@ -55,9 +57,10 @@ def stored_value(value: Any, what: str = "the value") -> float:
 def stored_state(state: State | None) -> StoredState | None:
     """Plain floats, with None for anything missing or not finite."""
 
-    def entry(name: object, number: object) -> float | None:
-        value = math.nan if number is None else stored_value(number, f"state {name!r}")
-        return value if math.isfinite(value) else None
+    def entry(name: object, number: Any) -> float | None:
+        if type(number) is not float:
+            number = math.nan if number is None else stored_value(number, f"state {name!r}")
+        return number if math.isfinite(number) else None
 
     if state is None:
         return None

@@ -1,0 +1,160 @@
+"""How busy workers stay, how long a file takes to open, and what a trial costs besides the policy.
+
+python benchmarks/durability.py [utilisation] [opening] [overhead] [contention]
+"""
+
+import argparse
+import multiprocessing
+import random
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import kembo
+from kembo.policies.base import Policy
+
+SPACE = {
+    "rate": kembo.Real(1e-3, 1.0, log=True),
+    "share": kembo.Real(0, 1),
+    "stock": kembo.Int(10, 1500, step=10),
+    "supplier": kembo.Choice(["north", "south"]),
+}
+
+
+@dataclass(frozen=True)
+class Constant(Policy):
+    """Takes no time, so that what is left is the study's own."""
+
+    def _start(self, space, goal, history, seed):
+        return self
+
+    def propose(self, rng):
+        return np.array([0.1, 0.5, 100.0, 1.0])
+
+
+def cost(params, seed):
+    noise = random.Random(seed).gauss(0, 0.1)
+    return (params["share"] - 0.3) ** 2 + params["rate"] + abs(params["stock"] - 400) / 1000 + noise
+
+
+def utilisation(folder, workers=8, budget=200, seconds=2.0):
+    """Time spent in runs over workers x the whole call, so start-up and shutdown count as idle."""
+
+    def simulate(params, seed):
+        time.sleep(seconds)
+        return cost(params, seed)
+
+    def measure(label, **how):
+        study = kembo.Study(SPACE, direction="minimize", seed=0, path=folder / f"{label}.db")
+        start = time.perf_counter()
+        study.optimize(simulate, budget=budget, progress=False, **how)
+        elapsed = time.perf_counter() - start
+        busy = budget * seconds / (workers * elapsed)
+        print(f"{label}: {budget} runs in {elapsed:.1f} s; {workers} workers were {busy:.1%} busy")
+
+    from distributed import Client, LocalCluster
+
+    measure("processes", workers=workers)
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=workers // 2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        measure("dask", executor=client.get_executor())
+
+
+def opening(folder):
+    """The median of five opens, each of a file whose trials have four controls and two states."""
+    seconds = {}
+    for count in (10_000, 100_000):
+        path, rng = folder / f"{count}.db", np.random.default_rng(0)
+        ledger = kembo.Study(SPACE, direction="minimize", seed=0, path=path)._ledger
+        events = []
+        for id, point in enumerate(ledger.space.sample(rng, count)):
+            value, held, late = rng.normal(size=3)
+            events.append(ledger.ask_event(ledger.space.decode(point), "hand", offset=id))
+            events.append(ledger.result_event(id, value, {"held": held, "late": late}))
+        ledger.commit(events.copy)
+        del ledger, events
+        times = []
+        for _ in range(5):
+            start = time.process_time()
+            study = kembo.Study.open(path)
+            times.append(time.process_time() - start)
+            assert len(study._ledger.endings) == count
+            del study
+        seconds[count] = statistics.median(times)
+        print(f"opening {count:,} trials ({path.stat().st_size / 1e6:.1f} MB): {seconds[count]:.3f} s of CPU")
+    print(f"ratio: {seconds[100_000] / seconds[10_000]:.1f}")
+
+
+def overhead(folder):
+    for label, rounds, path, clock in [
+        ("in memory, CPU", 1_000, None, time.process_time),
+        ("in memory, CPU", 50_000, None, time.process_time),
+        ("in a file, elapsed", 500, folder / "overhead.db", time.perf_counter),
+    ]:
+        study = kembo.Study(SPACE, direction="minimize", policy=Constant(), seed=0, path=path)
+        start = clock()
+        for round in range(rounds):
+            study.tell(study.ask(), 1e9 + round % 7, state={"held": 1.0, "late": 2.0})
+        print(f"ask + tell {label}, over {rounds:,} rounds: {(clock() - start) / rounds * 1e6:,.0f} µs")
+
+
+def _write(path, receipts):
+    study = kembo.Study(SPACE, direction="minimize", policy=Constant(), path=path)
+    with receipts.open("a", buffering=1) as file:
+        while True:
+            start = time.perf_counter()
+            trial = study.ask()
+            study.tell(trial, trial.seed)
+            print(trial.id, time.perf_counter() - start, file=file)
+
+
+def contention(folder, writers=16, seconds=20):
+    """Writers ask and tell without a pause, while one is killed and replaced five times a second."""
+    path, receipts, rng = folder / "contention.db", folder / "receipts", random.Random(0)
+
+    def started():
+        process = multiprocessing.get_context("fork").Process(target=_write, args=(path, receipts), daemon=True)
+        process.start()
+        return process
+
+    def killed(process):
+        process.kill()
+        process.join()
+        return process.exitcode
+
+    running, exits = [started() for _ in range(writers)], []
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(0.2)
+        exits.append(killed(running.pop(rng.randrange(writers))))
+        running.append(started())
+    exits += map(killed, running)
+    rounds = [line.split() for line in receipts.read_text().splitlines()]
+    ids = [int(id) for id, _ in rounds]
+    table = kembo.Study(SPACE, direction="minimize", policy=Constant(), path=path).table()
+    print(
+        f"{writers} writers, {len(exits)} kills, {len(ids)} acknowledged results in {seconds} s: "
+        f"{(table.value[ids] != table.seed[ids].astype(float)).sum()} lost, {len(ids) - len(set(ids))} repeated ids, "
+        f"{sum(code != -9 for code in exits)} errors; slowest round {max(float(took) for _, took in rounds):.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (utilisation, opening, overhead, contention)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in parser.parse_args().parts:
+            parts[name](Path(temporary))

@@ -1,0 +1,1 @@
+"""Ways to use kembo from other tools. Each needs its own extra."""

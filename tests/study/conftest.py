@@ -1,0 +1,82 @@
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+
+import pytest
+
+import kembo
+from kembo.policies.base import Policy
+
+
+@dataclass(frozen=True)
+class Uniform(Policy):
+    """Proposes at random, so that a test of the study does not wait for a model."""
+
+    def _start(self, space, goal, history, seed):
+        return UniformEngine(space)
+
+
+@dataclass
+class UniformEngine:
+    space: object
+
+    def propose(self, rng):
+        return self.space.sample(rng, 1)[0]
+
+
+@pytest.fixture
+def make_study():
+    def make(space=None, **options):
+        options = {"direction": "minimize", "policy": Uniform(), "seed": 0} | options
+        return kembo.Study(space or {"x": kembo.Real(0, 1)}, **options)
+
+    return make
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "study.db"
+
+
+@pytest.fixture
+def until():
+    def wait(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, "timed out"
+            time.sleep(0.02)
+
+    return wait
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Runs a script in the test's folder, in a process group of its own that ends with the test."""
+    started = []
+
+    def start(source):
+        script = tmp_path / f"script{len(started)}.py"
+        script.write_text(textwrap.dedent(source))
+        started.append(
+            subprocess.Popen(
+                [sys.executable, script],
+                cwd=tmp_path,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+            )
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()

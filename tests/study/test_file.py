@@ -1,0 +1,204 @@
+import json
+import shutil
+import sqlite3
+import zlib
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import kembo
+from kembo.errors import StorageError
+from kembo.study import file
+from kembo.study.file import FileStore
+
+SPACE = {"x": kembo.Real(0, 1)}
+
+
+def filled(path, count=3):
+    study = kembo.Study(SPACE, direction="minimize", seed=0, path=path)
+    for number in range(count):
+        study.add({"x": number / count}, 1000.5 + number)
+    return study
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def test_a_format_1_file_opens_and_goes_on(path):
+    """The fixture was written by kembo 0.1.0. Never write it again."""
+    shutil.copy(Path(__file__).with_name("format1.sqlite"), path)
+    study = kembo.Study.open(path)
+    assert study.space == {
+        "stock": kembo.Int(10, 200, step=10),
+        "rate": kembo.Real(1e-3, 1.0, log=True),
+        "mode": kembo.Choice([None, 0, True, "NA"]),
+    }
+    assert (study.direction, study.objective, study.seed) == ("minimize", kembo.CVaR(tail=0.1), 7)
+    assert study._space.constraints == (kembo.LinearConstraint({"stock": 1, "rate": 10}, at_most=190),)
+    table = study.table()
+    assert table.status.tolist() == ["done", "done", "failed", "cancelled", "pending", "done", "done", "done"]
+    assert table.value.dropna().tolist() == [1.5, 2.5, 0.1, 4.0, 4.0]
+    assert table.stock[:6].tolist() == [10, 30, 30, 40, 50, 60]
+    assert list(map(repr, table["mode"][:4])) == ["None", "0", "True", "'NA'"]
+    assert (table.late[0], table.reason[2]) == (3, "clogged")
+    study.optimize(lambda params, seed: 5.0, budget=6)
+    assert kembo.Study.open(path).table().value[8] == 5
+
+
+def test_the_file_is_json_rows_with_the_documented_checksum(path):
+    filled(path)
+    checksum, events = 0, []
+    for body, stored in execute(path, "SELECT body, checksum FROM events ORDER BY position"):
+        checksum = zlib.crc32(body.encode(), checksum)
+        assert stored == checksum
+        events.append(json.loads(body))
+    assert [event["value"] for event in events if event["kind"] == "tell"] == [1000.5, 1001.5, 1002.5]
+    assert execute(path, "PRAGMA user_version") == [(1,)]
+
+
+def test_a_plain_copy_of_an_open_study_holds_everything(path, tmp_path):
+    study = filled(path)
+    study.optimize(lambda params, seed: 1.0, budget=1)
+    assert list(tmp_path.iterdir()) == [path]
+    assert kembo.Study.open(shutil.copy(path, tmp_path / "copy.db")).table().equals(study.table())
+
+
+def replaced(path, old, new):
+    assert old in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new))
+
+
+SPOILERS = {
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "format 2, from a newer kembo"),
+    "text": (lambda path: path.write_text("x,value\n0.5,1\n"), "not a kembo study"),
+    "one byte": (lambda path: path.write_text("\n"), "not a kembo study"),
+    "another database": (lambda path: (path.unlink(), execute(path, "CREATE TABLE t (a)")), "not a kembo study"),
+    "an empty database": (lambda path: (path.unlink(), execute(path, "VACUUM")), "not a kembo study"),
+    "cut at a page": (lambda path: path.write_bytes(path.read_bytes()[:-4096]), "damaged"),
+    "cut in a page": (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
+    "zeroed": (lambda path: path.write_bytes(path.read_bytes()[:-4096] + bytes(4096)), "damaged"),
+    "one digit": (lambda path: replaced(path, b"1001.5", b"1007.5"), "damaged"),
+    "its direction": (lambda path: replaced(path, b"minimize", b"maximize"), "damaged"),
+    "a lost row": (lambda path: execute(path, "DELETE FROM events WHERE position = 1"), "damaged"),
+    "a lost table": (lambda path: execute(path, "DROP TABLE events"), "damaged"),
+    "an inference": (lambda path: (path.unlink(), FileStore(path, kind="inference").create({})), "kembo.infer"),
+}
+
+
+@pytest.mark.parametrize("name", SPOILERS)
+def test_a_file_that_cannot_be_trusted_is_explained_and_left_untouched(path, name):
+    spoil, words = SPOILERS[name]
+    filled(path)
+    spoil(path)
+    before = path.read_bytes()
+    for opener in (kembo.Study.open, lambda path: kembo.Study(SPACE, direction="minimize", path=path)):
+        with pytest.raises(ValueError, match=words):
+            opener(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_study_is_not_opened_as_an_inference(path):
+    filled(path)
+    with pytest.raises(ValueError, match="kembo.Study.open"):
+        FileStore(path, kind="inference").create({})
+
+
+def test_a_path_that_holds_no_study_is_an_error_that_creates_nothing(tmp_path):
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        kembo.Study.open(tmp_path / "missing.db")
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        filled(tmp_path / "missing" / "study.db")
+    with pytest.raises(IsADirectoryError):
+        filled(tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_empty_file_can_become_a_study(path):
+    path.touch()
+    filled(path)
+    assert len(kembo.Study.open(path).table()) == 3
+
+
+@pytest.mark.parametrize("name", ["50% of #1 [a]?mode=ro.db", ":memory:", "étude 'ü'.db"])
+def test_any_name_is_just_a_file_even_after_a_change_of_folder(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    study = filled(name)
+    monkeypatch.chdir(tmp_path.parent)
+    study.optimize(lambda params, seed: 1.0, budget=1)
+    assert [each.name for each in tmp_path.iterdir()] == [name]
+    assert len(kembo.Study.open(tmp_path / name).table()) == 4
+
+
+def test_a_file_removed_or_replaced_while_in_use_is_noticed(path):
+    study = filled(path)
+    path.unlink()
+    with pytest.raises(StorageError, match="must exist"):
+        study.ask()
+    filled(path, count=4)
+    with pytest.raises(StorageError, match="replaced"):
+        study.ask()
+
+
+def test_a_lock_held_too_long_is_explained_and_the_call_can_be_repeated(path, monkeypatch):
+    study = filled(path)
+    trial = study.ask()
+    monkeypatch.setattr(file, "LOCK_PATIENCE", 0.05)
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM events").fetchall()
+        with pytest.raises(StorageError, match="locked"):
+            study.tell(trial, 1.0)
+    study.tell(trial, 2.0)
+    assert kembo.Study.open(path).table().value[3] == 2
+
+
+def test_a_full_disk_is_explained_and_loses_nothing(path, monkeypatch):
+    study, connect = filled(path), sqlite3.connect
+
+    def cramped(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA max_page_count = 5")
+        return connection
+
+    acknowledged = 3
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", cramped)
+        with pytest.raises(StorageError, match="disk is full"):
+            while True:
+                study.add({"x": 0.5}, acknowledged)
+                acknowledged += 1
+        assert len(study.table()) == len(kembo.Study.open(path).table()) == acknowledged
+    study.add({"x": 0.5}, acknowledged)
+    assert kembo.Study.open(path).table().value[3:].tolist() == list(range(3, acknowledged + 1))
+
+
+def test_a_file_size_limit_during_optimize_reports_the_result_in_hand(path, launch):
+    process = launch(
+        """
+        import resource, kembo
+
+        def simulate(params, seed):
+            if len(study._ledger.asks) == 3:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (5000, resource.RLIM_INFINITY))
+            return 1.25
+
+        study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", path="study.db")
+        study.optimize(simulate, budget=5)
+        """
+    )
+    errors = process.communicate()[1]
+    assert "disk is full" in errors and "Not recorded: tell(2, 1.25" in errors
+    study = kembo.Study.open(path)
+    assert study.table().status.tolist() == ["done", "done", "pending"]
+    study.optimize(lambda params, seed: 2.0, budget=4)
+    assert study.table().value.tolist() == [1.25, 1.25, 2, 2]
+
+
+def test_keys_that_the_ledger_does_not_know_survive(path):
+    ledger = filled(path)._ledger
+    ledger.commit(lambda: [ledger.ask_event({"x": 0.5}, "import") | {"source": ["sheet", 4]}])
+    assert kembo.Study.open(path)._ledger.asks[3]["source"] == ["sheet", 4]
