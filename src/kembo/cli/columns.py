@@ -3,6 +3,8 @@
 import math
 import re
 import statistics
+import unicodedata
+import warnings
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import pairwise
@@ -15,6 +17,7 @@ from kembo.study.tables.cells import parse_number
 from kembo.study.tables.table import fold
 
 _MOST_OPTIONS = 20
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\d\s.,]+)")
 _RECORD_KEEPING = re.compile(
     r"date|datetime|timestamp|notes?|comments?|remarks?|(sample|run|experiment|trial)(id|no\.?|number)"
 )
@@ -36,17 +39,21 @@ def typed_columns(table: Table, columns: Sequence[int]) -> dict[int, list[Any]]:
         elif all(fold(cell) in ("true", "false") for cell in filled[column]):
             cells = [None if cell is None else fold(cell) == "true" for cell in cells]
         else:
-            spellings: dict[str, str] = {}
-            cells = [None if cell is None else spellings.setdefault(str(cell).casefold(), str(cell)) for cell in cells]
+            cells = [None if cell is None else unicodedata.normalize("NFC", str(cell)) for cell in cells]
+            units = {match and match[1] for cell in set(cells) - {None} for match in [_WITH_UNIT.fullmatch(cell)]}
+            if len(units) == 1 and None not in units:
+                warnings.warn(
+                    f"{table.name}: column {table.header[column]!r} has {units.pop()!r} in its cells, so it is read as "
+                    "unordered labels; to have numbers, move the unit to the heading",
+                    stacklevel=1,
+                )
         typed[column] = cells
     return typed
 
 
 def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[Any]]:
     results = table.find(leave_out).values()
-    names = [
-        name for at, name in enumerate(table.header) if name and at not in results and fold(name) not in RESERVED_NAMES
-    ]
+    names = [name for at, name in enumerate(table.header) if name and at not in results and not is_record_keeping(name)]
     columns = table.find(names)
     typed = typed_columns(table, list(columns.values()))
     for column, cells in typed.items():

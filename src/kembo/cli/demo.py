@@ -8,6 +8,7 @@ from kembo.cli import inventory
 from kembo.cli.terminal import say, say_table
 from kembo.objectives import CVaR, Mean, Objective
 from kembo.study.study import Study
+from kembo.study.trials import Outcome
 
 RUNS = 100  # for each objective
 FRESH_RUNS = 2_000
@@ -40,13 +41,13 @@ def demo() -> None:
 
 def search(*, seed: int) -> Study:
     """Search for each objective in turn. Every study starts from the runs of the one before."""
-    runs: Any = []
+    runs: list[tuple[dict[str, Any], Outcome]] = []
     for number, objective in enumerate(OBJECTIVES.values()):
         study = Study(inventory.SPACE, direction="minimize", objective=objective, seed=2 * seed + number)
         for params, outcome in runs:
             study.add(params, outcome)
 
-        def simulate(params: dict[str, Any], seed: int) -> Any:
+        def simulate(params: dict[str, Any], seed: int) -> Outcome:
             runs.append((params, inventory.simulate(params, seed)))
             return runs[-1][1]
 

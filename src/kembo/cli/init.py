@@ -110,6 +110,11 @@ def _survey(path: Path, value: str) -> tuple[str, dict[str, dict[str, Any] | str
         reasons = "".join(f"; {name!r}: {reason}" for name, reason in controls.items())
         raise ValueError(f"{table.name} has no column that looks like a control{reasons}")
     advice = []
+    for name, control in controls.items():
+        spellings: dict[str, object] = {}
+        for option in control.get("options", ()) if isinstance(control, dict) else ():
+            if (other := spellings.setdefault(fold(option).rstrip("."), option)) != option:
+                advice.append(f"{name} has both {other!r} and {option!r}: if they are the same, keep one.")
     if (distinct := len(set(zip(*settings, strict=True)))) < len(table.rows):
         advice.append(
             f"The {len(table.rows):,} rows hold {distinct:,} different settings: set repeats in the file, "

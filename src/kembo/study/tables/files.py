@@ -17,6 +17,7 @@ MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000
 HEADER_ROWS = 50  # the header must be among this many rows that are not empty
 
+NUMERAL = re.compile(r"\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*")
 SEPARATORS = ("\t", ";", ",")
 FORMULA_STARTS = ("=", "+", "-", "@", "'")  # in a text file, a cell that starts so is written after an apostrophe
 
@@ -51,6 +52,8 @@ def grids(path: Path) -> list[Grid]:
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
         raise ValueError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
     text = read_text(path, limit=MAX_BYTES, remedy="save it as 'CSV UTF-8' or as .xlsx")
+    if not re.search(r"[^\s,;]", text):
+        return []
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
         filled = re.finditer(r"[^\s,;][^\r\n]*", text)
         check_rows(path.name, sum(1 for _ in islice(filled, MAX_ROWS + HEADER_ROWS + 1)) - HEADER_ROWS)
@@ -82,14 +85,18 @@ def _split(text: str, separator: str) -> Iterator[Row]:
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            for cell in cells:
-                # A quote that is never closed swallows the rows below it, and the parser does not complain.
-                if "\n" in cell and cell.partition("\n")[2].count(separator) >= len(cells) - 1 > 0:
-                    yield number, [UnclosedQuote()]
-                    return
+            if reader.line_num > number and _swallows_rows(cells, separator):
+                yield number, [UnclosedQuote()]
+                return
             yield number, [_unescaped(cell.strip()) or None for cell in cells]
     except csv.Error:  # a cell too long to be one
         yield number + 1, [UnclosedQuote()]
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """A stray quote makes one cell of the rows below it, and the parser does not complain."""
+    lines = (line.split(separator) for cell in cells for line in cell.splitlines()[1:])
+    return any(len(parts) >= max(len(cells), 2) and any(map(NUMERAL.fullmatch, parts)) for parts in lines)
 
 
 class UnclosedQuote:

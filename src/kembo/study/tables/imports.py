@@ -1,9 +1,12 @@
 """Rows that name no trial: runs made elsewhere.
 
 Rows have no identity but their settings and value, so a table is compared with what earlier tables gave, copy for
-copy: three equal rows, of which two are known, add one run. Events carry the `file` that they came from, and the
-`readings` behind the trial (None for a failure). Those on the ask outlast a later correction of the trial, so
-that the row is not added again; those on an ending replace them.
+copy: three equal rows, of which two are known, add one run. Events get three more keys:
+
+    file      the table's name
+    sheet     a number shared by the versions of one table, since people reuse a name for unrelated tables
+    readings  the values of the rows behind the trial (None for a failure). Those on the ask outlast a later
+              correction of the trial, so that the row is not added again; those on an ending replace them.
 """
 
 import math
@@ -41,23 +44,26 @@ def import_events(
     owners = _match(ledger, known, [_key(point, _value(e)) for point, e in zip(points, entries, strict=True)])
     kept = Counter(id for id in owners if id is not None)
     lost = [id for id, readings in known.items() if kept[id] < len(readings)]
-    gone = [id for id in lost if table.file and _file(ledger, id) == table.file and _is_import(ledger, id)]
-    edited = bool(gone) and (bool(correct) or any(_file(ledger, id) == table.file for id in kept))
-    if edited and None in owners and not correct:
+    namesakes = {id: ask["sheet"] for id in known if table.file and (ask := ledger.asks[id]).get("file") == table.file}
+    sheet = max((namesakes[id] for id in kept if id in namesakes), default=len(ledger.asks))
+    gone = [id for id in lost if namesakes.get(id) == sheet]
+    if correct and sheet == len(ledger.asks):  # no row is left unchanged to recognise the sheet by
+        latest, settings = max(namesakes.values(), default=-1), set(points)
+        gone = [id for id in lost if namesakes.get(id) == latest and _point(ledger, id) in settings]
+    if gone and None in owners and not correct:
         fault = f"{table.name} has new rows, and no longer has the row that gave trial {gone[0]}"
-        if correct is None:
-            notes.append(f"{fault}; if that row was a mistake, call retract({gone[0]}) and cancel({gone[0]})")
-        else:
+        if correct is not None:
             raise ValueError(
                 f"{fault}; if you corrected it, repeat the command with --correct; "
                 "if the earlier rows still stand, save this table under another name"
             )
-    elif not edited and None in owners and {_file(ledger, id) for id in kept} & {_file(ledger, id) for id in lost}:
+        notes.append(f"{fault}; if that row was a mistake, call retract({gone[0]}) and cancel({gone[0]})")
+    elif not gone and None in owners and {_sheet(ledger, id) for id in kept} & {_sheet(ledger, id) for id in lost}:
         notes.append(
-            f"{kept.total()} rows of {table.name} have the settings and value of runs from an earlier table, and were "
-            "not added again; if they are separate runs, put both tables' rows in one table"
+            f"rows of {table.name} with the settings and value of a run from an earlier table were not added again "
+            f"({kept.total()} of them); if they are separate runs, put both tables' rows in one table"
         )
-    stale = set(gone) if edited and correct else set()
+    stale = set(gone) if correct else set()
 
     groups: dict[object, list[int]] = defaultdict(list)
     for row, (entry, point) in enumerate(zip(entries, points, strict=True)):
@@ -79,7 +85,7 @@ def import_events(
         if new:
             ending = {**_pooled(new), "file": table.file} if ids else ending
             ask = ledger.ask_event(new[0].params or {}, "import", offset=opened)
-            events.append({**ask, "file": table.file, "readings": ending.pop("readings")})
+            events.append({**ask, "file": table.file, "sheet": sheet, "readings": ending.pop("readings")})
             events.append({**ending, "id": ask["id"]})
             opened += 1
             tally["averaged"] += len(new) if repeats == "average" else 0
@@ -114,8 +120,14 @@ def _is_import(ledger: Ledger, id: int) -> bool:
     return "readings" in ledger.asks[id]
 
 
-def _file(ledger: Ledger, id: int) -> str | None:
-    return (ledger.asks[id] if _is_import(ledger, id) else ledger.endings[id])["file"]
+def _sheet(ledger: Ledger, id: int) -> object:
+    return ledger.asks[id]["sheet"] if _is_import(ledger, id) else ledger.endings[id]["file"]
+
+
+def _point(ledger: Ledger, id: int) -> _Key:
+    """The settings in the row that gave this trial."""
+    moved = _is_import(ledger, id) and "params" in ledger.endings.get(id, ())
+    return tuple((ledger.space.encode(ledger.asks[id]["params"]) if moved else ledger.history.points[id]).tolist())
 
 
 def _readings(ledger: Ledger, id: int) -> list[float | None]:
@@ -130,9 +142,9 @@ def _match(ledger: Ledger, known: dict[int, list[float | None]], keys: Sequence[
     """For each row, the trial that already holds it. Each known reading is claimed once at most."""
     pool: dict[_Key, list[int]] = defaultdict(list)
     for id, readings in reversed(known.items()):
-        point = ledger.space.encode(ledger.asks[id]["params"]) if _is_import(ledger, id) else ledger.history.points[id]
+        point = _point(ledger, id)
         for reading in readings:
-            pool[_key(point.tolist(), reading)].append(id)
+            pool[_key(point, reading)].append(id)
     owners = [pool[key].pop() if pool.get(key) else None for key in keys]
 
     # Another program may have rounded the last digits. Rounding them here would still split some pairs.

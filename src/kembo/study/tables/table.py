@@ -12,7 +12,7 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import records
-from kembo.study.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids
+from kembo.study.tables.files import MAX_ROWS, NUMERAL, Grid, Row, UnclosedQuote, check_columns, check_rows, grids
 
 
 def fold(text: object) -> str:
@@ -116,9 +116,7 @@ def _header(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], int]:
 
 
 def _is_data(cells: Sequence[Any]) -> bool:
-    numeric = [
-        is_number(c) or bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", str(c))) for c in cells if c is not None
-    ]
+    numeric = [bool(NUMERAL.fullmatch(str(cell)[:40])) for cell in cells if cell is not None]
     return 2 * sum(numeric) >= len(numeric)
 
 

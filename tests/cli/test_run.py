@@ -1,0 +1,178 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kembo import Failed, Study
+from kembo.cli.command import read_result
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the simulators here are shell scripts")
+
+# Every run starts a child that would outlive it. While the file `hold` exists, runs from trial 6 on never end.
+SIMULATOR = r"""#!/bin/sh
+id=$(sed -n 's/.*"id": \([0-9]*\).*/\1/p' input.json)
+x=$(sed -n 's/.*"x": \(.*\)/\1/p' input.json)
+sleep 600 &
+echo $$ $! > pids
+echo "starting $id with $1"
+if [ -e ../../hold ] && [ "$id" -ge 6 ]; then touch held; wait; fi
+case $id in
+  1) echo "out of memory" >&2; exit 7 ;;
+  2) kill -SEGV $$ ;;
+  3) [ "$1" = hang ] && trap '' TERM && wait ;;
+  4) echo '{"value": 0.' > result.json ;;
+  5) echo '{"failed": "no convergence"}' > result.json ;;
+  *) echo "{\"value\": $x, \"state\": {\"id\": $id}}" > result.json ;;
+esac
+exit 0
+"""
+
+
+@pytest.fixture
+def simulated(study_file):
+    def write(argument, timeout):
+        path = study_file(f'[simulator]\ncommand = ["./sim.sh", "{argument}"]\ntimeout = {timeout}', "my lab/s.toml")
+        path.with_name("sim.sh").write_text(SIMULATOR)
+        path.with_name("sim.sh").chmod(0o755)
+        return path
+
+    return write
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def survivors():
+    pids = [pid for path in Path().glob("*/s.runs/*/pids") for pid in path.read_text().split()]
+    assert pids
+    if Path("/proc").exists():
+        return [pid for pid in pids if is_running(pid)]
+    states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True, text=True).stdout
+    return [state for state in states.split() if not state.startswith("Z")]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def interrupt(path, number, *options):
+    path.with_name("hold").touch()
+    command = [sys.executable, "-m", "kembo", "run", path, "--budget", "10", "--workers", "2", *options]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit an ignored SIGINT
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, previous)
+    try:
+        eventually(lambda: len(list(path.parent.glob("s.runs/*/held"))) == 2)
+        assert survivors()
+        process.send_signal(number)
+        errors = process.communicate(timeout=120)[1]
+    finally:
+        process.kill()
+    eventually(lambda: not survivors())
+    path.with_name("hold").unlink()
+    assert "Traceback" not in errors
+    return process.returncode
+
+
+def test_a_program_that_crashes_hangs_and_writes_bad_json_is_run_to_the_end(kembo, simulated):
+    assert "Recommended" in kembo("run", simulated("hang", 3), "--budget", 12, "--workers", 3).out
+    table = Study.open("my lab/s.db").table()
+    reasons = ["exit code 7: out of memory", "signal 11", "timed out after 3 s", "not valid JSON", "no convergence"]
+    assert [part in reason for part, reason in zip(reasons, table.reason[1:6], strict=True)] == [True] * 5
+    done = table[table.status == "done"]
+    assert done.id.tolist() == done["state.id"].tolist() == [0, *range(6, 12)]
+    assert done.value.tolist() == done.x.tolist()
+    assert Path("my lab/s.runs/00001/output.log").read_text() == "starting 1 with hang\nout of memory\n"
+    eventually(lambda: not survivors())
+
+
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_an_interrupted_run_leaves_no_process_and_resumes_with_the_same_trials(kembo, simulated, shown, name, code):
+    path = simulated("$(touch x); *", 600)
+    assert interrupt(path, getattr(signal, name)) == code
+    assert [trial["id"] for trial in shown(path)["pending"]] == [6, 7]
+    kembo("run", path, "--budget", 10)
+    assert shown(path)["counts"] == {"done": 5, "failed": 5, "pending": 0, "cancelled": 0}
+    first, second = (Path("my lab/s.runs", name, "input.json").read_text() for name in ("00006", "00006-2"))
+    assert first == second
+    assert "with $(touch x); *" in Path("my lab/s.runs/00000/output.log").read_text()
+
+
+def test_dask_workers_run_the_program_and_stop_it_when_interrupted(kembo, simulated, shown):
+    distributed = pytest.importorskip("distributed")
+    path = simulated("quick", 600)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(1, 2, processes=False, scheduler_kwargs=scheduler, **local) as cluster:
+        assert interrupt(path, signal.SIGINT, "--dask", cluster.scheduler_address) == 130
+        kembo("run", path, "--budget", 10, "--dask", cluster.scheduler_address)
+    assert shown(path)["counts"] == {"done": 5, "failed": 5, "pending": 0, "cancelled": 0}
+
+
+def test_a_simulator_that_always_fails_exits_with_3(kembo, study_file):
+    path = study_file('[simulator]\ncommand = ["true"]')
+    assert "wrote no result.json" in kembo("run", path, "--budget", 50, code=3).err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('command = ["no-such-program"]', "was not found"),
+        ('command = ["s.toml"]', "is not executable"),
+        ('function = "no_such_module:f"', "ModuleNotFoundError"),
+        ('function = "simulate"', "module:function"),
+    ],
+)
+def test_a_simulator_that_cannot_start_spends_no_trial(kembo, study_file, line, message):
+    assert message in kembo("run", study_file(f"[simulator]\n{line}"), "--budget", 5, code=2).err
+    assert list(Path().iterdir()) == [Path("s.toml")]
+
+
+@pytest.mark.parametrize(("more", "workers"), [("", 1), ("", 2), ("timeout = 600", 1)])
+def test_a_python_function_beside_the_study_file_is_run(kembo, study_file, monkeypatch, more, workers):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    path = study_file(f'[simulator]\nfunction = "shop_model:cost"\n{more}', "lab/s.toml")
+    path.with_name("shop_model.py").write_text(
+        "import kembo\ndef cost(params, seed):\n    return kembo.Outcome(2 * params['x'], state={'used': seed})"
+    )
+    kembo("run", path, "--budget", 2, "--workers", workers)
+    sys.modules.pop("shop_model")
+    table = Study.open("lab/s.db").table()
+    assert (table.value.tolist(), table.used.tolist()) == ((2 * table.x).tolist(), table.seed.tolist())
+
+
+def test_a_result_may_have_a_byte_order_mark_and_other_keys(tmp_path):
+    text = json.dumps({"failed": None, "value": 2, "state": [1, 3], "host": "a"})
+    (tmp_path / "result.json").write_text(text, encoding="utf-8-sig")
+    outcome = read_result(tmp_path / "result.json")
+    assert (outcome.value, outcome.state) == (2, [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "not valid JSON"),
+        (b"[" * 100_000, "not valid JSON"),
+        (b"1.5", "must hold"),
+        (b'{"Value": 1.5}', "must hold"),
+        (b'{"value": "1.5"}', "must be a number"),
+        (b'{"value": 1.5, "failed": true}', "failed"),
+        ('{"value": 1.5}'.encode("utf-16"), "not UTF-8"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_result_fails_the_trial_with_its_cause(tmp_path, content, message):
+    (tmp_path / "result.json").write_bytes(content)
+    with pytest.raises(Failed, match=message):
+        read_result(tmp_path / "result.json")

@@ -1,0 +1,74 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy.special import ndtri
+
+import kembo
+from kembo.policies.base import Assessment, Policy
+from kembo.policies.history import Status
+
+NOISE = ndtri((np.arange(400) + 0.5) / 400)
+
+
+def centre(points):
+    return 10 + 40 * (points[..., 0] - 0.3) ** 2 + 0.5 * points[..., 1]
+
+
+def spread(points):
+    return 2.1 - 2 * points[..., 0]
+
+
+@dataclass
+class Assessor:
+    """Knows the truth, so that what the plots should show is known too."""
+
+    space: object
+    history: object
+
+    def propose(self, rng):
+        return self.space.sample(rng, 1)[0]
+
+    def assess(self, points, goal, level):
+        offset = goal.objective.evaluate(goal.sign * NOISE, direction="maximize")
+        estimate = goal.sign * centre(points) + offset * spread(points)
+        return Assessment(estimate, estimate - 0.25, estimate + 0.5, estimate, "estimated", level)
+
+
+class Explainer(Assessor):
+    def draws(self, point, goal):
+        return goal.sign * (centre(point) + spread(point) * NOISE)
+
+    def held_out(self, goal):
+        ids = self.history.ids(Status.DONE)
+        middle, half = goal.sign * centre(self.history.points[ids]), 1.645 * spread(self.history.points[ids])
+        return ids, middle, middle - half, middle + half
+
+
+@dataclass(frozen=True)
+class Oracle(Policy):
+    explains: bool
+
+    def _start(self, space, goal, history, seed):
+        return (Explainer if self.explains else Assessor)(space, history)
+
+
+@pytest.fixture
+def make_study():
+    """A study of cost = centre + spread * noise, whose runs fail wherever the first control is above 0.85."""
+
+    def make(runs=120, *, names=("x", "gas", "load"), options=("air", "neon"), explains=True, reason="jam", **more):
+        space = {names[0]: kembo.Real(0, 1), names[1]: kembo.Choice(options)}
+        study = kembo.Study(space, **{"direction": "minimize", **more}, policy=Oracle(explains), seed=0)
+        rng = np.random.default_rng(0)
+        for _ in range(runs):
+            trial = study.ask()
+            point = study._space.encode(trial.params)
+            if point[0] > 0.85:
+                study.fail(trial, reason)
+            else:
+                cost = centre(point) + spread(point) * rng.normal()
+                study.tell(trial, cost, state={"idle": rng.random(), names[2]: -cost})
+        return study
+
+    return make

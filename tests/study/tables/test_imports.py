@@ -1,0 +1,154 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kembo
+from kembo.study.tables import tell_table
+
+
+def new_study(**options):
+    return kembo.Study({"x": kembo.Real(0, 10)}, direction="minimize", seed=0, **options)
+
+
+def frame(rows):
+    return pd.DataFrame(rows, columns=["x", "y"])
+
+
+def results(study):
+    table = study.table()
+    return sorted(map(tuple, table.loc[table.status == "done", ["x", "value"]].to_numpy().tolist()))
+
+
+def tell(study, path, rows, *, correct=False, repeats="independent"):
+    frame(rows).to_csv(path, index=False)
+    return tell_table(study, path, value="y", state=(), repeats=repeats, correct=correct)
+
+
+def test_identical_rows_are_all_kept_and_the_same_table_adds_nothing_even_after_reopening(tmp_path):
+    rows = [(1, 5), (1, 5), (1, 5), (2, 7)]
+    assert new_study(path=tmp_path / "s.db").add_table(frame(rows), value="y", repeats="independent") == 4
+    study = kembo.Study.open(tmp_path / "s.db")
+    assert study.add_table(frame(rows[::-1]), value="y", repeats="independent") == 0
+    assert results(study) == rows
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=30)
+@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), max_size=4), min_size=1, max_size=4))
+def test_a_growing_table_ends_as_if_it_had_been_added_once(batches):
+    each, averaged, rows = new_study(), new_study(), []
+    for batch in batches:
+        rows = [*batch, *rows]
+        assert each.add_table(frame(rows), value="y", repeats="independent") == len(batch)
+        averaged.add_table(frame(rows), value="y", repeats="average")
+    assert Counter(results(each)) == Counter(rows)
+    np.testing.assert_allclose(results(averaged), list(frame(rows).groupby("x").y.mean().items()))
+
+
+def test_a_table_saved_again_with_fewer_digits_adds_nothing(tmp_path):
+    table, study = frame(np.random.default_rng(0).random((200, 2))), new_study()
+    study.add_table(table, value="y")
+    table.to_csv(tmp_path / "lab.csv", float_format="%.15g")
+    table.to_excel(tmp_path / "lab.xlsx")
+    assert [study.add_table(tmp_path / name, value="y") for name in ("lab.csv", "lab.xlsx")] == [0, 0]
+
+
+def test_values_far_from_zero_are_still_told_apart():
+    study = new_study()
+    assert [study.add_table(frame([(1, 1e9 + step)]), value="y") for step in (0.01, 0.02)] == [1, 1]
+
+
+def test_repeated_settings_need_an_explanation():
+    study = new_study()
+    with pytest.raises(ValueError, match='row 2 repeats the settings of row 0.*"independent".*"average"'):
+        study.add_table(frame([(1, 5), (2, 6), (1, 7)]), value="y")
+    assert study.table().empty
+
+
+def test_readings_are_averaged_with_the_states_that_were_measured():
+    study = new_study()
+    table = {"x": [1, 1, 1], "y": [1, 2, 6], "pH": [7, None, 8], "mass": [None] * 3}
+    assert study.add_table(table, value="y", state=["pH", "mass"], repeats="average") == 1
+    row = study.table().iloc[0]
+    assert (row.value, row.pH, math.isnan(row.mass)) == (3, 7.5, True)
+
+
+def test_a_row_without_a_value_is_reported_and_is_added_once_it_has_one():
+    study = new_study()
+    with pytest.warns(UserWarning, match="row 1 has no 'y'"):
+        assert study.add_table(frame([(1, 5), (2, None)]), value="y") == 1
+    assert study.add_table(frame([(1, 5), (2, 6)]), value="y") == 1
+
+
+def test_a_state_filled_in_later_joins_its_run():
+    study = new_study()
+    study.add_table({"x": [1], "y": [5], "pH": [None]}, value="y", state=["pH"])
+    assert study.add_table({"x": [1], "y": [5], "pH": [7]}, value="y", state="pH") == 0
+    assert study.table().pH.tolist() == [7]
+
+
+def test_failed_runs_are_kept_as_failures_once():
+    study, table = (
+        new_study(),
+        {"x": [1, 2, 3, 4], "y": ["failed", math.inf, 1, None], "Status": [None] * 3 + ["Failed"]},
+    )
+    assert [study.add_table(table, value="y") for _ in range(2)] == [4, 0]
+    assert study.table().status.tolist() == ["failed", "failed", "done", "failed"]
+
+
+def test_old_runs_outside_the_space_are_kept_with_one_warning():
+    study = new_study()
+    with pytest.warns(UserWarning, match="outside") as caught:
+        assert study.add_table(frame([(11, 1), (12, 2), (3, 3)]), value="y") == 3
+    assert len(caught) == 1
+
+
+def test_states_that_differ_from_the_studys_refuse_the_whole_table():
+    study = new_study()
+    study.add({"x": 1}, 1, state={"mass": 2})
+    with pytest.raises(ValueError, match="missing 'mass'; unknown 'pH'"):
+        study.add_table({"x": [2, 3], "y": [5, 6], "pH": [None, 7]}, value="y", state=["pH"])
+    assert len(study.table()) == 1
+
+
+def test_rows_that_happen_to_equal_another_tables_are_not_dropped_in_silence():
+    study = new_study()
+    study.add_table(frame([(1, 0), (2, 1)]), value="y")
+    with pytest.warns(UserWarning, match="not added again"):
+        assert study.add_table(frame([(1, 0), (3, 1)]), value="y") == 1
+
+
+@pytest.mark.parametrize(
+    ("repeats", "expected"), [("independent", [(1, 5), (2, 6), (2, 8)]), ("average", [(1, 5), (2, 7)])]
+)
+def test_a_row_edited_in_a_file_replaces_its_run_only_on_request(tmp_path, repeats, expected):
+    study, path = new_study(), tmp_path / "lab.csv"
+    tell(study, path, [(1, 5), (2, 60), (2, 8)], repeats=repeats)
+    with pytest.raises(ValueError, match="no longer has the row that gave trial 1.*--correct"):
+        tell(study, path, [(1, 5), (2, 6), (2, 8)], repeats=repeats)
+    for correct in (True, True, False):
+        tell(study, path, [(1, 5), (2, 6), (2, 8)], repeats=repeats, correct=correct)
+        assert results(study) == expected
+
+
+def test_reusing_a_files_name_for_new_runs_leaves_the_old_ones_alone(tmp_path):
+    study, path = new_study(), tmp_path / "today.csv"
+    tell(study, path, [(1, 1), (2, 2)])
+    tell(study, path, [(3, 3), (4, 40)])
+    tell(study, path, [(3, 3), (4, 40), (5, 5)])
+    tell(study, path, [(3, 3), (4, 4), (5, 5)], correct=True)
+    tell(study, path, [(6, 60)], correct=True)
+    tell(study, path, [(6, 6)], correct=True)
+    assert results(study) == [(x, x) for x in range(1, 7)]
+
+
+def test_a_run_corrected_by_hand_is_not_added_again_from_its_table():
+    study = new_study()
+    study.add_table(frame([(1, 50)]), value="y")
+    study.retract(0)
+    study.tell(0, 5, params={"x": 2})
+    assert study.add_table(frame([(1, 50)]), value="y") == 0
