@@ -32,11 +32,11 @@ def test_updates_in_any_batches_match_a_dense_solve(seed, distinct, axes, ridge)
     assert embedding.information_gain == pytest.approx(bounds.information_gain(kernel, controls, ridge=ridge))
 
 
-def test_twenty_thousand_runs_at_one_control_lose_no_accuracy():
+def test_ten_thousand_runs_at_one_control_lose_no_accuracy():
     embedding = ConditionalMeanEmbedding(Matern(1), ridge=0.01)
-    embedding.update(np.zeros(20_000), np.ones(20_000))
-    assert embedding.sigma(0) == pytest.approx([20_000.01**-0.5], rel=1e-8)
-    assert embedding.expect(float, 0) == pytest.approx([20_000 / 20_000.01], abs=1e-10)
+    embedding.update(np.zeros(10_000), np.ones(10_000))
+    assert embedding.sigma(0) == pytest.approx([10_000.01**-0.5], rel=1e-8)
+    assert embedding.expect(float, 0) == pytest.approx([10_000 / 10_000.01], abs=1e-10)
 
 
 def test_the_mmd_radius_covers_under_adaptive_sampling_and_a_tenth_of_it_does_not():

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from kembo._arrays import Matrix, Vector
+from kembo.embedding.innovations import Innovations
 from kembo.embedding.smoother import Smoother, Step, with_room
 from kembo.objectives import lower_tail_mean
 
@@ -43,7 +44,7 @@ class Moments:
 
     def add(self, step: Step, reward: float, state: Vector) -> None:
         self._sums = with_room(self._sums, self._smoother.size)
-        self._sums[step.slots] += step.loading[:, None] * self._statistics(reward)
+        step.add_to(self._sums, self._statistics(reward))
 
     def on_grid(self) -> Estimate:
         return Estimate(self._combine(self._smoother.on_grid(self._sums)))
@@ -59,40 +60,34 @@ class ThroughState:
     unexplained of that run, standardised. Only Eᵀ H E and Eᵀ H y are kept; E holds the controls' loadings.
     """
 
-    def __init__(self, smoother: Smoother, start_states: Callable[[int], Smoother]) -> None:
+    def __init__(self, smoother: Smoother, start_states: Callable[[int], Innovations]) -> None:
         self.state_log_det = 0.0
         self._smoother, self._start_states = smoother, start_states
-        self._states: Smoother | None = None  # made once the number of state axes is known
-        # Column 0 is for the reward, and the rest for the controls' slots.
-        self._by_state = np.zeros((0, 1))  # Σ (state loading) [y, e]
+        self._states: Innovations | None = None  # made once the number of state axes is known
         self._products = np.zeros((smoother.size, 1 + smoother.size))  # Eᵀ H [y, E]
         self._mean = self._square = np.zeros(len(smoother.variance))  # m and s² on the grid
 
     def add(self, step: Step, reward: float, state: Vector) -> None:
         states = self._states = self._states or self._start_states(len(state))
-        seen, size = states.add(state), self._smoother.size
-        self.state_log_det = states.log_det
-        self._by_state = with_room(self._by_state, states.size, 1 + size)
+        size = self._smoother.size
         self._products = with_room(self._products, size, 1 + size)
-        by_state, products = self._by_state[: states.size, : 1 + size], self._products[:size, : 1 + size]
-
-        run = np.zeros(1 + size)
-        run[0], run[1:][step.slots] = reward, step.loading
-        unexplained = (run - seen.weights @ by_state) / (1 + seen.variance) ** 0.5  # √ridge r
-        by_state[seen.slots] += seen.loading[:, None] * run
-        sums = np.empty((size, 3))
-        sums[:, 0], sums[:, 1] = products[:, 1:] @ step.weights, unexplained[1:]
-        products[step.slots] += step.loading[:, None] * run
-        products -= unexplained[1:, None] * unexplained
+        products = self._products[:size]  # whole rows, so that BLAS can change them in place
+        run = np.zeros(products.shape[1])
+        run[0] = reward
+        step.add_to(run[1:], 1.0)
+        unexplained = states.add(state, run)  # √ridge r
+        self.state_log_det = states.log_det
+        of_slots, shared = unexplained[1 : 1 + size], products[:, 1 : 1 + size] @ step.weights
+        step.add_to(products, run)
+        dger(-1.0, unexplained, of_slots, a=products.T, overwrite_a=True)
         if len(step.gain):
             # Recomputing s² would cost slots² a grid point. This follows from v(u) = [v(u) - gain v(u⁺); gain].
-            sums[:, 2] = products[:, 0]
-            cross, lost, self._mean = self._smoother.on_grid(sums).T
-            gained = step.gain * (step.gain * (1 - step.weights @ sums[:, 0]) - 2 * cross)
+            cross, lost, self._mean = self._smoother.on_grid(np.array([shared, of_slots, products[:, 0]]).T).T
+            gained = step.gain * (step.gain * (1 - step.weights.dot(shared)) - cross - cross)
             self._square = self._square + gained - lost * lost
 
     def on_grid(self) -> Estimate:
-        return Estimate(self._mean, np.sqrt(np.maximum(self._square, 0)))
+        return Estimate(self._mean, np.sqrt(np.abs(self._square)))  # rounding alone can make it negative
 
     def at(self, weights: Matrix) -> Estimate:
         size = self._smoother.size
@@ -129,9 +124,9 @@ class LowerTail:
             by_row = np.empty(len(surprise))
             by_row[self._rows] = surprise
             self._update(by_row, step.gain)
-        pair = self._pair_of.setdefault((step.slots.start, row), len(self._pair_of))
+        pair = self._pair_of.setdefault((step.slot, row), len(self._pair_of))
         self._pairs = with_room(self._pairs, pair + 1)
-        self._pairs[pair] = step.slots.start, row, self._pairs[pair, 2] + 1
+        self._pairs[pair] = step.slot, row, self._pairs[pair, 2] + 1
 
     def on_grid(self) -> Estimate:
         return Estimate(self._largest)

@@ -52,7 +52,7 @@ class ConditionalMeanEmbedding:
             raise ValueError(f"earlier outcomes had the shape {self._outcomes[0].shape[1:]}, not {atoms.shape[1:]}")
         if len(points):
             self._smoother, self._axes = self._fit(points), points.shape[1]
-            self._slots += [self._smoother.add(point).slots.start for point in points]
+            self._slots += [self._smoother.add(point).slot for point in points]
             self._outcomes.append(atoms)
 
     def weights(self, controls: ArrayLike) -> Matrix:

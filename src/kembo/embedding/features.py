@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dger
 
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.smoother import Step
@@ -65,11 +66,11 @@ class FeatureSmoother:
         loading = self._features(point[None])[0] if index is None else self._grid[index]
         whitened = loading @ self._root
         variance, weights = float(whitened @ whitened), self._root @ whitened
-        self._root -= weights[:, None] * (whitened / (1 + variance + math.sqrt(1 + variance)))
+        dger(-1 / (1 + variance + math.sqrt(1 + variance)), whitened, weights, a=self._root.T, overwrite_a=True)
         gain = self._grid @ weights / (1 + variance)
         self.variance = np.maximum(self.variance - (1 + variance) * gain * gain, 0)
         self.log_det += math.log1p(variance)
-        return Step(slice(0, self.size), loading, weights, variance, gain)
+        return Step(-1, weights, variance, gain, loading)
 
     def at(self, points: Matrix) -> tuple[Matrix, Vector]:
         whitened = self._features(points) @ self._root

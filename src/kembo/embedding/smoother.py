@@ -13,24 +13,31 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cholesky
+from scipy.linalg import cho_solve, cholesky
+from scipy.linalg.blas import dger
 from scipy.linalg.lapack import dtrtrs
 
 from kembo._arrays import Matrix, Vector
 from kembo.kernels import Kernel
 
 _Number = TypeVar("_Number", np.float64, np.intp)
-_ONE = np.ones(1)
 
 
 class Step(NamedTuple):
     """What adding a run did: w(u) lost gain(u) × weights on the old runs, and the new run's weight is gain(u)."""
 
-    slots: slice  # where the run's loading is not zero
-    loading: Vector
+    slot: int  # of the run's point, in the exact forms
     weights: Vector  # w at the run's point, before it was added
     variance: float  # σ² there, likewise
     gain: Vector  # on the grid
+    features: Vector | None = None
+
+    def add_to(self, sums: Matrix, values: Vector | float) -> None:
+        """sums += e ⊗ values."""
+        if self.features is None:
+            sums[self.slot] += values
+        else:
+            sums[: len(self.features)] += np.multiply.outer(self.features, values)
 
 
 class Smoother(Protocol):
@@ -53,18 +60,60 @@ def with_room(array: NDArray[_Number], *shape: int) -> NDArray[_Number]:
     if shape[0] <= len(array) and shape[-1] <= array.shape[len(shape) - 1]:
         return array
     sizes: list[int] = [
-        have if need <= have else need * 3 // 2 + 8 for need, have in zip(shape, array.shape, strict=False)
+        max(need, have * 3 // 2 + 8) if need > have else have for need, have in zip(shape, array.shape, strict=False)
     ]
     larger = np.zeros((*sizes, *array.shape[len(shape) :]), dtype=array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
 
 
+def pooled_factor(gram: Matrix, ridge: float, runs: Vector) -> Matrix:
+    """The Cholesky factor of gram + ridge / runs: n runs at one point act as one run with ridge / n."""
+    # Nothing can be resolved below the rounding of the Gram matrix, and the factor must exist.
+    noise = np.maximum(ridge / runs, 4 * len(runs) * np.finfo(float).eps)
+    return cholesky(gram + np.diag(noise), lower=True, check_finite=False)
+
+
+class GridSmoother:
+    """The exact form for a small grid that holds every run. Its points are the slots.
+
+    w on the grid is the posterior covariance over the ridge, which each run changes by rank one.
+    """
+
+    def __init__(self, kernel: Kernel, ridge: float, grid: Matrix) -> None:
+        self.size, self.log_det = len(grid), 0.0
+        self._kernel, self._ridge, self._grid = kernel, ridge, kernel._scale(grid)
+        self._weights = kernel._between(self._grid, self._grid) / ridge
+        self._runs = np.zeros(len(grid))
+        self.variance = self._weights.diagonal().copy()
+
+    def add(self, point: Vector, index: int | None = None) -> Step:
+        assert index is not None
+        weights = self._weights[index].copy()
+        variance = max(weights.item(index), 0.0)
+        gain = weights / (1 + variance)
+        dger(-1.0, gain, weights, a=self._weights.T, overwrite_a=True)
+        self.variance = np.abs(self._weights.diagonal())  # rounding alone can make it negative
+        self._runs[index] += 1
+        self.log_det += math.log1p(variance)
+        return Step(index, weights, variance, gain)
+
+    def at(self, points: Matrix) -> tuple[Matrix, Vector]:
+        played, weights = np.flatnonzero(self._runs), np.zeros((len(points), self.size))
+        seen, runs = self._grid[played], self._runs[played]
+        cross = self._kernel._between(seen, self._kernel._scale(points))
+        pooled = cho_solve((pooled_factor(self._kernel._between(seen, seen), self._ridge, runs), True), cross)
+        weights[:, played] = pooled.T / runs
+        return weights, np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", cross, pooled), 0) / self._ridge)
+
+    def on_grid(self, sums: Matrix) -> Matrix:
+        return self._weights.dot(sums)
+
+
 class ExactSmoother:
     """Each run extends a Cholesky factor by a row. When half the rows are repeats, they are pooled.
 
-    n runs at one point act as one run with ridge / n. So with D distinct points and N grid points, a run costs
-    O(D² + DN) on average, however many came before it.
+    With D distinct points and N grid points, a run costs O(D² + DN) on average, however many came before it.
     """
 
     def __init__(self, kernel: Kernel, ridge: float, grid: Matrix) -> None:
@@ -109,7 +158,7 @@ class ExactSmoother:
         self.log_det += math.log1p(variance)
         if self._rows >= 2 * self.size + 16:
             self._pool()
-        return Step(slice(slot, slot + 1), _ONE, weights, variance, gain)
+        return Step(slot, weights, variance, gain)
 
     def at(self, points: Matrix) -> tuple[Matrix, Vector]:
         whitened = self._whiten(self._kernel._scale(points))
@@ -130,10 +179,7 @@ class ExactSmoother:
     def _pool(self) -> None:
         size = self._rows = self.size
         points, runs = self._points[:size], self._runs[:size]
-        gram = self._kernel._between(points, points) + np.diag(self._ridge / runs)
-        # Nothing can be resolved below the rounding of the Gram matrix, and the factor must exist.
-        np.fill_diagonal(gram, np.maximum(gram.diagonal(), 1 + 4 * size * np.finfo(float).eps))
-        self._factor[:size, :size] = cholesky(gram, lower=True, check_finite=False)
+        self._factor[:size, :size] = pooled_factor(self._kernel._between(points, points), self._ridge, runs)
         self._row_slots[:size] = self._first_row[:size] = np.arange(size)
         self._first_runs[:size] = runs
         self._whitened[:size] = whitened = self._whiten(self._grid)

@@ -101,7 +101,7 @@ def test_the_search_leaves_a_region_that_always_fails(problem, name, space):
         trial = study.ask()
         failed.append(trial.params["u"] > 0.8)
         study.tell(trial, np.nan if failed[-1] else problem.draw(trial, policy))
-    assert 0 < sum(failed) < 25
+    assert 0 < sum(failed) < 12
     assert sum(failed[-25:]) <= 2
 
 
@@ -152,7 +152,8 @@ def test_phased_elimination_ignores_runs_that_its_design_did_not_call_for(proble
 def test_with_features_the_model_does_not_grow(problem, name):
     def size():
         estimator = study._engine._model.estimator
-        parts = (estimator, estimator._smoother, getattr(estimator, "_states", None) or estimator)
+        states = getattr(estimator, "_states", estimator)
+        parts = (estimator, estimator._smoother, states, states._smoother)
         return len(pickle.dumps([each for part in parts for each in vars(part).values() if hasattr(each, "shape")]))
 
     study, _ = problem.study(name, features=policies.Fourier(16))

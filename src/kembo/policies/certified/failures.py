@@ -1,4 +1,4 @@
-"""Keep an optimistic rule away from settings that give no result, where its σ would never shrink."""
+"""Keep an optimistic rule away from settings that give no result, where its estimate would stay at the prior."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -12,7 +12,7 @@ from kembo.policies.history import History, Status
 class Failures:
     """A point is barred if the nearest tried setting has failed more often than it has succeeded.
 
-    That setting itself gets one more try, in case it was bad luck.
+    So is an untried point very near such a setting. The setting itself gets one more try, in case it was bad luck.
     """
 
     def __init__(self, controls: Controls, history: History) -> None:
@@ -30,7 +30,9 @@ class Failures:
         once, twice, sound = (
             cdist(queries, points[which]).min(axis=1, initial=np.inf) for which in (excess == 1, excess > 1, excess < 1)
         )
-        return (np.minimum(once, twice) < sound) & (once > 0)
+        # Without a margin, the rule could bisect the edge of a failing region for ever.
+        margin = 0.05 * min(float(np.linalg.norm(np.ptp(points, axis=0))), 2)
+        return (np.minimum(once, twice) < np.maximum(sound, margin)) & (once > 0) & (sound > 0)
 
     def _count(self) -> None:
         history = self._history

@@ -16,8 +16,8 @@ from typing import ClassVar
 import numpy as np
 
 from kembo.embedding.estimators import Estimator, Moments, ThroughState
-from kembo.embedding.features import FeatureSmoother
-from kembo.embedding.smoother import ExactSmoother, Smoother
+from kembo.embedding.innovations import ExactInnovations, FeatureInnovations, Innovations
+from kembo.embedding.smoother import Smoother
 from kembo.kernels import Kernel
 from kembo.objectives import Mean, Objective
 from kembo.policies.certified.features import Nystrom
@@ -73,11 +73,11 @@ class _StateRule(_EmbeddingRule):
             raise ValueError("landmarks for the state need its range: pass Nystrom(count, state_ranges=[(low, high)])")
 
     def _estimator(self, goal: Goal, smoother: Smoother, seed: int) -> Estimator:
-        def start_states(axes: int) -> Smoother:
+        def start_states(axes: int) -> Innovations:
             if self.features is None:
-                return ExactSmoother(self.state_kernel, self.state_ridge, np.zeros((0, axes)))
+                return ExactInnovations(self.state_kernel, self.state_ridge, axes)
             features = self.features._of_states(self.state_kernel, axes, np.random.default_rng([seed, 0, 2]))
-            return FeatureSmoother(features, self.state_ridge, np.zeros((0, axes)))
+            return FeatureInnovations(features, self.state_ridge, axes)
 
         return ThroughState(smoother, start_states)
 

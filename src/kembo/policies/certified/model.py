@@ -1,20 +1,21 @@
 """A rule's view of the space, and its estimate from a sequence of trials."""
 
-from functools import cached_property
+import math
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo._threads import one_thread
 from kembo.embedding.features import FeatureSmoother
-from kembo.embedding.smoother import ExactSmoother, Smoother
+from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
 from kembo.policies.base import Assessment
 from kembo.policies.certified.features import POOL
 from kembo.policies.certified.rule import Rule
+from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Space
 
 _CHUNK = 256
+_SMALL_GRID = 500
 
 
 class Controls:
@@ -25,6 +26,7 @@ class Controls:
         self.grid = np.zeros((0, len(space.names))) if grid is None else grid
         self.natural = space.natural(self.grid)
         rule.control_kernel._scale(self.natural)  # raises unless the lengthscales fit the space
+        self._indices = {tuple(point): index for index, point in enumerate(self.grid.tolist())}
         self._features = None
         if rule.features:
             rng = np.random.default_rng([seed, 0, 1])
@@ -40,23 +42,26 @@ class Controls:
         index = self.index(point)
         return self.space.natural(point[None])[0] if index is None else self.natural[index], index
 
-    def smoother(self, among: Indices | slice) -> Smoother:
-        """An empty smoother, with these points of the grid as its own."""
+    def smoother(self, among: Indices | slice, *, strays: bool) -> Smoother:
+        """An empty smoother, with these points of the grid as its own. `strays` allows runs elsewhere."""
+        grid = self.natural[among]
         if self._features:
-            return FeatureSmoother(self._features, self.rule.control_ridge, self.natural[among])
-        return ExactSmoother(self.rule.control_kernel, self.rule.control_ridge, self.natural[among])
+            return FeatureSmoother(self._features, self.rule.control_ridge, grid)
+        form = GridSmoother if 0 < len(grid) <= _SMALL_GRID and not strays else ExactSmoother
+        return form(self.rule.control_kernel, self.rule.control_ridge, grid)
 
-    @cached_property
-    def _indices(self) -> dict[tuple[float, ...], int]:
-        return {tuple(point): index for index, point in enumerate(self.grid.tolist())}
+
+def usable_reward(rule: Rule, goal: Goal, history: History, id: int) -> float:
+    """NaN if the trial is not done, or lacks a state that the rule or the goal needs."""
+    if rule._uses_state and (not history.state_names or math.isnan(sum(history.states[id].tolist()))):
+        return math.nan
+    if goal.objective.of is None:
+        return goal.sign * history.values.item(id)
+    return goal.rewards(history, np.array([id])).item()
 
 
 def usable_rewards(rule: Rule, goal: Goal, history: History, ids: Indices) -> Vector:
-    """NaN for trials that are not done, or lack a state that the rule or the goal needs."""
-    rewards = goal.rewards(history, ids)
-    if rule._uses_state:
-        rewards[np.isnan(history.states[ids].sum(axis=1)) | (not history.state_names)] = np.nan
-    return rewards
+    return np.array([usable_reward(rule, goal, history, id) for id in ids.tolist()])
 
 
 def require_states(rule: Rule, goal: Goal, history: History, id: int) -> None:
@@ -72,10 +77,10 @@ def require_states(rule: Rule, goal: Goal, history: History, id: int) -> None:
 class Model:
     """A smoother and an estimator that have seen the same trials."""
 
-    def __init__(self, controls: Controls, goal: Goal, history: History, *, on_grid: bool) -> None:
+    def __init__(self, controls: Controls, goal: Goal, history: History, *, on_grid: bool, strays: bool = True) -> None:
         self._controls, self._goal, self._history, self._on_grid = controls, goal, history, on_grid
         self._low, self._high = controls.rule._reward_range(goal)
-        self.smoother = controls.smoother(slice(None if on_grid else 0))
+        self.smoother = controls.smoother(slice(None if on_grid else 0), strays=strays)
         self.estimator = controls.rule._estimator(goal, self.smoother, controls.seed)
 
     def add(self, id: int, reward: float) -> None:

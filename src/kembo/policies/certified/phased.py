@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo._threads import one_thread
 from kembo.errors import NotReady
 from kembo.policies.base import Assessment
 from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
+from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Space
 
@@ -113,7 +113,7 @@ class PhasedEngine:
 
     def _design(self) -> list[int]:
         """Repeatedly take the active setting with the largest σ."""
-        smoother, design = self._controls.smoother(self._active), []
+        smoother, design = self._controls.smoother(self._active, strays=False), []
         for _ in range(self._rule.first_phase * 2**self._finished):
             best = int(smoother.variance.argmax())
             design.append(int(self._active[best]))

@@ -3,19 +3,19 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo._threads import one_thread
 from kembo.embedding.smoother import Smoother
 from kembo.objectives import Objective
 from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.failures import Failures
-from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
+from kembo.policies.certified.model import Controls, Model, require_states, usable_reward
 from kembo.policies.certified.rule import Rule
+from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Candidates, Space
 
@@ -51,8 +51,8 @@ class UCBRule(Rule):
 class _Engine:
     """Fast runs may be the good ones, so estimates use only the trials before the first pending one.
 
-    Later trials shrink σ for selection. Both smoothers take trials one at a time, in trial order, so their bits
-    do not depend on when they were asked to catch up.
+    Later trials and failed ones shrink σ for selection. Every smoother takes its trials one at a time, in trial
+    order, so its bits do not depend on when it was asked to catch up.
     """
 
     def __init__(self, rule: UCBRule, controls: Controls, goal: Goal, history: History) -> None:
@@ -64,11 +64,11 @@ class _Engine:
             self._catch_up(plan=True)
             if len(self._controls.grid):
                 estimate, state_sigma = self._model.estimator.on_grid()
-                sigma = np.sqrt((self._planned or self._model.smoother).variance)
+                sigma = np.sqrt((self._planned or self._explored or self._model.smoother).variance)
                 points, scores = self._controls.grid, self._upper(estimate, sigma, state_sigma, self._controls.natural)
             else:
                 points, scores = _search(self._score, self._controls.space, self._history.points[-64:], rng)
-        ties = np.flatnonzero(~(scores < scores.max()))
+        (ties,) = (scores == scores[scores.argmax()]).nonzero()
         return points[ties[0] if len(ties) == 1 else rng.choice(ties)]
 
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
@@ -93,55 +93,81 @@ class _Engine:
     def _score(self, points: Matrix) -> Vector:
         estimate, sigma, state_sigma = self._model.at(points)
         natural = self._controls.space.natural(points)
-        return self._upper(estimate, self._planned.at(natural)[1] if self._planned else sigma, state_sigma, natural)
+        ahead = self._planned or self._explored
+        return self._upper(estimate, ahead.at(natural)[1] if ahead else sigma, state_sigma, natural)
 
     def _reset(self) -> None:
-        self._model = Model(self._controls, self._goal, self._history, on_grid=True)
+        self._opened = len(self._history)
+        self._strays: set[int] = set()  # trials off the grid, which rule out the fastest smoother
+        self._find_strays(range(self._opened))
+        self._model = Model(self._controls, self._goal, self._history, on_grid=True, strays=bool(self._strays))
         self._failures = Failures(self._controls, self._history)
         self._read = 0  # how much of history.resolved has been seen
         self._prefix = 0  # the model has been offered the trials before this one
         self._early: dict[int, float] = {}  # usable rewards from there on
-        self._planned: Smoother | None = None  # the model's smoother, plus the trials from there to `_planned_to`
+        self._explored: Smoother | None = None  # the model's smoother with its failed trials too, once there are any
+        self._planned: Smoother | None = None  # likewise, with the trials from the prefix to `_planned_to` as well
         self._planned_to = 0
         self._promised: dict[int, bytes] = {}  # where it took the pending ones to be
 
+    def _find_strays(self, ids: Iterable[int]) -> bool:
+        """Look at these trials again. Return whether that changes the choice of smoother."""
+        before = bool(self._strays)
+        for id in ids if len(self._controls.grid) and not self._rule.features else ():
+            on_grid = self._controls.index(self._history.points[id]) is not None
+            (self._strays.discard if on_grid else self._strays.add)(id)
+        return before != bool(self._strays)
+
     def _catch_up(self, *, plan: bool) -> None:
-        if self._revision != self._history.revision:
-            self._reset()
+        history, revision, count = self._history, self._revision, len(self._history)
         self._revision = None  # so that an interruption leaves nothing half updated
+        if revision != history.revision or self._find_strays(
+            {*history.resolved[self._read :], *range(self._opened, count)}
+        ):
+            self._reset()
+        self._opened = count
         self._read_results()
-        while self._prefix < len(self._history) and self._prefix not in self._history.pending:
-            if self._prefix in self._early:
-                self._model.add(self._prefix, self._early.pop(self._prefix))
+        while self._prefix < count and self._prefix not in history.pending:
+            self._settle(self._prefix)
             self._prefix += 1
         if self._prefix >= self._planned_to:
             self._planned = None
-        if plan and self._prefix < len(self._history):
+        if plan and self._prefix < count:
             self._plan()
-        self._revision = self._history.revision
+        self._revision = history.revision
+
+    def _settle(self, id: int) -> None:
+        failed = id in self._failures.ids
+        if failed and self._explored is None:
+            self._explored = copy.deepcopy(self._model.smoother)
+        if self._explored and (failed or id in self._early):
+            self._explored.add(*self._controls.locate(self._history.points[id]))
+        if id in self._early:
+            self._model.add(id, self._early.pop(id))
 
     def _read_results(self) -> None:
         history, ids = self._history, self._history.resolved[self._read :]
-        rewards = usable_rewards(self._rule, self._goal, history, np.array(ids, dtype=np.intp))
-        for id, reward in zip(ids, rewards.tolist(), strict=True):
+        for id in ids:
+            reward = usable_reward(self._rule, self._goal, history, id)
             if not math.isnan(reward):
                 self._early[id] = reward
             elif history.status[id] != Status.CANCELLED:
                 require_states(self._rule, self._goal, history, id)
                 self._failures.ids.add(id)
             promised = self._promised.pop(id, None)
-            if promised and (math.isnan(reward) or promised != history.points[id].tobytes()):
+            if promised and (history.status[id] == Status.CANCELLED or promised != history.points[id].tobytes()):
                 self._planned = None
         self._read += len(ids)
 
     def _plan(self) -> None:
         history = self._history
         if self._planned is None:
-            self._planned, self._planned_to, self._promised = copy.deepcopy(self._model.smoother), self._prefix, {}
+            self._planned = copy.deepcopy(self._explored or self._model.smoother)
+            self._planned_to, self._promised = self._prefix, {}
         for id in range(self._planned_to, len(history)):
             if id in history.pending:
                 self._promised[id] = history.points[id].tobytes()
-            if id in history.pending or id in self._early:
+            if history.status[id] != Status.CANCELLED:
                 self._planned.add(*self._controls.locate(history.points[id]))
         self._planned_to = len(history)
 
