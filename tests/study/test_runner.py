@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pickle import PicklingError
@@ -159,10 +160,34 @@ def test_an_executor_is_filled_and_refilled_while_one_run_drags(make_study, unti
 
 
 def test_workers_limits_the_runs_given_to_an_executor(make_study):
-    study = make_study()
+    study, running = make_study(), set()
+
+    def simulate(params, seed):
+        running.add(seed)
+        time.sleep(0.01)
+        together = len(running)
+        running.remove(seed)
+        return together
+
     with ThreadPoolExecutor(8) as pool:
-        study.optimize(lambda params, seed: len(study._ledger.held), budget=20, executor=pool, workers=2)
+        study.optimize(simulate, budget=20, executor=pool, workers=2)
     assert study.table().value.max() <= 2
+
+
+def test_a_slow_policy_chooses_one_trial_ahead_of_busy_workers(make_study, until):
+    study, runs = make_study(), []
+    propose = study._engine.propose
+    study._engine.propose = lambda rng: time.sleep(0.2) or propose(rng)
+
+    def job(trial):
+        runs.append(trial.id)
+        if trial.id in (1, 2):
+            until(lambda: len(study.table()) >= 4)
+        return 1.0
+
+    with ThreadPoolExecutor(2) as pool:
+        runner.run(study, job, budget=5, executor=pool)
+    assert sorted(runs) == [0, 1, 2, 3, 4]
 
 
 def test_results_that_are_in_when_ctrl_c_comes_are_kept(make_study):

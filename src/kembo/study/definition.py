@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -53,7 +54,10 @@ def from_json(value: Any, function: Callable[[Any], float] | None = None) -> Any
         if function is None:
             raise ValueError("the study was defined with a function, which is never stored; pass it again as of=")
         return function
-    return _class(value["class"])(**{name: from_json(entry, function) for name, entry in value["fields"].items()})
+    try:
+        return _class(value["class"])(**{name: from_json(entry, function) for name, entry in value["fields"].items()})
+    except TypeError as error:
+        raise ValueError(f"the study's {value['class']} is from a newer kembo ({error}); upgrade this one") from None
 
 
 def _class(name: str) -> type:
@@ -88,9 +92,15 @@ def arguments(stored: Description, of: Callable[[Any], float] | None) -> dict[st
     return {name: from_json(value, of) for name, value in stored.items()}
 
 
-def same(first: Any, second: Any) -> bool:
-    """Compare as text, since the order of controls matters, and True is not 1."""
-    return json.dumps(first) == json.dumps(second)
+def changes(stored: Description, description: Description) -> list[str]:
+    """The arguments that differ. They are compared as text, since the order of controls matters, and True is not 1."""
+
+    def text(value: Any) -> str:
+        with suppress(ValueError):  # rebuilt if possible, to fill in any field that is newer than the file
+            value = to_json(from_json(value))
+        return json.dumps(value)
+
+    return [name for name, value in description.items() if text(value) != text(stored[name])]
 
 
 def check_resumable(stored: Description, space: Space, direction: Direction, seed: int | None) -> Space:

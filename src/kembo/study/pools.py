@@ -77,15 +77,10 @@ class Processes:
         return future
 
     def close(self) -> None:
-        # Idle workers end in their own time, so that what they have printed or written is flushed.
-        stops = [
-            threading.Thread(target=pool.shutdown, kwargs={"kill_workers": run is None or not run.done()})
-            for pool, run in self._latest.items()
-        ]
-        for stop in stops:
-            stop.start()
-        for stop in stops:
-            stop.join()
+        for pool, run in self._latest.items():
+            # Idle workers end in their own time, so that what they have printed or written is flushed.
+            busy = run is None or not run.done()
+            pool.shutdown(wait=busy, kill_workers=busy)
 
     def _start(self) -> Any:
         import loky

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 FIRST_FAILURES = 10
 LATER_FAILURES = 20
 ATTEMPTS = 3  # for a trial whose worker is lost
+_LONGEST_FILL = 1.0  # seconds for which results may wait to be recorded while other trials are chosen
 _POLL = 0.25  # seconds between looks at other runners, and at the pool's size
 
 
@@ -68,10 +69,12 @@ def _progress(budget: int, wanted: bool) -> Iterator[Callable[[int], None]]:
 
 class _Runner:
     def __init__(self, study: "Study", job: Job, pool: Pool, budget: int, name: str) -> None:
-        self.study, self.ledger, self.job, self.pool, self.budget, self.name = (
-            study, study._ledger, job, pool, budget, name,
-        )  # fmt: skip
+        self.study, self.ledger, self.name = study, study._ledger, name
+        self.job, self.pool, self.budget = job, pool, budget
         self.running: dict[Future[Result], int] = {}  # until the result is safely recorded
+        self.ahead: Trial | None = None
+        self.started: dict[int, float] = {}
+        self.choosing_time, self.running_time = 0.0, math.inf  # the latest of each
         self.losses: Counter[int] = Counter()
         self.streak: list[Failure] = []  # the failures since the last success
         self.limit = FIRST_FAILURES
@@ -87,9 +90,9 @@ class _Runner:
             show(ledger.finished.total())
             # Failures often come back first, so runs still going get their chance to end a streak.
             broken = len(self.streak) >= self.limit
-            if not broken and len(self.running) < self.pool.capacity() and (trial := self._next()):
-                self.running[self.pool.submit(self.job, trial)] = trial.id
-            elif self.running:
+            if not broken and (self._fill() or self._choose_ahead()):
+                continue
+            if self.running:
                 wait(self.running, timeout=_POLL, return_when=FIRST_COMPLETED)
             elif broken:
                 raise self._keeps_failing()
@@ -110,6 +113,26 @@ class _Runner:
                 except (StorageError, ValueError):
                     error.add_note(f"Not recorded: tell({id}, {result.value!r}, state={result.state!r})")
 
+    def _fill(self) -> bool:
+        """Start runs on the free workers, and say whether there were any. Together, they can share one fit."""
+        before, deadline = len(self.running), time.monotonic() + _LONGEST_FILL
+        while len(self.running) < self.pool.capacity() and time.monotonic() < deadline:
+            trial, self.ahead = self.ahead or self._next(), None
+            if trial is None:
+                break
+            if trial.id in self.ledger.held:  # one chosen ahead may since have been ended by hand
+                self.started[trial.id] = time.monotonic()
+                self.running[self.pool.submit(self.job, trial)] = trial.id
+        return len(self.running) > before
+
+    def _choose_ahead(self) -> bool:
+        """Have a trial ready for the next free worker. It misses a result, so only if that saves real time."""
+        saving = self.choosing_time > max(0.02, 0.02 * self.running_time)  # seconds, and a share of a run
+        if self.ahead or not saving or not len(self.running) >= self.pool.capacity() > 1:
+            return False
+        self.ahead = self._next()
+        return self.ahead is not None
+
     def _next(self) -> Trial | None:
         """An orphan if there is one, or else a new trial; None if neither can be had just now."""
         ledger = self.ledger
@@ -119,7 +142,10 @@ class _Runner:
         if not self._has_room():
             return None
         try:
-            return self.study._propose({"origin": "optimize", "runner": self.name}, self._has_room)
+            start = time.monotonic()
+            trial = self.study._propose({"origin": "optimize", "runner": self.name}, self._has_room)
+            self.choosing_time = time.monotonic() - start
+            return trial
         except NotReady as error:
             if self.running or self._taken():
                 return None
@@ -130,7 +156,7 @@ class _Runner:
     def _taken(self) -> set[int]:
         """The pending trials that a live runner is working on."""
         with self.ledger.lock:
-            held, mine = self.ledger.held, set(self.running.values())
+            held, mine = self.ledger.held, {*self.running.values(), self.ahead and self.ahead.id}
             live = {name for name in set(held.values()) - {self.name} if self.ledger.store.is_live(name)}
             return {id for id, name in held.items() if id in mine or name in live}
 
@@ -147,6 +173,7 @@ class _Runner:
 
     def _collect(self, future: Future[Result]) -> None:
         id = self.running[future]
+        self.running_time = time.monotonic() - self.started.pop(id)
         try:
             result = future.result()
         except Exception as error:

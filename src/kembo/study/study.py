@@ -262,7 +262,7 @@ class Study:
         except Misfit as error:
             raise ValueError(f"{refusal}: {error}") from None
         ledger, description = self._ledger, self._description()
-        changed = [name for name, entry in description.items() if not definition.same(entry, stored[name])]
+        changed = definition.changes(stored, description)
         if changed:
             with store.writing():
                 ledger.sync()
