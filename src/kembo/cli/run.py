@@ -14,6 +14,7 @@ from kembo.cli.command import Command
 from kembo.cli.function import Function
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
+from kembo.cli.terminal import say
 from kembo.study import runner
 
 
@@ -90,4 +91,6 @@ def _dask_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {address}.", aside=True)
         yield client.get_executor()

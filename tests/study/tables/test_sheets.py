@@ -132,6 +132,13 @@ def test_results_copied_into_a_table_of_ones_own_are_not_counted_twice(study, ed
     assert tell(study, [{"x": 0.5, "n": 1, "value": 1}, {"x": 0.6, "n": 1, "value": 2}]) == {"known": 1, "added": 1}
 
 
+def test_states_may_arrive_after_the_value_and_one_at_a_time(study):
+    for state in ({"pH": None, "mass": None}, {"pH": 7, "mass": None}, {"pH": None, "mass": 2}):
+        sheet = [{"id": 0, "value": 1, **state}]
+        tell_table(study, sheet, value="value", state=["pH", "mass"], repeats=None, correct=False)
+    assert study.table().loc[0, ["value", "pH", "mass"]].tolist() == [1, 7, 2]
+
+
 def test_an_id_and_a_value_are_enough(study):
     tell(study, {"ID": [3], "Value": [0.5]})
     assert study.table().value[3] == 0.5

@@ -40,6 +40,8 @@ def answer_events(
             events.append({"kind": "retract", "id": id})
             if event["kind"] == "tell" and event["state"] is None:
                 event["state"] = standing.get("state")
+            elif not change:
+                event["state"] = {**event["state"], **named_state(standing)}
         if used is not before or (standing and "params" in standing):
             event["params"] = used
         tally["corrected" if standing else event["kind"]] += 1
