@@ -1,0 +1,88 @@
+"""Five tasks of sbibm (Lueckmann et al. 2021), written as kembo simulators, each with its exact likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass(frozen=True)
+class Task:
+    prior: dict
+    draw: Callable  # (parameters as a vector, generator) -> statistics
+    log_likelihood: Callable  # (parameters, one set a row; observed statistics) -> one number a row
+
+    def simulate(self, params, seed):
+        return self.draw(np.array([params[name] for name in self.prior]), np.random.default_rng(seed))
+
+
+def box(half_width, count):
+    return {f"t{index + 1}": stats.uniform(-half_width, 2 * half_width) for index in range(count)}
+
+
+def moon_centre(t):
+    return np.stack([0.25 - np.abs(t[..., 0] + t[..., 1]) / 2**0.5, (t[..., 1] - t[..., 0]) / 2**0.5], axis=-1)
+
+
+def draw_moon(t, rng):
+    angle = rng.uniform(-np.pi / 2, np.pi / 2)
+    return moon_centre(t) + rng.normal(0.1, 0.01) * np.array([np.cos(angle), np.sin(angle)])
+
+
+def moon_likelihood(t, x):
+    offset = x - moon_centre(t)
+    radius = np.hypot(*offset.T)
+    return np.where(offset[:, 0] > 0, stats.norm.logpdf(radius, 0.1, 0.01) - np.log(radius), -np.inf)
+
+
+def mixture_likelihood(t, x):
+    return np.logaddexp(*(stats.norm.logpdf(x, t, sd).sum(axis=1) for sd in (1, 0.1)))
+
+
+def infected_shares(contact, recovery):
+    """On days 0, 17, ..., 153, by Runge-Kutta steps in the logs of the shares. Takes floats or arrays."""
+
+    def slopes(susceptible, infected):
+        return -contact * np.e**infected, contact * np.e**susceptible - recovery
+
+    susceptible, infected, step, shares = -1e-6 + 0 * contact, -13.815510557964274 + 0 * contact, 0.5, []
+    for _ in range(10):
+        shares.append(np.e**infected)
+        for _ in range(34):
+            s1, i1 = slopes(susceptible, infected)
+            s2, i2 = slopes(susceptible + step / 2 * s1, infected + step / 2 * i1)
+            s3, i3 = slopes(susceptible + step / 2 * s2, infected + step / 2 * i2)
+            s4, i4 = slopes(susceptible + step * s3, infected + step * i3)
+            susceptible = susceptible + step / 6 * (s1 + 2 * s2 + 2 * s3 + s4)
+            infected = infected + step / 6 * (i1 + 2 * i2 + 2 * i3 + i4)
+    return np.clip(np.array(shares).T, 0, 1)
+
+
+def draw_slcp(t, rng):
+    first, second = rng.standard_normal((2, 4))
+    second = np.tanh(t[4]) * first + second / np.cosh(t[4])
+    return np.column_stack([t[0] + t[2] ** 2 * first, t[1] + t[3] ** 2 * second]).ravel()
+
+
+def slcp_likelihood(t, x):
+    first, second = (x[0::2] - t[:, [0]]) / t[:, [2]] ** 2, (x[1::2] - t[:, [1]]) / t[:, [3]] ** 2
+    second = (second - np.tanh(t[:, [4]]) * first) * np.cosh(t[:, [4]])
+    return -(first**2 + second**2).sum(axis=1) / 2 - 4 * np.log((t[:, 2] * t[:, 3]) ** 2 / np.cosh(t[:, 4]))
+
+
+SBIBM = {
+    "two_moons": Task(box(1, 2), draw_moon, moon_likelihood),
+    "gaussian_mixture": Task(
+        box(10, 2), lambda t, rng: rng.normal(t, 1 if rng.random() < 0.5 else 0.1), mixture_likelihood
+    ),
+    "gaussian_linear_uniform": Task(
+        box(1, 10), lambda t, rng: rng.normal(t, 0.1**0.5), lambda t, x: -((x - t) ** 2).sum(axis=1) / 0.2
+    ),
+    "sir": Task(
+        {"contact": stats.lognorm(0.5, scale=0.4), "recovery": stats.lognorm(0.2, scale=0.125)},
+        lambda t, rng: rng.binomial(1000, infected_shares(*t.tolist())),
+        lambda t, x: stats.binom.logpmf(x, 1000, infected_shares(*t.T)).sum(axis=1),
+    ),
+    "slcp": Task(box(3, 5), draw_slcp, slcp_likelihood),
+}

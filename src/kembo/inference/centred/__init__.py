@@ -1,0 +1,1 @@
+"""The default method: the centred embedding, fitted in rounds."""

@@ -1,0 +1,123 @@
+"""Regressions that are no more complex than the runs demand.
+
+A likelihood multiplies a location and a scale for every statistic, so each needless wiggle adds error to it, and
+each needless kernel adds time. Most of them are flat or straight, which a score test shows without learning a kernel.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.embedding.centred import Kernels
+from kembo.embedding.learning import DEFAULT_PRIOR, KernelPrior, LearnedKernel, learn_kernel
+from kembo.embedding.regression import Regression, regress
+
+_NO_ROUGHNESS = 1e-12
+_ROWS = 256  # predicted at once: more would leave the processor's cache
+
+
+def probes(inputs: Matrix) -> Matrix:
+    """Curves to test for: waves along each input, and the products of two inputs."""
+    waves = np.cos(np.pi * inputs[:, :, None] * np.arange(1, 9)).reshape(len(inputs), -1)
+    first, second = np.triu_indices(inputs.shape[1], 1)
+    return np.hstack([waves, (inputs[:, first] - 0.5) * (inputs[:, second] - 0.5)])
+
+
+def excess(curves: Matrix, errors: Vector) -> float:
+    """By how many standard errors the errors follow the best of these curves, beyond what chance would give."""
+    scores = np.abs(errors @ curves) / np.sqrt(errors**2 @ curves**2 + 1e-300)
+    return float(scores.max() - np.sqrt(2 * np.log(2 * curves.shape[1])))
+
+
+def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKernel, bool]:
+    """A linear kernel in the inputs that clearly matter, and whether its errors show a curve."""
+    (count, width), roots = inputs.shape, 1 / np.sqrt(shape)
+    centre, spread = float(np.average(targets, weights=1 / shape)), float(targets.std()) or 1.0
+    design = np.column_stack([inputs - 0.5, np.ones(count)]) * roots[:, None]
+    solver = np.linalg.pinv(design)
+    scaled = (targets - centre) / spread * roots
+    slopes = solver @ scaled
+    errors = scaled - design @ slopes
+    noise = max(errors @ errors / max(count - width - 1, 1), 1e-7)
+    clarity = slopes[:-1] ** 2 / (noise * (solver[:-1] ** 2).sum(axis=1) + 1e-300)
+    # Once the inputs matter together, a doubtful slope is shrunk and not dropped: many small ones can add up.
+    matter = clarity.max() > 2 * np.log(width) + 5 or clarity.sum() > width + 4 * np.sqrt(2 * width)
+    variances = slopes[:-1] ** 2 * np.maximum(1 - 2 / (clarity + 1e-300), 0) * matter
+    kernel = LearnedKernel(1 / np.sqrt(variances + 1e-12), _NO_ROUGHNESS, float(matter), 0, noise, centre, spread)
+    curves = probes(inputs) * roots[:, None]
+    return kernel, excess(curves - design @ (solver @ curves), errors) > 0.4
+
+
+class FrugalKernels(Kernels):
+    """Keeps, for each name, the simplest kernel and the fewest landmarks that predict held-out runs as well."""
+
+    def __init__(self, *, most_runs: int, landmarks: tuple[int, ...], reweigh: bool) -> None:
+        super().__init__()
+        self._runs, self._choices, self._reweigh = most_runs, landmarks, reweigh
+        self._chosen: dict[str, int] = {}
+
+    def fit(
+        self,
+        name: str,
+        inputs: Matrix,
+        targets: Vector,
+        *,
+        noise_shape: Vector | None = None,
+        noise_variances: Vector | None = None,
+        prior: KernelPrior = DEFAULT_PRIOR,
+    ) -> Regression:
+        name = name if self._reweigh else name.replace("weighted ", "")
+        shape = np.ones(len(targets)) if noise_shape is None else noise_shape
+
+        def fitted(kernel: LearnedKernel, landmarks: int) -> Regression:
+            return regress(kernel, inputs, targets, noise_shape=shape, exact_up_to=0, landmarks=landmarks)
+
+        def loss(regression: Regression) -> float:
+            return len(targets) / 2 * np.log(np.mean((targets - regression.held_out) ** 2 / shape) + 1e-300)
+
+        if name in self.learned:
+            return fitted(self.learned[name], self._chosen[name])
+        straight, bends = _straight(inputs, targets, shape)
+        best, self._chosen[name] = fitted(straight, 1), 1
+        if bends:
+            prior = replace(prior, lengthscale_scatter=1.3)
+            kernel = learn_kernel(inputs, targets, noise_shape=shape, prior=prior, most_runs=self._runs)
+            for landmarks in (1, *self._choices):
+                rival = fitted(replace(kernel, rough=_NO_ROUGHNESS) if landmarks == 1 else kernel, landmarks)
+                if loss(rival) < loss(best) - 2:
+                    best, self._chosen[name] = rival, landmarks
+                elif landmarks > 1:
+                    break
+        self.learned[name] = best.kernel
+        return best
+
+
+def is_flat(regression: Regression) -> bool:
+    return regression.kernel.linear == 0
+
+
+def rough_fit(inputs: Matrix, targets: Vector) -> Vector:
+    """Held-out predictions under a kernel that is guessed, not learned."""
+    lengthscales = np.full(inputs.shape[1], 0.4 * np.sqrt(inputs.shape[1]))
+    kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, float(targets.mean()), float(targets.std()) or 1.0)
+    return regress(kernel, inputs, targets, exact_up_to=0, landmarks=30).held_out
+
+
+def mean_function(regression: Regression) -> Callable[[Matrix], Vector]:
+    """`regression.mean`, but quicker."""
+    if regression.kernel.curved:
+        return partial(_in_pieces, regression)
+    width = regression.inputs.shape[1]
+    corners = regression.mean(np.vstack([np.zeros(width), np.eye(width)]))
+    return partial(_plane, corners[0], corners[1:] - corners[0])
+
+
+def _in_pieces(regression: Regression, inputs: Matrix) -> Vector:
+    return np.concatenate([regression.mean(inputs[at : at + _ROWS]) for at in range(0, max(len(inputs), 1), _ROWS)])
+
+
+def _plane(level: float, slopes: Vector, inputs: Matrix) -> Vector:
+    return level + inputs @ slopes

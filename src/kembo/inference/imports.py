@@ -1,0 +1,67 @@
+"""Simulations made elsewhere."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kembo._arrays import Matrix
+from kembo.inference.log import Log
+from kembo.study.frame import state_column
+from kembo.study.store import Event
+from kembo.study.tables import Numbers, read_table
+from kembo.study.tables.table import fold
+
+
+def read_simulations(source: Any, parameters: tuple[str, ...], statistics: Sequence[str]) -> Matrix:
+    """A row for each run: its parameters, then its statistics, which are all NaN if it failed."""
+    needed = [*parameters, *(state_column(name, parameters) for name in statistics)]
+    table = read_table(source, expect=needed)
+    found = table.find(needed if "status" in map(fold, needed) else [*needed, "status"])
+    table.require(found, needed)
+    columns = [found[name] for name in needed]
+    numbers, rows = Numbers(table, columns), []
+    for row in table.rows:
+        status = fold(row[1][found["status"]]) if "status" in found else ""
+        if status.startswith(("pending", "cancel")) or all(row[1][column] is None for column in columns):
+            continue
+        values = [numbers.read(row, column) for column in columns[: len(parameters)]]
+        for column, value in zip(columns, values, strict=False):
+            if value is None or not math.isfinite(value):
+                raise ValueError(f"{table.place(row, column)} must hold the finite value that was simulated")
+        remedy = "if the run failed, leave it blank"
+        results = np.array([numbers.read(row, column, remedy) for column in columns[len(parameters) :]], dtype=float)
+        failed = status.startswith("fail") or not np.isfinite(results).all()
+        rows.append([*values, *(np.full(len(results), np.nan) if failed else results)])
+    return np.array(rows, dtype=float).reshape(-1, len(needed))
+
+
+def _key(row: Iterable[float]) -> str:
+    """Spreadsheets change the last digits."""
+    return " ".join(f"{number:.8e}" for number in row)
+
+
+def add_simulations(log: Log, rows: Matrix) -> None:
+    """Record the rows that the log lacks, copy for copy, all or none."""
+    ledger, names = log.ledger, log.ledger.space.names
+
+    def decide() -> list[Event]:
+        runs = log.runs()
+        known = Counter(map(_key, np.hstack([runs.values, runs.statistics]).tolist()))
+        events: list[Event] = []
+        for row in rows.tolist():
+            key = _key(row)
+            known[key] -= 1
+            if known[key] < 0:
+                ask = ledger.ask_event(dict(zip(names, row, strict=False)), "import", offset=len(events) // 2)
+                if math.isnan(row[-1]):
+                    ending = {"kind": "fail", "id": ask["id"], "reason": "the table has no result"}
+                else:
+                    state = dict(zip(log.statistics, row[len(names) :], strict=True))
+                    ending = ledger.result_event(ask["id"], 0.0, state)
+                events += [ask, ending]
+        return events
+
+    ledger.commit(decide)

@@ -1,0 +1,144 @@
+"""KELFI on simulations chosen by the upper confidence bound of Chowdhury, Oliveira and Ramos (2020, eq. 20)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kembo import bounds
+from kembo._arrays import Matrix, Vector
+from kembo._checks import whole_number
+from kembo._maths_checks import failure_probability, not_negative, usable_ridge
+from kembo.embedding.exact import ConditionalMeanEmbedding
+from kembo.embedding.smoother import ExactSmoother
+from kembo.inference.kelfi.forms import KernelMeans
+from kembo.inference.kelfi.posterior import KELFIPosterior
+from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
+from kembo.inference.method import Method, Problem, Runs, Search
+from kembo.kernels import SquaredExponential
+
+_MOST_CANDIDATES = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActiveKELFI(Method):
+    """Each simulation is at the one of `candidates` prior draws where the likelihood's upper bound is highest.
+
+    The bound needs every constant fixed in advance. `bandwidth` is in the statistics' own units, and `lengthscale` in
+    sds of the prior. `ridge` does not grow with the runs. A `width_scale` below 1 voids the guarantee.
+    """
+
+    bandwidth: Lengths
+    lengthscale: Lengths
+    ridge: float
+    embedding_norm: float
+    delta: float
+    width_scale: float = 1.0
+    candidates: int = 2048
+
+    def __post_init__(self) -> None:
+        plain = {
+            "bandwidth": checked(self.bandwidth, "bandwidth"),
+            "lengthscale": checked(self.lengthscale, "lengthscale"),
+            "ridge": usable_ridge(self.ridge, "ridge"),
+            "embedding_norm": not_negative(self.embedding_norm, "embedding_norm"),
+            "delta": failure_probability(self.delta),
+            "width_scale": not_negative(self.width_scale, "width_scale"),
+            "candidates": whole_number(self.candidates, "candidates", at_least=1),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        if self.candidates > _MOST_CANDIDATES:
+            raise ValueError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
+
+    def _start(self, problem: Problem) -> Search:
+        check_size(problem)
+        return _Search(self, problem)
+
+
+class Selector:
+    """Eq. 20 on a finite set of scores. A run's similarity to the observation is between 0 and 1."""
+
+    def __init__(self, method: ActiveKELFI, kernel: SquaredExponential, candidates: Matrix) -> None:
+        self._method = method
+        self._asked, self._told = (ExactSmoother(kernel, method.ridge, candidates) for _ in range(2))
+        self._sums = np.zeros(0)
+
+    def ask(self, scores: Vector) -> None:
+        """A pending run narrows the bound, so that parallel runs spread out."""
+        self._asked.add(scores)
+
+    def tell(self, scores: Vector, similarity: float) -> None:
+        slot = self._told.add(scores).slot
+        self._sums = np.pad(self._sums, (0, self._told.size - len(self._sums)))
+        self._sums[slot] += similarity
+
+    def best(self) -> int:
+        method = self._method
+        radius = bounds.mmd_radius(
+            np.sqrt(self._asked.variance),
+            information_gain=self._told.log_det / 2,
+            ridge=method.ridge,
+            embedding_norm=method.embedding_norm,
+            delta=method.delta,
+        )
+        return int(np.argmax(self._told.on_grid(self._sums[:, None])[:, 0] + method.width_scale * radius))
+
+
+class _Search:
+    def __init__(self, method: ActiveKELFI, problem: Problem) -> None:
+        self._method, self._problem = method, problem
+        self._bandwidths = for_each(method.bandwidth, problem.observed, "bandwidth")
+        self._lengthscales = for_each(method.lengthscale, problem.prior.names, "lengthscale")
+        self._kernel = SquaredExponential(tuple(self._lengthscales.tolist()))
+        self._candidates = problem.prior.design(method.candidates, np.random.default_rng(problem.seed))
+        self._selector = Selector(method, self._kernel, self._candidates)
+        self._asked = self._told = 0  # trials that the selector has been shown
+
+    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+        prior, now = self._problem.prior, runs()
+        values = now.values[self._asked :]
+        for scores in prior.scores(values[prior.allows(values)]):
+            self._selector.ask(scores)
+        # Only an unbroken prefix is told: which runs finish first may depend on their results.
+        fresh = Runs(now.values[self._told :], now.statistics[self._told :], now.settled - self._told)
+        for scores, statistics in zip(*fresh.usable(prior), strict=True):
+            self._selector.tell(scores, self._similarity(statistics))
+        self._asked, self._told = len(now.values), now.settled
+        return prior.values(self._candidates[[self._selector.best()]])[0]
+
+    def _similarity(self, statistics: Vector) -> float:
+        distances = np.clip((statistics - self._problem.target) / self._bandwidths, -100, 100)
+        return float(np.nan_to_num(np.exp(-distances @ distances / 2)))
+
+    def posterior(self, runs: Runs) -> KELFIPosterior:
+        scores, statistics = runs.usable(self._problem.prior)
+        offsets = statistics - self._problem.target
+        model = KernelMeans(scores, offsets, self._bandwidths, self._lengthscales, self._method.ridge)
+        return KELFIPosterior(self._problem, model, _Band(self._method, model))
+
+
+@dataclass
+class _Band:
+    method: ActiveKELFI
+    model: KernelMeans
+
+    @property
+    def level(self) -> float:
+        return 1 - self.method.delta
+
+    @property
+    def certified(self) -> bool:
+        return self.method.width_scale >= 1
+
+    @cached_property
+    def _embedding(self) -> ConditionalMeanEmbedding:
+        embedding = ConditionalMeanEmbedding(self.model.kernel, ridge=self.method.ridge)
+        embedding.update(self.model.scores, np.zeros(len(self.model.scores)))
+        return embedding
+
+    def radius(self, scores: Matrix) -> Vector:
+        method = self.method
+        radius = self._embedding.mmd_radius(scores, embedding_norm=method.embedding_norm, delta=method.delta)
+        return method.width_scale * radius

@@ -1,0 +1,102 @@
+"""KELFI on simulations from the prior, with hyperparameters that maximise the marginal likelihood."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo._maths_checks import positive
+from kembo.inference.kelfi.forms import KernelMeans
+from kembo.inference.kelfi.posterior import KELFIPosterior
+from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
+from kembo.inference.method import Method, Problem, Runs, Search
+
+# The marginal likelihood grows without limit as a bandwidth shrinks onto a run that matches the observation.
+_BANDWIDTHS = (0.02, 10.0)  # in sds of the statistic
+_LENGTHSCALES = (0.02, 10.0)
+_RIDGES = (1e-6, 1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KELFI(Method):
+    """The method of Hsu and Ramos (2019). A `bandwidth` or `lengthscale` left as None is learned.
+
+    `bandwidth` is in the statistics' own units, and `lengthscale` in sds of the prior. Each is one number, or one for
+    each axis; learned ones differ by axis only with `per_axis`. `ridge` is multiplied by the number of runs; it is a
+    number, "learn", or None for a thousandth of the shortest lengthscale.
+    """
+
+    bandwidth: Lengths | None = None
+    lengthscale: Lengths | None = None
+    ridge: float | Literal["learn"] | None = None
+    per_axis: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("bandwidth", "lengthscale"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, checked(getattr(self, name), name))
+        if self.ridge not in (None, "learn"):
+            object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
+
+    def _start(self, problem: Problem) -> Search:
+        check_size(problem)
+        return _Search(self, problem)
+
+
+class _Search:
+    def __init__(self, method: KELFI, problem: Problem) -> None:
+        self._method, self._problem = method, problem
+        prior, bandwidth, lengthscale = problem.prior, method.bandwidth, method.lengthscale
+        self._bandwidths = None if bandwidth is None else for_each(bandwidth, problem.observed, "bandwidth")
+        self._lengthscales = None if lengthscale is None else for_each(lengthscale, prior.names, "lengthscale")
+        self._values = prior.values(problem.rng().standard_normal((problem.planned, len(prior.names))))
+
+    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+        return self._values[(id - self._problem.given) % len(self._values)]
+
+    def posterior(self, runs: Runs) -> KELFIPosterior:
+        scores, statistics = runs.usable(self._problem.prior)
+        return KELFIPosterior(self._problem, self._learn(scores, statistics - self._problem.target))
+
+    def _learn(self, scores: Matrix, offsets: Matrix) -> KernelMeans:
+        """Maximise ln Z. The logs of all the hyperparameters are `base + ties @ free`."""
+        from scipy.linalg import block_diag
+        from scipy.optimize import minimize
+
+        method, (count, width) = self._method, scores.shape
+        done = offsets[np.isfinite(offsets).all(axis=1)]
+        spreads = np.where(np.ptp(done, axis=0) > 0, done.std(axis=0), np.maximum(np.abs(done[0]), 1))
+        ridge = method.ridge if isinstance(method.ridge, float) else None
+        groups = [
+            (self._bandwidths, spreads, 0.5, _BANDWIDTHS),
+            (self._lengthscales, np.ones(width), 1.0, _LENGTHSCALES),
+            (None if method.ridge == "learn" else np.array([ridge or 1e-3]), np.ones(1), 1e-3, _RIDGES),
+        ]
+        blocks, start, limits = [], [], []
+        for fixed, units, first, bounds in groups:
+            blocks.append(np.eye(len(units)) if method.per_axis else np.ones((len(units), 1)))
+            blocks[-1] = blocks[-1] if fixed is None else blocks[-1][:, :0]
+            start += [np.log(first)] * blocks[-1].shape[1]
+            limits += [np.log(bounds)] * blocks[-1].shape[1]
+        base = np.log(np.concatenate([units if fixed is None else fixed for fixed, units, _, _ in groups]))
+        ties = block_diag(*blocks)
+
+        def fitted(free: Vector) -> KernelMeans:
+            bandwidths, lengthscales, (each,) = np.split(np.exp(base + ties @ free), [len(spreads), -1])
+            each *= lengthscales.min() if method.ridge is None else 1
+            return KernelMeans(scores, offsets, bandwidths, lengthscales, count * each)
+
+        def cost(free: Vector) -> tuple[float, Vector]:
+            model = fitted(free)
+            if model.marginal <= 0:
+                return 1e3 - model.log_unit, np.zeros(len(free))
+            by_bandwidths, by_lengthscales, by_ridge = model.gradient()
+            if method.ridge is None:
+                by_lengthscales[model.lengthscales.argmin()] += by_ridge
+            return -model.log_unit - np.log(model.marginal), -np.r_[by_bandwidths, by_lengthscales, by_ridge] @ ties
+
+        if not start:
+            return fitted(np.zeros(0))
+        return fitted(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxiter": 60}).x)
