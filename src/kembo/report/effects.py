@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from kembo._arrays import Mask, Vector
+from kembo._arrays import Indices, Mask, Vector
 from kembo.errors import NotReady
 from kembo.policies.history import Status
 from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, label, log_scale, mark, name_options
@@ -83,7 +83,8 @@ def failures(findings: Findings) -> Chart:
     failed = history.status[ids] == Status.FAILED
     if not failed.any():
         raise NotReady("no run has failed")
-    tables, surprise = {}, {}
+    tables: dict[str, tuple[list[str], Vector, Indices]] = {}
+    surprise = {}
     for (name, parameter), settings in zip(space.parameters.items(), history.points[ids].T, strict=True):
         labels, bins = _bins(parameter, settings)
         counts = np.bincount(bins, minlength=len(labels))
@@ -114,7 +115,7 @@ def failures(findings: Findings) -> Chart:
     return Chart(text, [Panel(f"The share of runs that failed, by {name}", partial(draw, name)) for name in names])
 
 
-def _bins(parameter: Parameter, settings: Vector) -> tuple[list[str], np.typing.NDArray[np.intp]]:
+def _bins(parameter: Parameter, settings: Vector) -> tuple[list[str], Indices]:
     levels, bins = np.unique(settings, return_inverse=True)
     if isinstance(parameter, Choice):
         return [str(parameter._decode(level)) for level in levels], bins

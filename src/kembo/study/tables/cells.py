@@ -118,7 +118,9 @@ class Options:
             return self._typed[type(cell), cell]
         text = "" if cell is None else str(cell)
         if text not in self._spelled:
-            found = _alike(text, self._options) if text else [o for o in self._options if o is None or o == ""]
+            found: list[Option] = (
+                _alike(text, self._options) if text else [o for o in self._options if o is None or o == ""]
+            )
             if text and not all(isinstance(option, str) for option in found):  # such text would have had quotes
                 found = [option for option in found if not isinstance(option, str)]
             if len(found) != 1:

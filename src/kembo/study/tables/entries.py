@@ -157,5 +157,6 @@ class _Reader:
             try:
                 params[name] = parameter._decode(parameter._encode(number, name))
             except ValueError as error:
-                raise ValueError(f"{self.table.place(row, column)}: {error}") from None
+                remedy = "correct it, or change how the study defines the control"
+                raise ValueError(f"{self.table.place(row, column)}: {error}; {remedy}") from None
         return params
