@@ -48,6 +48,15 @@ def test_a_lab_table_becomes_a_study_a_sheet_and_a_recommendation(kembo, shown):
     assert "highest average Größe" in Path("report.html").read_text("utf-8")
 
 
+@pytest.mark.filterwarnings("default")
+def test_init_points_out_what_it_will_not_guess(kembo):
+    Path("lab.csv").write_text("id,metal,dose,y\n1,Co,5%,1\n2,CO,10%,2\n3,CO,10%,3\n")
+    finished = kembo("init", "s.toml", "--from", "lab.csv", "--value", "y", "--minimize")
+    assert "'dose' has '%' in its cells" in finished.err
+    for advice in ("both 'Co' and 'CO'", "set repeats", "id column another heading"):
+        assert advice in finished.out
+
+
 def test_the_template_works_as_written_and_with_its_comments_switched_on(kembo, shown):
     kembo("init", "s.toml", "--minimize")
     assert shown()["recommendation"] is None

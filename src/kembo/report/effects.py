@@ -98,7 +98,7 @@ def failures(findings: Findings) -> Chart:
     if surprise[names[0]] > 4 and failed.sum() >= 4:
         labels, rates, _ = tables[names[0]]
         text += f" They are most common where {names[0]} is {labels[int(np.argmax(rates))]}."
-    top = 1.15 * max(float(tables[name][1].max()) for name in names)
+    top = 1.15 * np.concatenate([tables[name][1] for name in names]).max()
 
     def draw(name: str, axes: Axes) -> None:
         labels, rates, counts = tables[name]
