@@ -15,7 +15,7 @@ from kembo.objectives import Objective
 ROUNDS = 500
 ADAPTIVE_ROUNDS = 150  # it refits a model for each suggestion, which costs about a hundred times as much
 SCALES = {"certified": 1.0, "× 0.1": 0.1, "× 0.01": 0.01}
-DRAWN = {"certified": "Certified width", "× 0.01": "Width × 0.01 (uncertified)"}
+DRAWN = {width: "Certified width" if scale == 1 else f"Width {width} (uncertified)" for width, scale in SCALES.items()}
 COLOURS = {
     "Uniform": "#777777",
     "Adaptive": "#000000",
@@ -110,7 +110,7 @@ def table(found, rounds):
                 if stop <= curve.shape[1]:
                     row, last = cells.setdefault((stop, shared.get(name, name), width), {}), curve[:, stop - 1]
                     row[title] = f"{last.mean():.2f} ± {last.std(ddof=1):.2f}"
-    early = ("", "× 0.01")  # the shorter horizon is there for comparing with Adaptive
+    early = ("", "× 0.1", "× 0.01")  # the shorter horizon is there for comparing with Adaptive
     rows = [
         [str(stop), name, width, *(row.get(title, "") for title in found)]
         for (stop, name, width), row in sorted(cells.items(), key=lambda item: -item[0][0])
@@ -125,7 +125,7 @@ def markdown(header, rows):
 
 def draw(found, path):
     shape = (1, len(DRAWN)) if len(found) == 1 else (len(DRAWN), len(found))
-    figure = Figure(figsize=(max(3.2 * shape[1], 9), 3.2 * shape[0] + 0.6), layout="constrained")
+    figure = Figure(figsize=(max(3.2 * shape[1], 9), 2.8 * shape[0] + 0.6), layout="constrained")
     grid, lines = figure.subplots(*shape, sharex=True, sharey=len(found) == 1).reshape(len(DRAWN), -1), {}
     for column, (title, curves) in zip(grid.T, found.items(), strict=True):
         for axes, (shown, caption) in zip(column, DRAWN.items(), strict=True):
@@ -136,7 +136,7 @@ def draw(found, path):
                     axes.fill_between(rounds, mean - sd, mean + sd, color=COLOURS[name], alpha=0.12, linewidth=0)
             axes.set_title(caption if len(found) == 1 else f"{title}\n{caption}", fontsize=10)
             axes.spines[["top", "right"]].set_visible(False)
-            axes.set_xlabel("Round")
+            axes.set_xlabel("Round" if axes.get_subplotspec().is_last_row() else "")
         top = max(axes.get_ylim()[1] for axes in column)
         for axes in column:
             axes.set_ylim(0, top)

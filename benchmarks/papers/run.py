@@ -20,7 +20,7 @@ EXPERIMENTS = ("toy", "lognormal", "speed", "likelihood-free")
 def update_docs(name, table):
     page = DOCS / "theory.md"
     between = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-    page.write_text(re.sub(between, lambda _: f"\n{table}\n\n", page.read_text("utf-8")), "utf-8")
+    page.write_text(re.sub(between, lambda _: f"\n{table}\n\n", page.read_text("utf-8"), count=1), "utf-8")
 
 
 def main():
