@@ -1,6 +1,6 @@
 """How busy workers stay, how long a file takes to open, and what a trial costs besides the policy.
 
-python benchmarks/durability.py [utilisation] [opening] [overhead] [contention]
+python benchmarks/durability.py [utilisation] [runner] [opening] [overhead] [contention]
 """
 
 import argparse
@@ -36,40 +36,55 @@ class Constant(Policy):
         return np.array([0.1, 0.5, 100.0, 1.0])
 
 
+class Slow(Constant):
+    def propose(self, rng):
+        time.sleep(0.1)
+        return super().propose(rng)
+
+
 def cost(params, seed):
     noise = random.Random(seed).gauss(0, 0.1)
     return (params["share"] - 0.3) ** 2 + params["rate"] + abs(params["stock"] - 400) / 1000 + noise
 
 
-def utilisation(folder, workers=8, budget=200, seconds=2.0):
-    """Time spent in runs over workers x the whole call, so start-up and shutdown count as idle."""
+def busy(folder, name, policy, workers=8, budget=200, seconds=2.0):
+    """Time spent in runs over workers x the whole call, so start-up counts as idle."""
 
     def simulate(params, seed):
         time.sleep(seconds)
         return cost(params, seed)
 
     def measure(label, **how):
-        study = kembo.Study(SPACE, direction="minimize", seed=0, path=folder / f"{label}.db")
-        start = time.perf_counter()
+        study = kembo.Study(SPACE, direction="minimize", policy=policy, seed=0, path=folder / f"{label}.db")
+        start, cpu = time.perf_counter(), time.process_time()
         study.optimize(simulate, budget=budget, progress=False, **how)
-        elapsed = time.perf_counter() - start
-        busy = budget * seconds / (workers * elapsed)
-        print(f"{label}: {budget} runs in {elapsed:.1f} s; {workers} workers were {busy:.1%} busy")
+        elapsed, cpu = time.perf_counter() - start, time.process_time() - cpu
+        print(
+            f"{label}: {workers} workers were {budget * seconds / (workers * elapsed):.1%} busy over {budget} runs; "
+            f"the coordinator took {1000 * cpu / budget:.0f} ms of CPU a trial"
+        )
 
     from distributed import Client, LocalCluster
 
-    measure("processes", workers=workers)
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=workers // 2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        measure("dask", executor=client.get_executor())
+    measure(f"{name}, processes", workers=workers)
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=workers // 2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, Client(cluster) as client:
+        measure(f"{name}, Dask", executor=client.get_executor())
+
+
+def utilisation(folder):
+    busy(folder, "Adaptive", None)
+
+
+def runner(folder):
+    """The same with a choice of known cost, to tell the runner's share from the policy's."""
+    busy(folder, "0.1 s a choice", Slow())
 
 
 def opening(folder):
@@ -152,7 +167,7 @@ def contention(folder, writers=16, seconds=20):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (utilisation, opening, overhead, contention)}
+    parts = {part.__name__: part for part in (utilisation, runner, opening, overhead, contention)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     with tempfile.TemporaryDirectory() as temporary:

@@ -147,7 +147,7 @@ class _Runner:
             self.choosing_time = time.monotonic() - start
             return trial
         except NotReady as error:
-            if self.running or self._taken():
+            if self.running or self._taken() or self._claims():
                 return None
             if ledger.history.pending:
                 error.add_note(f"Tell, fail or cancel the trials asked for by hand: {list(ledger.history.pending)}")
