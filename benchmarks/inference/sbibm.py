@@ -1,6 +1,6 @@
 """Score the default method on sbibm's observations 1 to 5, by the full classifier two-sample test (C2ST).
 
-    python benchmarks/inference/sbibm.py [--tasks two_moons sir] [--wheel FILE]
+    python benchmarks/inference/sbibm.py [--tasks two_moons sir] [--wheel FILE] [--lean]
 
 It needs scikit-learn. The observations and reference samples are read from the sbibm 1.1.0 wheel, which pip downloads
 into benchmarks/cache/. Scores are cached there too, by a hash of the samples.
@@ -16,6 +16,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import lean
 import numpy as np
 import sklearn
 from sklearn.model_selection import KFold, cross_val_score
@@ -52,21 +53,21 @@ def read(wheel, task, number, name):
     return np.loadtxt(io.BytesIO(bz2.decompress(data) if name.endswith(".bz2") else data), delimiter=",", skiprows=1)
 
 
-def c2st(reference, draws):
+def c2st(reference, draws, kind):
     """The held-out accuracy of a classifier that tells the samples apart, with sbibm's settings. 0.5 is perfect."""
     both = np.vstack([reference, draws]).astype(np.float32)
     both = (both - both[: len(reference)].mean(axis=0)) / both[: len(reference)].std(axis=0, ddof=1)
     saved = CACHE / f"c2st-{hashlib.sha256(both.tobytes() + sklearn.__version__.encode()).hexdigest()[:24]}.txt"
     if not saved.exists():
         layers = (10 * both.shape[1],) * 2
-        classifier = MLPClassifier(layers, activation="relu", solver="adam", max_iter=10_000, random_state=1)
+        classifier = kind(layers, max_iter=10_000, random_state=1)
         labels = np.repeat([0, 1], [len(reference), len(draws)])
         scores = cross_val_score(classifier, both, labels, cv=KFold(5, shuffle=True, random_state=1))
         saved.write_text(repr(float(scores.mean())))
     return float(saved.read_text())
 
 
-def measure(wheel, name, number):
+def measure(wheel, name, number, kind):
     """The C2ST, and the CPU seconds of the inference (with its simulations) and of drawing the sample."""
     task, observed = SBIBM[name], read(wheel, name, number, "observation.csv")
     start = time.process_time()
@@ -74,7 +75,7 @@ def measure(wheel, name, number):
     inferred = time.process_time()
     draws = posterior.sample(DRAWS, seed=number).to_numpy()
     seconds = inferred - start, time.process_time() - inferred
-    score = c2st(read(wheel, name, number, "reference_posterior_samples.csv.bz2"), draws)
+    score = c2st(read(wheel, name, number, "reference_posterior_samples.csv.bz2"), draws, kind)
     print(f"{name} {number}: C2ST {score:.3f}; infer {seconds[0]:.1f} s, sample {seconds[1]:.1f} s", flush=True)
     return score, *seconds
 
@@ -83,11 +84,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", nargs="+", choices=list(SBIBM), default=list(SBIBM))
     parser.add_argument("--wheel", type=Path, help="the sbibm 1.1.0 wheel, if you have it already")
+    parser.add_argument("--lean", action="store_true", help="the same classifier in a third of the time; see lean.py")
     options = parser.parse_args()
     CACHE.mkdir(exist_ok=True)
     wheel = options.wheel or download()
     with threadpool_limits(1):
-        results = {name: np.array([measure(wheel, name, number) for number in OBSERVATIONS]) for name in options.tasks}
+        if options.lean:
+            lean.verify()
+        kind = lean.LeanClassifier if options.lean else MLPClassifier
+        results = {
+            name: np.array([measure(wheel, name, number, kind) for number in OBSERVATIONS]) for name in options.tasks
+        }
     print(f"\n{'task':24}{'kembo':>7}{'target':>8}{'SNPE':>7}{'SNLE':>7}{'SMC-ABC':>9}{'infer s':>9}{'sample s':>10}")
     for name, rows in results.items():
         (score, inferring, sampling), peers = rows.mean(axis=0), PUBLISHED[name]

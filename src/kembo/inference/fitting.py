@@ -55,6 +55,7 @@ def infer(
         raise TypeError(f"method must be None, kembo.inference.KELFI() or ActiveKELFI(...), got {method!r}")
     if not (callable(simulator) or (simulator is None and not budget)):
         raise TypeError(f"simulator must be callable as simulator(params, seed), got {simulator!r}")
+    workers = whole_number(workers, "workers", at_least=1)
     rows = None if simulations is None else read_simulations(simulations, belief.names, list(target))
     imported = 0 if rows is None else len(rows)
 

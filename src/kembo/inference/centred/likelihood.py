@@ -66,7 +66,7 @@ class CentredLikelihood:
         self._statistics: list[Statistic] = []
         self._twists: list[Twist] = []
         self._densities: list[tuple[Indices, Mixture]] = []
-        self._rarest = -np.inf
+        self._rarest, self._power = -np.inf, 1.0
         if kept.sum() < least:
             return
         inputs = inputs[kept]
@@ -82,11 +82,13 @@ class CentredLikelihood:
             residuals[:, pair] = self._twists[-1].residuals
         self._densities = densities(residuals, rng, careful=careful)
         self._rarest = self._log_density(residuals).min()
+        if careful:  # errors in the fitted curves pass for information, so the more was fitted, the less it counts
+            self._power = 1 / (1 + sum(each.leverage for each in self._statistics) / inputs.shape[1])
 
     def __call__(self, inputs: Matrix) -> Vector:
         inputs = self._frame(inputs)
         residuals, log_scales = self._observed_residuals(inputs)
-        return self._rate(inputs) + self._log_density(residuals) - log_scales
+        return self._rate(inputs) + self._power * (self._log_density(residuals) - log_scales)
 
     def is_outlandish(self, inputs: Matrix) -> bool:
         """Whether at all these inputs the observed residuals are much rarer than those of any run."""

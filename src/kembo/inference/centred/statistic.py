@@ -35,6 +35,12 @@ class Statistic:
     def residuals(self) -> Vector:
         return (self.simulated - self.location.held_out) / self.scales
 
+    @property
+    def leverage(self) -> float:
+        """The number of coefficients fitted, in effect, for each run."""
+        fits = self.location, self.log_scale
+        return float(sum(np.mean(fit.held_out_variance / (fit.held_out_variance + fit.noise)) for fit in fits))
+
     @cached_property
     def _means(self) -> tuple[Callable[[Matrix], Vector], Callable[[Matrix], Vector]]:
         return mean_function(self.location), mean_function(self.log_scale)

@@ -89,14 +89,22 @@ def _informative(inputs: Matrix, statistics: Matrix) -> Matrix:
     ranks = normal_scores(statistics)[:-1]
     curves = np.hstack([inputs, probes(inputs)])
     curves -= curves.mean(axis=0)
-    chance = 0.2 * np.sqrt(2 * np.log(statistics.shape[1])) + 0.2
+    chance = 0.2 * np.sqrt(2 * np.log(statistics.shape[1])) + 0.5
     useful = np.array([max(excess(curves, each - each.mean()) for each in (x, np.abs(x))) > chance for x in ranks.T])
     if not useful.any():
         return statistics
     trends = np.column_stack([np.ones(len(inputs)), inputs, inputs**2])
     errors = ranks - trends @ np.linalg.lstsq(trends, ranks)[0]
-    useful[~useful] = [excess(errors[:, useful], each) > chance + 0.8 for each in errors[:, ~useful].T]
+    useful[~useful] = [excess(errors[:, useful], each) > chance + 0.5 for each in errors[:, ~useful].T]
     return statistics[:, useful]
+
+
+def _as_a_sample(statistics: Matrix) -> Matrix:
+    """Features that would serve if the statistics were repeats of one measurement, or a noisy series."""
+    ordered, steps = np.sort(statistics, axis=1), np.abs(np.diff(statistics, axis=1))
+    spreads = np.column_stack([statistics.std(axis=1), steps.mean(axis=1)])
+    spreads = np.log(spreads + 1e-6 * spreads.mean(axis=0) + 1e-300)
+    return _standardised(np.column_stack([statistics.mean(axis=1), ordered[:, ordered.shape[1] // 2], spreads]))
 
 
 def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
@@ -115,7 +123,8 @@ def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
     targets = np.hstack([centred, squares])
     targets /= targets.std(axis=0) + 1e-300
     errors, predictions = np.full(targets.shape[1], np.inf), np.zeros((len(statistics), targets.shape[1]))
-    for features in (ranks, np.hstack([ranks, np.abs(ranks)])):
+    sample = _as_a_sample(statistics)
+    for features in (ranks, np.hstack([ranks, np.abs(ranks)]), sample, np.hstack([ranks, sample])):
         features = features - features[:-1].mean(axis=0)
         left, sizes, right = np.linalg.svd(features[:-1], full_matrices=False)
         loads = left.T @ targets
@@ -130,8 +139,8 @@ def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
     errors[: inputs.shape[1]] -= 0.25  # the inputs themselves come first, unless they cannot be predicted
     chosen: list[int] = []
     for index in np.argsort(errors):
-        sample = np.corrcoef(predictions[:-1, [*chosen, index]].T) if chosen else np.ones((1, 1))
-        if not chosen or (errors[index] < 0.9 and len(chosen) < most and np.linalg.inv(sample)[-1, -1] < 30):
+        links = np.corrcoef(predictions[:-1, [*chosen, index]].T) if chosen else np.ones((1, 1))
+        if not chosen or (errors[index] < 0.9 and len(chosen) < most and np.linalg.eigvalsh(links)[0] > 0.02):
             chosen.append(index)
     return predictions[:, chosen]
 
