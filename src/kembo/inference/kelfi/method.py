@@ -99,4 +99,8 @@ class _Search:
 
         if not start:
             return fitted(np.zeros(0))
-        return fitted(minimize(cost, start, jac=True, method="L-BFGS-B", bounds=limits, options={"maxiter": 60}).x)
+        # ln Z is nearly flat in the lengthscales, with several local maxima.
+        lengths = ties[len(spreads) : -1].any(axis=0)
+        starts = [start + np.log(factor) * lengths for factor in ((0.25, 0.5, 1, 2) if lengths.any() else (1,))]
+        best = min(starts, key=lambda free: cost(free)[0])
+        return fitted(minimize(cost, best, jac=True, method="L-BFGS-B", bounds=limits, options={"maxiter": 60}).x)
