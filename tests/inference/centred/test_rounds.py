@@ -32,7 +32,7 @@ def test_a_conjugate_gaussian_case_gives_the_exact_posterior():
     covariance = np.linalg.inv(np.diag([1 / 4, 1]) + design.T @ np.linalg.solve(noise, design))
     mean = covariance @ ([1 / 4, 0] + design.T @ np.linalg.solve(noise, observed))
     factor = np.linalg.cholesky(noise)
-    sample = draws(lambda a, b, rng: design @ [a, b] + factor @ rng.normal(size=3), observed, prior, budget=3000)
+    sample = draws(lambda a, b, rng: design @ [a, b] + factor @ rng.normal(size=3), observed, prior, budget=2000)
     whitened = np.linalg.solve(np.linalg.cholesky(covariance), (sample.to_numpy() - mean).T)
     assert whitened.mean(axis=1) == pytest.approx([0, 0], abs=0.1)
     assert np.cov(whitened) == pytest.approx(np.eye(2), abs=0.12)
@@ -113,6 +113,11 @@ def test_a_statistic_with_a_point_mass(observed):
     sample = draws(lambda t, rng: [max(rng.normal(t, 0.5), 0)], [observed]).t
     exact = (lambda t: stats.norm.pdf(observed, t, 0.5)) if observed else (lambda t: stats.norm.cdf(0, t, 0.5))
     assert gap(sample, NORMAL["t"], exact) < 0.1
+
+
+def test_a_yes_or_no_statistic():
+    sample = draws(lambda t, rng: {"above": rng.normal(t, 1) > 0}, {"above": True}).t
+    assert gap(sample, NORMAL["t"], stats.norm.cdf) < 0.08
 
 
 def test_useless_statistics_are_ignored():

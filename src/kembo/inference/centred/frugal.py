@@ -22,7 +22,7 @@ _ROWS = 256  # predicted at once: more would leave the processor's cache
 def probes(inputs: Matrix) -> Matrix:
     """Curves to test for: waves along each input, and the products of two inputs."""
     waves = np.cos(np.pi * inputs[:, :, None] * np.arange(1, 9)).reshape(len(inputs), -1)
-    first, second = np.triu_indices(inputs.shape[1], 1)
+    first, second = np.triu_indices(inputs.shape[1])
     return np.hstack([waves, (inputs[:, first] - 0.5) * (inputs[:, second] - 0.5)])
 
 
@@ -32,8 +32,8 @@ def excess(curves: Matrix, errors: Vector) -> float:
     return float(scores.max() - np.sqrt(2 * np.log(2 * curves.shape[1])))
 
 
-def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKernel, bool]:
-    """A linear kernel in the inputs that clearly matter, and whether its errors show a curve."""
+def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKernel, float]:
+    """A linear kernel in the inputs that clearly matter, and how strongly its errors suggest a curve."""
     (count, width), roots = inputs.shape, 1 / np.sqrt(shape)
     centre, spread = float(np.average(targets, weights=1 / shape)), float(targets.std()) or 1.0
     design = np.column_stack([inputs - 0.5, np.ones(count)]) * roots[:, None]
@@ -48,15 +48,16 @@ def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKe
     variances = slopes[:-1] ** 2 * np.maximum(1 - 2 / (clarity + 1e-300), 0) * matter
     kernel = LearnedKernel(1 / np.sqrt(variances + 1e-12), _NO_ROUGHNESS, float(matter), 0, noise, centre, spread)
     curves = probes(inputs) * roots[:, None]
-    return kernel, excess(curves - design @ (solver @ curves), errors) > 0.4
+    return kernel, excess(curves - design @ (solver @ curves), errors)
 
 
 class FrugalKernels(Kernels):
     """Keeps, for each name, the simplest kernel and the fewest landmarks that predict held-out runs as well."""
 
-    def __init__(self, *, most_runs: int, landmarks: tuple[int, ...], reweigh: bool) -> None:
+    def __init__(self, *, careful: bool) -> None:
         super().__init__()
-        self._runs, self._choices, self._reweigh = most_runs, landmarks, reweigh
+        self._careful = careful
+        self._runs, self._choices = (200, (40, 100, 200)) if careful else (110, (40,))
         self._chosen: dict[str, int] = {}
 
     def fit(
@@ -69,7 +70,7 @@ class FrugalKernels(Kernels):
         noise_variances: Vector | None = None,
         prior: KernelPrior = DEFAULT_PRIOR,
     ) -> Regression:
-        name = name if self._reweigh else name.replace("weighted ", "")
+        name = name.replace("weighted ", "")  # `centre` would learn a second kernel for the location
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
 
         def fitted(kernel: LearnedKernel, landmarks: int) -> Regression:
@@ -82,7 +83,8 @@ class FrugalKernels(Kernels):
             return fitted(self.learned[name], self._chosen[name])
         straight, bends = _straight(inputs, targets, shape)
         best, self._chosen[name] = fitted(straight, 1), 1
-        if bends:
+        # A missed bend in a location is the costliest error, so there a careful fit follows fainter hints.
+        if bends > (-0.6 if self._careful and prior is DEFAULT_PRIOR else 0.4):
             prior = replace(prior, lengthscale_scatter=1.3)
             kernel = learn_kernel(inputs, targets, noise_shape=shape, prior=prior, most_runs=self._runs)
             for landmarks in (1, *self._choices):

@@ -55,8 +55,7 @@ class CentredLikelihood:
     def __init__(
         self, inputs: Matrix, simulated: Matrix, observed: Vector, rng: np.random.Generator, *, careful: bool
     ) -> None:
-        quick = FrugalKernels(most_runs=110, landmarks=(40,), reweigh=False)
-        fine = FrugalKernels(most_runs=200, landmarks=(40, 100, 200), reweigh=True)
+        quick, fine = FrugalKernels(careful=False), FrugalKernels(careful=True)
         self._frame = Frame.of(inputs)
         inputs, least = self._frame(inputs), fewest_runs(inputs.shape[1])
         kept = np.isfinite(simulated[:, 0])

@@ -10,6 +10,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.embedding.centred import SCALE_PRIOR, centre
 from kembo.embedding.regression import Regression
 from kembo.inference.centred.frugal import FrugalKernels, is_flat, mean_function, rough_fit
+from kembo.inference.centred.summaries import standardised
 from kembo.inference.mixture import Mixture
 
 
@@ -74,7 +75,11 @@ def _misfit(inputs: Matrix, values: Vector) -> float:
 
 def first_fit(kernels: FrugalKernels, name: str, inputs: Matrix, column: Vector) -> Statistic:
     """`column` holds the simulated values, then the observed one. It is warped if that clearly helps."""
-    if warps := _warps(column):
+    raw, column = column, standardised(column[:, None])[:, 0]
+    warps = _warps(column)
+    if raw.min() > 0 and raw[:-1].max() / 2 > raw[:-1].min():  # a product of parameters is a sum in logs
+        warps.append((np.log(raw), -np.log(raw[:-1] / np.abs(raw[:-1] - np.median(raw[:-1])).mean()).sum()))
+    if warps:
         options = [(column, 5.0), *warps]
         column = min(options, key=lambda option: _misfit(inputs, option[0][:-1]) - option[1])[0]
     embedding = centre(kernels, name, inputs, column[:-1])

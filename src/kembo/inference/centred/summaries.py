@@ -34,7 +34,8 @@ def comparable(statistics: Matrix, least: int) -> Mask:
     """The runs of the same kind as the observation, as long as `least` remain.
 
     For any set A that holds x, p(x | u) = P(A | u) p(x | u, A). So runs that a smooth density could not share with
-    the observation (wild outliers, another cluster, a point mass) are counted as failures, and not modelled.
+    the observation (wild outliers, another cluster, a point mass, the other answer to yes or no) are counted as
+    failures, and not modelled.
     """
     kept = np.ones(len(statistics), dtype=bool)
     for column in statistics.T:
@@ -46,6 +47,8 @@ def comparable(statistics: Matrix, least: int) -> Mask:
             masses = levels[counts > max(0.03 * len(column), 3)]
             tests.append(column == column[-1] if column[-1] in masses else np.isin(column, masses, invert=True))
             tests.append(_same_cluster(column))
+        elif len(np.unique(column)) == 2 and (kept & (column == column[-1])).mean() > 0.2:
+            tests.append(column == column[-1])
         for test in tests:
             if (kept & test).sum() > least:
                 kept &= test
@@ -64,12 +67,12 @@ def _distinct(statistics: Matrix) -> Indices:
     varying = varying[~np.triu(twins, 1).any(axis=0)]
     if len(varying) >= len(simulated) - 1:
         return varying
-    scaled = _standardised(statistics[:, varying])[:-1]
+    scaled = standardised(statistics[:, varying])[:-1]
     scaled = (scaled - scaled.mean(axis=0)) / scaled.std(axis=0)
     return varying[np.abs(np.diagonal(np.linalg.qr(scaled, mode="r"))) > 1e-6 * np.sqrt(len(scaled))]
 
 
-def _standardised(statistics: Matrix) -> Matrix:
+def standardised(statistics: Matrix) -> Matrix:
     offsets = statistics - np.median(statistics[:-1], axis=0)
     sizes = np.abs(offsets[:-1]).mean(axis=0)
     return np.clip(offsets / np.where(sizes > 0, sizes, 1), -1e6, 1e6)
@@ -104,7 +107,7 @@ def _as_a_sample(statistics: Matrix) -> Matrix:
     ordered, steps = np.sort(statistics, axis=1), np.abs(np.diff(statistics, axis=1))
     spreads = np.column_stack([statistics.std(axis=1), steps.mean(axis=1)])
     spreads = np.log(spreads + 1e-6 * spreads.mean(axis=0) + 1e-300)
-    return _standardised(np.column_stack([statistics.mean(axis=1), ordered[:, ordered.shape[1] // 2], spreads]))
+    return standardised(np.column_stack([statistics.mean(axis=1), ordered[:, ordered.shape[1] // 2], spreads]))
 
 
 def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
@@ -113,7 +116,7 @@ def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
     A run's own combination is left out of the fit that makes it, or the runs would look more telling than the
     observation is.
     """
-    ranks = _standardised(statistics)
+    ranks = standardised(statistics)
     ranks = np.where(np.abs(ranks[:-1]).max(axis=0) > 8, normal_scores(statistics), ranks)
     centred = inputs - inputs.mean(axis=0)
     first, second = np.triu_indices(inputs.shape[1])
@@ -123,7 +126,7 @@ def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
     targets = np.hstack([centred, squares])
     targets /= targets.std(axis=0) + 1e-300
     errors, predictions = np.full(targets.shape[1], np.inf), np.zeros((len(statistics), targets.shape[1]))
-    sample = _as_a_sample(statistics)
+    sample = _as_a_sample(standardised(statistics))
     for features in (ranks, np.hstack([ranks, np.abs(ranks)]), sample, np.hstack([ranks, sample])):
         features = features - features[:-1].mean(axis=0)
         left, sizes, right = np.linalg.svd(features[:-1], full_matrices=False)
@@ -146,12 +149,11 @@ def _compressed(inputs: Matrix, statistics: Matrix, most: int) -> Matrix:
 
 
 def summarised(inputs: Matrix, statistics: Matrix, rng: np.random.Generator) -> Matrix:
-    """A few standardised, continuous columns that keep what the statistics say about the inputs."""
-    columns = statistics[:, _distinct(statistics)]
-    columns, width = _standardised(_jittered(columns, rng)), inputs.shape[1]
+    """A few continuous columns that keep what the statistics say about the inputs."""
+    columns, width = _jittered(statistics[:, _distinct(statistics)], rng), inputs.shape[1]
     most = min(max(12, 2 * width), max(len(inputs) // 6, width))
     if columns.shape[1] > most:
         columns = _informative(inputs, columns)
     if columns.shape[1] > most:
-        columns = _standardised(_compressed(inputs, columns, most))
+        columns = _compressed(inputs, columns, most)
     return columns
