@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -63,6 +64,18 @@ def test_the_trade_off_joins_exactly_the_settings_that_none_beats_on_both(make_s
     unbeaten = sorted(tuple(point) for point in points if not np.all(points < point, axis=1).any())
     assert len(unbeaten) > 1
     np.testing.assert_allclose(line(axes, "not beaten on both"), unbeaten)
+
+
+def test_a_wild_guess_is_not_shown_as_the_best_on_average(make_study, monkeypatch):
+    study = make_study(30)
+    assess, worst = study._engine.assess, study.table().query("status == 'done'").x.max()
+
+    def unsure(points, goal, level):
+        found, wild = assess(points, goal, level), 100.0 * (points[:, 0] == worst)
+        return replace(found, estimate=found.estimate + wild, upper=found.upper + 2 * wild)
+
+    monkeypatch.setattr(study._engine, "assess", unsure)
+    assert line(report.plot_trade_off(study).axes[0], "not beaten on both").min() >= 10
 
 
 def test_the_state_that_follows_the_value_comes_first(make_study):

@@ -66,7 +66,7 @@ def _conclusion(findings: Findings) -> dict[str, Any]:
     try:
         found = findings.recommendation
     except NotReady as error:
-        return {"found": None, "not_ready": str(error)}
+        return {"found": None, "not_ready": str(error) if len(findings.ids) else "no run has given a result yet"}
     numbers = {name: findings.number(getattr(found, name)) for name in ("estimate", "lower", "upper", "best_draw")}
     return {
         "found": found,

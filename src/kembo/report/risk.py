@@ -59,10 +59,14 @@ def trade_off(findings: Findings) -> Chart:
     points = np.vstack([point, tried[:: -(-len(tried) // _MOST_SETTINGS)]])
     aim = {"of": objective.of, "direction": objective.direction}
     try:
-        means = findings.predict(points, Mean(**aim)).estimate  # type: ignore[arg-type]
-        tails = findings.predict(points, CVaR(tail=findings.tail, **aim)).estimate  # type: ignore[arg-type]
+        mean = findings.predict(points, Mean(**aim))  # type: ignore[arg-type]
+        tail = findings.predict(points, CVaR(tail=findings.tail, **aim))  # type: ignore[arg-type]
     except ValueError:
         raise NotReady("this study's policy does not estimate both the average and the worst runs") from None
+    # A setting about which little is known can look best by accident, and would then be named as such.
+    doubt = mean.upper - mean.lower + tail.upper - tail.lower
+    known = doubt <= max(3 * np.median(doubt), doubt[0])
+    points, means, tails = points[known], mean.estimate[known], tail.estimate[known]
     front = _front(sign * means, sign * tails)
     best, safest, number = front[0], front[-1], findings.number
     text = f"Each dot is a tried setting; the best lie towards the {'top right' if sign > 0 else 'bottom left'}. "
@@ -73,16 +77,14 @@ def trade_off(findings: Findings) -> Chart:
             f"The best on average gives {number(means[best])}, and {number(tails[best])} in its {findings.worst}. "
             f"The safest gives {number(means[safest])} on average, and {number(tails[safest])} in its {findings.worst}."
         )
-        other, which = (best, "first") if safest == 0 else (safest, "safest")
+        other, which = (best, "best on average") if safest == 0 else (safest, "safest")
         text += f" The {which} is {printable(settings(findings.space.decode(points[other])), 160)}."
-    if len(points) < total:
-        text += f" These are drawn from {len(points):,} of the {total:,} settings."
     # Poor settings would squeeze those worth choosing between into a corner.
     shown = np.ones(len(points), dtype=bool)
     for rewards in (sign * means, sign * tails) if len(points) >= 40 else ():
         shown &= rewards >= min(np.quantile(rewards, 1 / 3), rewards[front].min(), rewards[0])
-    if not shown.all():
-        text += f" The poorest {np.count_nonzero(~shown)} lie off the plot."
+    if shown.sum() < total:
+        text += f" Shown are {shown.sum():,} of {total:,} settings, leaving out the poorest and least certain."
 
     def draw(axes: Axes) -> None:
         dots(axes, means[shown], tails[shown])
