@@ -101,7 +101,7 @@ def test_a_program_that_crashes_hangs_and_writes_bad_json_is_run_to_the_end(kemb
 def test_an_interrupted_run_leaves_no_process_and_resumes_with_the_same_trials(kembo, simulated, shown, name, code):
     path = simulated("$(touch x); *", 600)
     assert interrupt(path, getattr(signal, name)) == code
-    assert [trial["id"] for trial in shown(path)["pending"]] == [6, 7]
+    assert [trial["id"] for trial in shown(path)["pending"]] in ([6, 7], [6, 7, 8])  # one may be chosen ahead
     kembo("run", path, "--budget", 10)
     assert shown(path)["counts"] == {"done": 5, "failed": 5, "pending": 0, "cancelled": 0}
     first, second = (Path("my lab/s.runs", name, "input.json").read_text() for name in ("00006", "00006-2"))

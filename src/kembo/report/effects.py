@@ -92,7 +92,7 @@ def failures(findings: Findings) -> Chart:
         tables[name] = labels, rates, counts
         # Pearson's statistic, in standard deviations above what chance would give.
         statistic, freedom = counts @ (rates - failed.mean()) ** 2 / (failed.var() or 1), np.count_nonzero(counts) - 1
-        surprise[name] = (statistic - freedom) / np.sqrt(2 * max(freedom, 1))
+        surprise[name] = (statistic - freedom) / np.sqrt(2 * max(int(freedom), 1))
     names = sorted(surprise, key=lambda name: -surprise[name])[:3]
     text = f"{failed.sum():,} of {len(ids):,} runs gave no result ({100 * failed.mean():.3g}%)."
     if surprise[names[0]] > 4 and failed.sum() >= 4:
