@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from kembo import bounds, kernels, policies, report
     from kembo.embedding.exact import ConditionalMeanEmbedding
-    from kembo.errors import Failed, KeepsFailing, NotReady
+    from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
@@ -30,6 +30,7 @@ __all__ = [
     "Prediction",
     "Real",
     "Recommendation",
+    "StorageError",
     "Study",
     "Trial",
     "bounds",
@@ -43,7 +44,7 @@ __all__ = [
 _SUBMODULES = ("bounds", "inference", "kernels", "policies", "report")
 _HOMES = {
     "embedding.exact": ("ConditionalMeanEmbedding",),
-    "errors": ("Failed", "KeepsFailing", "NotReady"),
+    "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "inference": ("infer",),
     "objectives": ("CVaR", "Mean", "MeanVariance"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),

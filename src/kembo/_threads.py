@@ -1,18 +1,29 @@
 """Keep BLAS to one thread while kembo computes."""
 
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 
 @cache
-def _controller() -> Any:
+def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def one_thread() -> AbstractContextManager[Any]:
-    """The matrices are small, so more threads only wait on each other; they would also change the rounding."""
-    return _controller().limit(limits=1, user_api="blas")
+class one_thread:
+    """The matrices are small, so more threads only wait on each other; they would also change the rounding.
+
+    threadpoolctl's own limiter describes every library on each entry, which is a fifth of a certified rule's round.
+    """
+
+    def __enter__(self) -> None:
+        counts = ((library, library.num_threads) for library in _libraries())
+        self._changed = [(library, count) for library, count in counts if count != 1]
+        for library, _ in self._changed:
+            library.set_num_threads(1)
+
+    def __exit__(self, *exception: object) -> None:
+        for library, count in self._changed:
+            library.set_num_threads(count)

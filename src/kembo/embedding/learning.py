@@ -6,6 +6,7 @@
             + level
 
 Inputs should span about 0 to 1. The linear and curved parts let a few runs reveal a trend in many inputs.
+With `shared` above 0, the inputs' lines and bends are also expected to resemble each other.
 """
 
 import math
@@ -16,30 +17,43 @@ from scipy.linalg import lapack
 
 from kembo._arrays import Matrix, Vector
 
-_BENDS = 5
+_WAVES = 5
 
 
 def _matern(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
     """sqrt(5) times the distances, and the exponential of minus that."""
-    distance = a @ (-10 * b.T)
-    distance += 5 * np.einsum("ij,ij->i", a, a)[:, None]
-    distance += 5 * np.einsum("ij,ij->i", b, b)
-    np.sqrt(np.maximum(distance, 0, out=distance), out=distance)
-    return distance, np.exp(-distance)
+    left, right = np.ones((len(a), a.shape[1] + 2)), np.ones((a.shape[1] + 2, len(b)))
+    left[:, :-2], left[:, -2] = a, 5 * np.einsum("ij,ij->i", a, a)
+    right[:-2], right[-1] = -10 * b.T, 5 * np.einsum("ij,ij->i", b, b)
+    distance = left @ right  # one product, since passes over a large matrix are what takes the time
+    np.sqrt(np.abs(distance, out=distance), out=distance)
+    decay = np.negative(distance)
+    return distance, np.exp(decay, out=decay)
 
 
-def _bends(inputs: Matrix) -> Matrix:
-    """A parabola and a few fading waves in each input; the shape is (bends, points, inputs)."""
-    first = np.cos(np.pi * inputs)
-    waves = [first, 2 * first**2 - 1]
-    while len(waves) < _BENDS:
-        waves.append(2 * first * waves[-1] - waves[-2])
-    parabola = 4 * (inputs - 0.5) ** 2 - 1 / 3
-    return np.stack([parabola, *(wave / order**2 for order, wave in enumerate(waves[1:], 2))])
+def _shapes(inputs: Matrix) -> Matrix:
+    """A line, a parabola and a few fading waves in each input, indexed by (shape, input, point)."""
+    shapes = np.empty((_WAVES + 1, *inputs.T.shape))
+    shapes[0] = 1
+    shapes[1] = np.cos(np.pi * inputs.T)
+    double = 2 * shapes[1]
+    for order in range(2, _WAVES + 1):
+        shapes[order] = double * shapes[order - 1] - shapes[order - 2]
+    shapes[2:] /= np.arange(2, _WAVES + 1)[:, None, None] ** 2
+    shapes[0] = inputs.T - 0.5
+    shapes[1] = 4 * shapes[0] ** 2 - 1 / 3
+    return shapes
 
 
-def _columns(bends: Matrix) -> Matrix:
-    return bends.transpose(1, 0, 2).reshape(bends.shape[1], -1)
+def _weigh(shapes: Matrix, lengthscales: Vector, linear: float, curved: float) -> Matrix:
+    return shapes * (np.sqrt([linear] + [curved] * _WAVES)[:, None] / lengthscales)[:, :, None]
+
+
+def _features(weighed: Matrix, shared: float) -> Matrix:
+    """One row a point: a constant, each input's own shapes, and each shape summed over the inputs."""
+    count = weighed.shape[-1]
+    own = weighed.reshape(len(weighed) * weighed.shape[1], count)
+    return np.concatenate([np.ones((1, count)), own, math.sqrt(shared) * weighed.sum(axis=1)]).T
 
 
 @dataclass(frozen=True)
@@ -53,21 +67,20 @@ class LearnedKernel:
     noise: float
     centre: float
     spread: float
+    shared: float = 0.0
 
     def rough_part(self, a: Matrix, b: Matrix) -> Matrix:
         distance, decay = _matern((a - 0.5) / self.lengthscales, (b - 0.5) / self.lengthscales)
-        decay *= self.rough + distance * (self.rough + distance * (self.rough / 3))
+        distance += 1.5  # 1 + r + r^2 / 3 = ((r + 1.5)^2 + 0.75) / 3, which needs no more memory
+        distance *= distance
+        distance += 0.75
+        decay *= distance
+        decay *= self.rough / 3
         return decay
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""
-        return np.hstack(
-            [
-                np.ones((len(inputs), 1)),
-                (inputs - 0.5) * (math.sqrt(self.linear) / self.lengthscales),
-                _columns(_bends(inputs) * (math.sqrt(self.curved) / self.lengthscales)),
-            ]
-        )
+        return _features(_weigh(_shapes(inputs), self.lengthscales, self.linear, self.curved), self.shared)
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,7 @@ class KernelPrior:
     linear: tuple[float, float] = (0.3, 2.0)
     curved: tuple[float, float] = (0.1, 2.0)
     noise: tuple[float, float] = (0.1, 2.5)
+    shared: float = 0.0  # the variance of a shape that all inputs share, over that of an input's own
 
 
 DEFAULT_PRIOR = KernelPrior()
@@ -90,7 +104,8 @@ class _Evidence:
 
     def __init__(self, inputs: Matrix, targets: Vector, noise_shape: Vector, prior: KernelPrior) -> None:
         width = inputs.shape[1]
-        self.centred, self.bends, self.targets, self.noise_shape = inputs - 0.5, _bends(inputs), targets, noise_shape
+        self.centred, self.shapes, self.shared = inputs - 0.5, _shapes(inputs), prior.shared
+        self.targets, self.noise_shape = targets, noise_shape
         beliefs = np.array([prior.rough, prior.linear, prior.curved, prior.noise])
         self.start = np.log(np.r_[np.full(width, prior.lengthscale[0] * math.sqrt(width)), beliefs[:, 0]])
         covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), beliefs[:, 1]] ** 2)
@@ -98,14 +113,15 @@ class _Evidence:
         self.precision = np.linalg.inv(covariance)
 
     def __call__(self, logs: Vector) -> tuple[float, Vector]:
-        inverse_lengths, (rough, linear, curved, noise) = np.exp(-logs[:-4]), np.exp(logs[-4:])
-        scaled, bends = self.centred * inverse_lengths, _columns(self.bends * inverse_lengths)
+        lengthscales, (rough, linear, curved, noise) = np.exp(logs[:-4]), np.exp(logs[-4:])
+        scaled, weighed = self.centred / lengthscales, _weigh(self.shapes, lengthscales, linear, curved)
+        trends = _features(weighed, self.shared)
         distance, decay = _matern(scaled, scaled)
         slope = (1 + distance) * decay  # -2 dk/dr^2, but for the factor 5/3
         matern = slope + distance**2 * decay / 3
-        gram = rough * matern + linear * scaled @ scaled.T + curved * bends @ bends.T + 1
+        gram = rough * matern + trends @ trends.T
         gram.flat[:: len(gram) + 1] += noise * self.noise_shape
-        factor, singular = lapack.dpotrf(gram, lower=True, overwrite_a=True)
+        factor, singular = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if singular:
             return 1e10, np.zeros_like(logs)
         half_log_det = np.log(factor.diagonal()).sum()
@@ -118,18 +134,23 @@ class _Evidence:
         pull = inverse - np.outer(solved, solved)
         steep = pull * slope
         by_rough = 5 / 3 * rough * (steep.sum(axis=1) @ scaled**2 - np.sum(scaled * (steep @ scaled), axis=0))
-        by_linear = linear * np.sum(scaled * (pull @ scaled), axis=0)
-        by_curved = curved * np.sum(bends * (pull @ bends), axis=0).reshape(_BENDS, -1).sum(axis=0)
+        pulled = (weighed.reshape(-1, len(pull)) @ pull).reshape(weighed.shape)
+        by_shapes = np.einsum("sip,sip->si", weighed, pulled + self.shared * pulled.sum(axis=1, keepdims=True))
         by_variances = [
             rough * np.vdot(pull, matern),
-            by_linear.sum(),
-            by_curved.sum(),
+            by_shapes[0].sum(),
+            by_shapes[1:].sum(),
             noise * pull.diagonal() @ self.noise_shape,
         ]
-        gradient = np.concatenate([by_rough - by_linear - by_curved, np.array(by_variances) / 2])
+        gradient = np.concatenate([by_rough - by_shapes.sum(axis=0), np.array(by_variances) / 2])
         surprise = self.precision @ (logs - self.start)
         cost = half_log_det + (self.targets @ solved + (logs - self.start) @ surprise) / 2
         return float(cost), gradient + surprise
+
+
+def standard(targets: Vector) -> tuple[float, float]:
+    """The centre and spread that a kernel's variances refer to."""
+    return float(targets.mean()), float(targets.std()) if np.ptp(targets) else 1.0
 
 
 def learn_kernel(
@@ -140,14 +161,16 @@ def learn_kernel(
     noise_variances: Vector | None = None,
     prior: KernelPrior = DEFAULT_PRIOR,
     most_runs: int = 256,
+    tolerance: float = 1e-5,
 ) -> LearnedKernel:
     """The most probable kernel, given up to `most_runs` evenly spaced runs. A step costs their number cubed.
 
     Each run's noise is a learned multiple of `noise_shape`, or is known to be `noise_variances`.
+    The search stops once no gradient exceeds `tolerance`.
     """
     from scipy.optimize import minimize
 
-    centre, spread = float(targets.mean()), float(targets.std()) or 1.0
+    centre, spread = standard(targets)
     kept = np.linspace(0, len(targets) - 1, min(len(targets), most_runs)).round().astype(int)
     shape = np.ones(len(targets)) if noise_shape is None else noise_shape
     shape = shape if noise_variances is None else noise_variances / spread**2
@@ -155,6 +178,13 @@ def learn_kernel(
     noise_bounds = (1e-6, 10.0) if noise_variances is None else (1.0, 1.0)
     bounds = np.log([(0.02, 100.0)] * inputs.shape[1] + [(1e-5, 1e3)] * 3 + [noise_bounds])
     start = np.clip(evidence.start, *bounds.T)
-    found = minimize(evidence, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 40, "ftol": 1e-4})
+    found = minimize(
+        evidence,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options={"maxiter": 40, "ftol": 1e-4, "gtol": tolerance},
+    )
     rough, linear, curved, noise = np.exp(found.x[-4:]).tolist()
-    return LearnedKernel(np.exp(found.x[:-4]), rough, linear, curved, noise, centre, spread)
+    return LearnedKernel(np.exp(found.x[:-4]), rough, linear, curved, noise, centre, spread, prior.shared)

@@ -1,5 +1,6 @@
 """Kernel regression with its uncertainty and its leave-one-out predictions: exact, or on finite features."""
 
+import copy
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -14,7 +15,7 @@ _LEAST_NOISE = 1e-7
 
 def _inverse_factor(matrix: Matrix) -> Matrix:
     """The lower triangular W with W.T @ W the inverse of the matrix."""
-    return lapack.dtrtri(cholesky(matrix, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
+    return lapack.dtrtri(cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
 
 
 def _whiten(rows: Matrix, inverse_factor: Matrix) -> Matrix:
@@ -41,11 +42,20 @@ class Regression(ABC):
     held_out_variance: Vector
 
     def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector) -> None:
-        self.kernel, self.inputs, self.targets = kernel, inputs, targets
+        self.kernel, self.inputs = kernel, inputs
         self.noise = np.maximum(noise, _LEAST_NOISE * kernel.spread**2)
-        errors, variances = self._fit((targets - kernel.centre) / kernel.spread, self.noise / kernel.spread**2)
-        self.held_out = targets - kernel.spread * errors
-        self.held_out_variance = kernel.spread**2 * np.maximum(variances, 0)
+        self.held_out_variance = kernel.spread**2 * np.maximum(self._factorise(self.noise / kernel.spread**2), 0)
+        self._condition(targets)
+
+    def _condition(self, targets: Vector) -> None:
+        errors = self._solve((targets - self.kernel.centre) / self.kernel.spread)
+        self.targets, self.held_out = targets, targets - self.kernel.spread * errors
+
+    @property
+    def fitted(self) -> Vector:
+        """The mean at the runs themselves."""
+        trust = self.held_out_variance / (self.held_out_variance + self.noise)
+        return self.held_out + trust * (self.targets - self.held_out)
 
     def mean(self, inputs: Matrix) -> Vector:
         means = [self._mean(inputs[rows]) for rows in _chunks(len(inputs))]
@@ -61,13 +71,42 @@ class Regression(ABC):
         spread = self.kernel.spread
         return self.kernel.centre + spread * np.concatenate(means), spread**2 * np.concatenate(variances)
 
+    def compare(self, inputs: Matrix, awaited_noise: Vector) -> tuple[Vector, Vector, Vector]:
+        """Each input's mean, variance, and covariance with the first input.
+
+        The inputs after the first, one for each awaited noise variance, are runs under way. The variances
+        are those that will be left once their results are in.
+        """
+        kernel, head = self.kernel, slice(1 + len(awaited_noise))
+        mean, gained, lost = self._posterior(inputs)
+        variance = kernel.rough + _squares(gained) - _squares(lost)
+        cross = kernel.rough_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
+        covariance = cross[:, 0]
+        if len(awaited_noise):
+            gram = cross[head][1:, 1:]
+            noise = awaited_noise / kernel.spread**2 + 1e-6 * (1 + gram.diagonal().max())
+            learned = _whiten(cross[:, 1:], _inverse_factor(gram + np.diag(noise)))
+            variance, covariance = variance - _squares(learned), covariance - learned @ learned[0]
+        square = kernel.spread**2
+        return kernel.centre + kernel.spread * mean, square * np.maximum(variance, 0), square * covariance
+
+    def retarget(self, targets: Vector) -> "Regression":
+        """The regression of other targets at the same inputs, at a fraction of the cost of a new one."""
+        other = copy.copy(self)
+        other._condition(targets)
+        return other
+
     def covariance(self, a: Matrix, b: Matrix) -> Matrix:
         (_, gained_a, lost_a), (_, gained_b, lost_b) = self._posterior(a), self._posterior(b)
         return self.kernel.spread**2 * (self.kernel.rough_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
 
     @abstractmethod
-    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
-        """Condition on standardised targets; return the leave-one-out errors and variances."""
+    def _factorise(self, noise: Vector) -> Vector:
+        """Do the work that does not depend on the targets; return the leave-one-out variances."""
+
+    @abstractmethod
+    def _solve(self, targets: Vector) -> Vector:
+        """Set the coefficients for standardised targets; return the leave-one-out errors."""
 
     @abstractmethod
     def _mean(self, inputs: Matrix) -> Vector: ...
@@ -78,14 +117,17 @@ class Regression(ABC):
 
 
 class _Exact(Regression):
-    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
+    def _factorise(self, noise: Vector) -> Vector:
         self._trends = self.kernel.trends(self.inputs)
         gram = self.kernel.rough_part(self.inputs, self.inputs) + self._trends @ self._trends.T
         gram.flat[:: len(gram) + 1] += noise + 1e-12 * gram.diagonal()
         self._whitener = _inverse_factor(gram)
+        self._precisions = _squares(self._whitener.T)
+        return 1 / self._precisions - noise
+
+    def _solve(self, targets: Vector) -> Vector:
         self._coefficients = self._whitener.T @ (self._whitener @ targets)
-        precisions = _squares(self._whitener.T)
-        return self._coefficients / precisions, 1 / precisions - noise
+        return self._coefficients / self._precisions
 
     def _mean(self, inputs: Matrix) -> Vector:
         trend = self.kernel.trends(inputs) @ (self._trends.T @ self._coefficients)
@@ -98,7 +140,7 @@ class _Exact(Regression):
 
 
 class _OnFeatures(Regression):
-    """The rough part on Nystrom features. Time is linear in the runs, and no matrix grows with them."""
+    """The rough part on Nystrom features. Time is linear in the runs."""
 
     def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector, landmarks: int) -> None:
         # Pivoting keeps the runs that the ones before explain least, and stops at the numerical rank.
@@ -114,29 +156,35 @@ class _OnFeatures(Regression):
         rough = _whiten(self.kernel.rough_part(inputs, self._landmarks), self._basis)
         return np.hstack([rough, self.kernel.trends(inputs)]), rough
 
-    def _fit(self, targets: Vector, noise: Vector) -> tuple[Vector, Vector]:
-        width = self._features(self.inputs[:1])[0].shape[1]
-        precision, moments, noise = np.eye(width), np.zeros(width), noise.copy()
-        missed = np.empty(len(targets))
-        for rows in _chunks(len(targets)):
-            features, rough = self._features(self.inputs[rows])
-            missed[rows] = np.maximum(self.kernel.rough - _squares(rough), 0)
-            noise[rows] += missed[rows]  # what the features cannot express acts as more noise
-            weighted = features / np.sqrt(noise[rows])[:, None]
+    def _factorise(self, noise: Vector) -> Vector:
+        self._blocks = [(rows, self._features(self.inputs[rows])[0]) for rows in _chunks(len(noise))]
+        explained = np.concatenate([_squares(block[:, : len(self._landmarks)]) for _, block in self._blocks])
+        missed = np.maximum(self.kernel.rough - explained, 0)
+        self._weights = 1 / (noise + missed)  # what the features cannot express acts as more noise
+        precision = np.eye(self._blocks[0][1].shape[1])
+        for rows, block in self._blocks:
+            weighted = block * np.sqrt(self._weights[rows])[:, None]
             precision += weighted.T @ weighted
-            moments += features.T @ (targets[rows] / noise[rows])
-        precision.flat[:: width + 1] *= 1 + 1e-12
+        precision.flat[:: len(precision) + 1] *= 1 + 1e-12
         self._whitener = _inverse_factor(precision)
+        variance = np.concatenate([_squares(_whiten(block, self._whitener)) for _, block in self._blocks])
+        self._unexplained = np.maximum(1 - variance * self._weights, 1e-9)
+        if len(self._blocks) > 1:
+            self._blocks = []  # too large to keep for every regression of a model
+        return variance / self._unexplained + missed
+
+    def _solve(self, targets: Vector) -> Vector:
+        pull, chunks = self._weights * targets, _chunks(len(targets))
+        if self._blocks:
+            moments = pull @ self._blocks[0][1]
+        else:
+            rough = sum(pull[rows] @ self.kernel.rough_part(self.inputs[rows], self._landmarks) for rows in chunks)
+            trend = sum(pull[rows] @ self.kernel.trends(self.inputs[rows]) for rows in chunks)
+            moments = np.r_[self._basis @ rough, trend]
         self._coefficients = self._whitener.T @ (self._whitener @ moments)
-        errors, variances = np.empty(len(targets)), np.empty(len(targets))
-        for rows in _chunks(len(targets)):
-            if len(targets) > _CHUNK:
-                features = self._features(self.inputs[rows])[0]
-            variance = _squares(_whiten(features, self._whitener))
-            unexplained = np.maximum(1 - variance / noise[rows], 1e-9)
-            errors[rows] = (targets[rows] - features @ self._coefficients) / unexplained
-            variances[rows] = variance / unexplained
-        return errors, variances + missed
+        if self._blocks:
+            return (targets - self._blocks[0][1] @ self._coefficients) / self._unexplained
+        return (targets - np.concatenate([self._mean(self.inputs[rows]) for rows in chunks])) / self._unexplained
 
     def _mean(self, inputs: Matrix) -> Vector:
         rough, trend = np.split(self._coefficients, [len(self._landmarks)])

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.policies.history import Goal, History
 from kembo.space import Space
 
@@ -38,6 +38,17 @@ class Engine(Protocol):
 
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
         """Raises ValueError for a goal that it cannot serve, and NotReady if it has too few results."""
+
+
+@runtime_checkable
+class Explains(Protocol):
+    """An engine that also predicts single runs. Both methods raise NotReady if there are too few results."""
+
+    def draws(self, point: Vector, goal: Goal) -> Vector:
+        """Equally likely rewards of one run at this point."""
+
+    def held_out(self, goal: Goal) -> tuple[Indices, Vector, Vector, Vector]:
+        """Trial ids, each one's reward as predicted without it, and a 90% interval for that single draw."""
 
 
 class Policy(ABC):

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.objectives import CVaR, Mean, Objective
+from kembo.policies.base import Explains
 from kembo.policies.history import Status, penalties
 from kembo.report.charts import Chart
 from kembo.study.recommendation import Prediction, Recommendation, predict, rounded
@@ -52,9 +52,9 @@ class Findings:
         return self.space.encode(self.recommendation.params)
 
     @property
-    def explainer(self) -> Any:
+    def explainer(self) -> Explains:
         engine = self.study._engine
-        if not hasattr(engine, "draws"):
+        if not isinstance(engine, Explains):
             raise NotReady("this study's policy does not predict single runs")
         return engine
 

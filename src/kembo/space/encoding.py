@@ -71,6 +71,10 @@ class Space:
         """The user's own units: the logarithm of a log control, and one-hot for a choice."""
         return np.hstack([each._natural(column) for each, column in self._columns(points)])
 
+    def quantiles(self, points: Matrix) -> Matrix:
+        """One column a control, in which random settings are uniform on 0 to 1."""
+        return np.column_stack([each._to_quantiles(column) for each, column in self._columns(points)])
+
     @cached_property
     def grid(self) -> Matrix | None:
         """Every allowed point, or None if the space is continuous or has over `LARGEST_GRID` combinations."""
@@ -108,7 +112,7 @@ class Space:
 
     def perturb(self, points: Matrix, moves: Matrix, rng: np.random.Generator) -> Matrix:
         """Allowed points near these, shifted by `moves` in quantiles. Some may be dropped. Not for Candidates."""
-        quantiles = np.column_stack([each._to_quantiles(column) for each, column in self._columns(points)])
+        quantiles = self.quantiles(points)
         redrawn = self.unordered & (rng.random(moves.shape) < np.abs(moves))
         moved = np.where(redrawn, rng.random(moves.shape), quantiles + moves * ~self.unordered)
         points = self._from_quantiles(np.clip(moved, 0, 1))

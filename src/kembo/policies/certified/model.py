@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
+from kembo._threads import one_thread
 from kembo.embedding.features import FeatureSmoother
 from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
 from kembo.policies.base import Assessment
 from kembo.policies.certified.features import POOL
 from kembo.policies.certified.rule import Rule
-from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Space
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo._threads import one_thread
 from kembo.errors import NotReady
 from kembo.policies.base import Assessment
 from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
-from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Space
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo._threads import one_thread
 from kembo.embedding.smoother import Smoother
 from kembo.objectives import Objective
 from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.failures import Failures
 from kembo.policies.certified.model import Controls, Model, require_states, usable_reward
 from kembo.policies.certified.rule import Rule
-from kembo.policies.certified.threads import one_thread
 from kembo.policies.history import Goal, History, Status
 from kembo.space import Candidates, Space
 

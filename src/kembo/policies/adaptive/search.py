@@ -1,0 +1,70 @@
+"""Find the allowed point with the highest score, or the one furthest from the runs so far."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.space import Candidates, Space
+
+_WHOLE_GRID = 1000  # a grid up to this size is scored whole
+_RANDOM, _NEARBY = 128, 64
+_RADII = (0.15, 0.05)
+
+
+def spread_out(space: Space, taken: Matrix, rng: np.random.Generator, viable: Callable[[Matrix], Vector]) -> Vector:
+    """The least crowded of some random points. Distances wrap around, or the edges would always look emptiest."""
+    points = space.sample(rng, 32)
+    gaps = np.abs(space.quantiles(points)[:, None] - space.quantiles(taken[-1000:]))
+    gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
+    crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -4.0, axis=1)
+    return points[np.argmax(viable(points) - np.log(crowding + 1e-300))]
+
+
+def middle(space: Space, rng: np.random.Generator) -> Vector:
+    """An allowed point near the middle of every range."""
+    points = space.sample(rng, 256)
+    if not isinstance(space.definition, Candidates):
+        points = np.vstack(
+            [points, space.perturb(points[:8], (0.5 - space.quantiles(points[:8])) * ~space.unordered, rng)]
+        )
+    return points[np.argmin(np.sum((space.quantiles(points) - 0.5) ** 2 * ~space.unordered, axis=1))]
+
+
+def maximise(space: Space, score: Callable[[Matrix], Vector], leaders: Matrix, rng: np.random.Generator) -> Vector:
+    """Score random points and the leaders, then look around the best of them, ever more closely."""
+    grid = space.grid
+    if grid is not None and len(grid) <= _WHOLE_GRID:
+        return grid[np.argmax(score(grid))]
+    listed = isinstance(space.definition, Candidates)
+    others = leaders[rng.integers(len(leaders), size=12)]
+    points = np.vstack([space.sample(rng, _WHOLE_GRID if listed else _RANDOM), leaders[:4], others])
+    points = points[space.contains(points)]
+    scores = score(points)
+    for radius in _RADII:
+        best = np.vstack([points[np.argsort(-scores, kind="stable")[:4]], leaders[:1]])
+        nearby = _neighbours(space, best) if listed else _moved(space, best, radius, rng)
+        points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
+    return points[np.argmax(scores)]
+
+
+def _neighbours(space: Space, points: Matrix) -> Matrix:
+    assert space.grid is not None
+    rows, centres = space.unit(space.grid), space.unit(points)
+    distances = np.sum(rows**2, axis=1) - 2 * centres @ rows.T
+    return space.grid[np.unique(np.argpartition(distances, _NEARBY // 2, axis=1)[:, : _NEARBY // 2])]
+
+
+def _moved(space: Space, points: Matrix, radius: float, rng: np.random.Generator) -> Matrix:
+    """Among many controls a move in all of them at once nearly always loses, so each move changes only some."""
+    starts = points[rng.integers(len(points), size=_NEARBY)]
+    changed = rng.random(starts.shape) < max(0.3, 3 / starts.shape[1])
+    # Settings on a coarse grid or in a list would never change by a small move.
+    least = np.array([0.5 / each._levels for each in space.parameters.values()])
+    lengths = np.maximum(radius * np.exp(0.7 * rng.normal(size=(_NEARBY, 1))), least)
+    moves = lengths * rng.normal(size=starts.shape) * changed
+    # Separate moves all but never add up to "more of everything" or to "less extreme", so those are tried too.
+    some, offsets = _NEARBY // 8, (0.5 - space.quantiles(starts)) * ~space.unordered
+    moves[:some] = 1.5 * radius * rng.normal(size=(some, 1)) * ~space.unordered
+    moves[some : 2 * some] = (offsets - offsets.mean(axis=1, keepdims=True))[some : 2 * some] * rng.random((some, 1))
+    return space.perturb(starts, moves, rng)
