@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import LinAlgError, cholesky, eigvalsh, solve_triangular
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix
 from kembo._checks import whole_number
-from kembo._maths_checks import as_points, failure_probability, not_negative, positive
+from kembo._maths_checks import as_points, not_negative, positive
+from kembo.embedding.exact import mmd_radius
 from kembo.kernels import Kernel, SquaredExponential
 from kembo.objectives import Mean, Objective
 
@@ -37,20 +38,6 @@ def information_gain(kernel: Kernel, points: ArrayLike, *, ridge: float) -> floa
     distinct, runs = np.unique(as_points(points, "points"), axis=0, return_counts=True)
     gram = kernel(distinct) * np.sqrt(np.outer(runs, runs)) / positive(ridge, "ridge")
     return float(np.linalg.slogdet(np.eye(len(gram)) + gram)[1] / 2)
-
-
-def mmd_radius(
-    sigma: ArrayLike, *, information_gain: float, ridge: float, embedding_norm: float, delta: float, tight: bool = False
-) -> Vector:
-    """Bound the MMD between the true and estimated embeddings, at all controls and rounds with probability 1 - delta.
-
-    This is Theorem 1 of Chowdhury et al. (2020), for any state kernel at most 1. `tight` takes our smaller radius,
-    which also needs a state kernel that is never negative, as kembo's are.
-    """
-    log_det, confidence = 2 * not_negative(information_gain, "information_gain"), -math.log(failure_probability(delta))
-    bias = not_negative(embedding_norm, "embedding_norm") * math.sqrt(positive(ridge, "ridge"))
-    noise = math.sqrt(log_det + confidence) if tight else 2 * math.sqrt(log_det + 2 * confidence)
-    return (bias + noise) * np.asarray(sigma, dtype=float)
 
 
 def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float:

@@ -1,15 +1,30 @@
 """The conditional mean embedding of Chowdhury, Oliveira and Ramos (2020), on its own."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kembo import bounds, kernels
+from kembo import kernels
 from kembo._arrays import Matrix, Vector
-from kembo._maths_checks import as_points, usable_ridge
+from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
 from kembo.embedding.smoother import ExactSmoother
+
+
+def mmd_radius(
+    sigma: ArrayLike, *, information_gain: float, ridge: float, embedding_norm: float, delta: float, tight: bool = False
+) -> Vector:
+    """Bound the MMD between the true and estimated embeddings, at all controls and rounds with probability 1 - delta.
+
+    This is Theorem 1 of Chowdhury et al. (2020), for any state kernel at most 1. `tight` takes our smaller radius,
+    which also needs a state kernel that is never negative, as kembo's are.
+    """
+    log_det, confidence = 2 * not_negative(information_gain, "information_gain"), -math.log(failure_probability(delta))
+    bias = not_negative(embedding_norm, "embedding_norm") * math.sqrt(positive(ridge, "ridge"))
+    noise = math.sqrt(log_det + confidence) if tight else 2 * math.sqrt(log_det + 2 * confidence)
+    return (bias + noise) * np.asarray(sigma, dtype=float)
 
 
 class ConditionalMeanEmbedding:
@@ -76,7 +91,7 @@ class ConditionalMeanEmbedding:
 
     def mmd_radius(self, controls: ArrayLike, *, embedding_norm: float, delta: float, tight: bool = False) -> Vector:
         """How far the true embedding can be from this one at each control. See `kembo.bounds.mmd_radius`."""
-        return bounds.mmd_radius(
+        return mmd_radius(
             self.sigma(controls),
             information_gain=self.information_gain,
             ridge=self._ridge,

@@ -233,8 +233,8 @@ def test_the_worked_example_of_the_estimate_through_the_state():
     ids=["not concave", "less weight than the tail", "a split atom"],
 )
 def test_the_worked_examples_of_cvar(weights, values, tail, expected):
-    from kembo.embedding.estimators import LowerTail
     from kembo.embedding.smoother import ExactSmoother
+    from kembo.policies.certified.estimators import LowerTail
 
     smoother = ExactSmoother(Matern(1), 1, np.zeros((0, 1)))
     estimator = LowerTail(smoother, tail=tail, low=0.0, high=4.0)

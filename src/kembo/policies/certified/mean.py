@@ -15,11 +15,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from kembo.embedding.estimators import Estimator, Moments, ThroughState
 from kembo.embedding.innovations import ExactInnovations, FeatureInnovations, Innovations
 from kembo.embedding.smoother import Smoother
 from kembo.kernels import Kernel
 from kembo.objectives import Mean, Objective
+from kembo.policies.certified.estimators import Estimator, Moments, ThroughState
 from kembo.policies.certified.features import Nystrom
 from kembo.policies.certified.ucb import UCBRule
 from kembo.policies.history import Goal

@@ -18,11 +18,11 @@ import numpy as np
 
 from kembo import bounds
 from kembo._arrays import Matrix, Vector
-from kembo.embedding.estimators import Estimator, LowerTail, Moments
 from kembo.embedding.smoother import Smoother
 from kembo.kernels import Kernel
 from kembo.objectives import CVaR, MeanVariance, Objective
 from kembo.policies.base import Engine
+from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
 from kembo.policies.certified.phased import PhasedEngine
 from kembo.policies.certified.rule import Rule
 from kembo.policies.certified.ucb import UCBRule

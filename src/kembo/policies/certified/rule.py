@@ -12,10 +12,10 @@ from kembo import kernels
 from kembo._arrays import Vector
 from kembo._checks import finite_number, whole_number
 from kembo._maths_checks import failure_probability, interval, not_negative, positive, usable_ridge
-from kembo.embedding.estimators import Estimator
 from kembo.embedding.smoother import Smoother
 from kembo.objectives import Objective, sign_of
 from kembo.policies.base import Policy
+from kembo.policies.certified.estimators import Estimator
 from kembo.policies.certified.features import Fourier, Nystrom
 from kembo.policies.history import Goal
 
