@@ -10,7 +10,7 @@ from typing import Any
 from kembo.cli.columns import guess_control, is_record_keeping, typed_columns
 from kembo.cli.terminal import command, say
 from kembo.study.tables import read_table
-from kembo.study.tables.entries import is_summary
+from kembo.study.tables.entries import SHEET_COLUMNS, is_summary
 from kembo.study.tables.table import fold
 
 _TEMPLATE = """\
@@ -62,7 +62,7 @@ def init(path: Path, *, table: Path | None, value: str | None, direction: str) -
     if table and not value:
         raise ValueError("--from needs --value COLUMN, to say which column holds the result")
     value, controls, advice = _survey(table, value) if table and value else (value or "value", _EXAMPLE, [])
-    if fold(value) in ("id", "status", "reason", "seed"):
+    if fold(value) in SHEET_COLUMNS:
         raise ValueError(f"the value cannot be called {value!r}: sheets have another column of that name; rename it")
     lines = [
         f"# {_key(name)} was left out: {control}" if isinstance(control, str) else f"{_key(name)} = {_toml(control)}"

@@ -11,6 +11,7 @@ from kembo.objectives import CVaR, Mean, MeanVariance, Objective
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
 from kembo.study.study import Study
 from kembo.study.tables import read_table
+from kembo.study.tables.entries import SHEET_COLUMNS
 from kembo.study.tables.table import fold
 
 _CONTROLS: dict[str, tuple[Any, set[str], set[str]]] = {  # the class, the keys it needs, and those it may have
@@ -74,7 +75,7 @@ class StudyFile:
 
     def _check_columns(self, controls: tuple[str, ...]) -> None:
         value, state = self.columns.value, self.columns.state
-        if value in controls or fold(value) in ("id", "status", "reason", "seed"):
+        if value in controls or fold(value) in SHEET_COLUMNS:
             raise ValueError(f"value cannot be {value!r}: sheets have another column of that name")
         for name in (value, *state):
             if not name.strip() or [value, *state, *controls].count(name) > 1:

@@ -160,3 +160,14 @@ def test_a_muddled_sheet_records_nothing(study, edit, change, message):
     with pytest.raises(ValueError, match=message):
         tell(study, edit(**change))
     assert set(study.table().status) == {"pending"}
+
+
+def test_a_value_typed_beside_an_old_failed_status_is_not_dropped_in_silence(tmp_path):
+    study, path = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize"), tmp_path / "all.csv"
+    study.fail(study.ask(), "clogged")
+    path.write_text("id,value,status\n0,3.5,failed\n")
+    with pytest.warns(UserWarning, match="row 2 is marked as failed or cancelled, so the 'value' there is not used"):
+        assert tell(study, path) == {"known": 1}
+    path.write_text("id,value,status\n0,3.5,done\n")
+    tell(study, path, correct=True)
+    assert study.table().value.tolist() == [3.5]

@@ -9,7 +9,7 @@ from kembo.space import Choice, Space
 from kembo.study.frame import state_column
 from kembo.study.store import Event
 from kembo.study.tables.cells import Numbers, Options
-from kembo.study.tables.files import Row
+from kembo.study.tables.files import Row, is_numeral
 from kembo.study.tables.table import Table, fold, listed, read_table
 from kembo.study.trials import stored_state
 
@@ -24,6 +24,7 @@ _KINDS = {
     for word in words.split()
 }
 _SUMMARIES = ("total", "totals", "grandtotal", "subtotal", "sum", "average", "mean")
+SHEET_COLUMNS = ("id", "seed", "status", "reason")
 OWN_IDS = "if this column is your own numbering, give it another heading"
 
 
@@ -37,6 +38,7 @@ class Entry:
     params: dict[str, Any] | None
     ending: Event | None
     reopens: bool  # whether its status says outright that it is pending
+    overruled: bool  # whether it has a value that its status sets aside
 
 
 def read_entries(
@@ -48,7 +50,7 @@ def read_entries(
     needed = [*space.names, value, *(headings[name] for name in state)]
     if value in space.names or len(set(needed)) < len(needed):
         raise ValueError(f"the controls, the value and the states each need a column of their own: {listed(needed)}")
-    extras = ["id", "seed", "status", "reason"] if ids else ["status", "reason"]
+    extras = list(SHEET_COLUMNS) if ids else ["status", "reason"]
     table = read_table(source, expect=[*needed, "id"] if ids else needed)
     if not table.header:
         return table, []
@@ -102,7 +104,8 @@ class _Reader:
             raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
         seed = self.numbers.read(row, self.special["seed"]) if id is not None and "seed" in self.special else None
         params = self._params(row) if ending and self.controls else None
-        return Entry(self.table.place(row), id, seed, params, ending, kind == "pending" and ending is None)
+        overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
+        return Entry(self.table.place(row), id, seed, params, ending, kind == "pending" and ending is None, overruled)
 
     def _id(self, row: Row) -> int | None:
         number = self.numbers.read(row, self.special["id"], OWN_IDS) if "id" in self.special else None

@@ -17,7 +17,7 @@ MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000
 HEADER_ROWS = 50  # the header must be among this many rows that are not empty
 
-NUMERAL = re.compile(r"\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*")
+_NUMERAL = re.compile(r"\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*")
 SEPARATORS = ("\t", ";", ",")
 FORMULA_STARTS = ("=", "+", "-", "@", "'")  # in a text file, a cell that starts so is written after an apostrophe
 
@@ -32,6 +32,11 @@ class Grid:
     separator: str | None
     top: list[Row]
     rest: Iterator[Row]
+
+
+def is_numeral(cell: Any) -> bool:
+    """Whether this looks like a number, whatever the decimal mark."""
+    return bool(_NUMERAL.fullmatch(str(cell)[:40]))
 
 
 def read_text(path: Path, *, limit: int, remedy: str) -> str:
@@ -96,7 +101,7 @@ def _split(text: str, separator: str) -> Iterator[Row]:
 def _swallows_rows(cells: list[str], separator: str) -> bool:
     """A stray quote makes one cell of the rows below it, and the parser does not complain."""
     lines = (line.split(separator) for cell in cells for line in cell.splitlines()[1:])
-    return any(len(parts) >= max(len(cells), 2) and any(map(NUMERAL.fullmatch, parts)) for parts in lines)
+    return any(len(parts) >= max(len(cells), 2) and any(map(is_numeral, parts)) for parts in lines)
 
 
 class UnclosedQuote:

@@ -46,6 +46,12 @@ def _record(
     if blank := [entry for entry in others if entry.ending is None]:
         more = f" and {len(blank) - 1} more rows have" if len(blank) > 1 else " has"
         notes.append(f"{blank[0].place}{more} no {value!r} yet: left out; if a run gave no result, write 'failed'")
+    if overruled := [entry for entry in entries if entry.overruled]:
+        more = f" and {len(overruled) - 1} more rows are" if len(overruled) > 1 else " is"
+        notes.append(
+            f"{overruled[0].place}{more} marked as failed or cancelled, so the {value!r} there is not used; "
+            "if it is a result, change the status to 'done'"
+        )
 
     def decide() -> list[Event]:
         events = answer_events(ledger, answers, tally, file=table.file, correct=bool(correct))

@@ -12,7 +12,7 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import records
-from kembo.study.tables.files import MAX_ROWS, NUMERAL, Grid, Row, UnclosedQuote, check_columns, check_rows, grids
+from kembo.study.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids, is_numeral
 
 
 def fold(text: object) -> str:
@@ -95,6 +95,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
             f"{grid.name} has no header row: row {number} already holds numbers; "
             f"add a row above it that names each column{example}"
         )
+    _check_above(grid, position, [column for column, heading in enumerate(header) if fold(heading) in wanted])
     if grid.separator:
         _check_widths(grid, len(header), rows)
     blanks = [None] * len(header)
@@ -116,8 +117,20 @@ def _header(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], int]:
 
 
 def _is_data(cells: Sequence[Any]) -> bool:
-    numeric = [bool(NUMERAL.fullmatch(str(cell)[:40])) for cell in cells if cell is not None]
+    numeric = [is_numeral(cell) for cell in cells if cell is not None]
     return 2 * sum(numeric) >= len(numeric)
+
+
+def _check_above(grid: Grid, position: int, columns: list[int]) -> None:
+    """Sorting a sheet together with its header leaves runs above it, where they would pass for a title."""
+    for number, cells in grid.top[:position]:
+        filled = [cells[column] for column in columns if column < len(cells) and cells[column] is not None]
+        numerals = sum(map(is_numeral, filled))
+        if len(filled) == len(columns) > 1 and (numerals > 1 or (numerals and len(columns) > 2)):
+            raise ValueError(
+                f"{grid.name}: row {number} looks like a run, but is above the header in row {grid.top[position][0]}; "
+                "move the header to the top, or delete the row if it is not a run"
+            )
 
 
 def _check_widths(grid: Grid, width: int, rows: list[Row]) -> None:
