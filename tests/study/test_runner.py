@@ -50,12 +50,20 @@ def test_each_way_to_fail_is_recorded_with_its_reason(make_study):
     ]
 
 
-@pytest.mark.parametrize("state", [{"b": 1}, {"a": "high"}])
+@pytest.mark.parametrize("state", [{"b": 1}, {"a": "high"}, {"a": 10**400}, [1, 2]])
 def test_a_bad_state_does_not_cost_the_value(make_study, state):
     study = make_study()
     with pytest.warns(UserWarning, match="trial 1 was recorded without its state") as caught:
         study.optimize(in_turn(kembo.Outcome(1, state={"a": 1}), kembo.Outcome(2, state=state)), budget=3)
     assert (study.table().value.tolist(), len(caught)) == ([1, 2, 2], 1)
+
+
+def test_a_state_with_a_missing_or_a_new_name_keeps_the_rest(make_study):
+    study = make_study()
+    states = {"a": 1, "b": 2}, {"a": 3}, {"a": 4, "b": 5, "c": 6}
+    with pytest.warns(UserWarning, match="trial 1 was recorded with only part of its state.*missing 'b'"):
+        study.optimize(in_turn(*(kembo.Outcome(0, state=state) for state in states)), budget=3)
+    assert study.table()[["a", "b"]].fillna(-1).to_numpy().tolist() == [[1, 2], [3, -1], [4, 5]]
 
 
 def test_ten_first_failures_stop_the_run_with_the_cause_and_it_can_be_resumed(make_study):

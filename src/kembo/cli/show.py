@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,7 @@ def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) ->
 
 def say_summary(file: StudyFile, study: Study) -> None:
     found, ledger = _recommendation(study), study._ledger
-    counts = ", ".join(f"{count:,} {status}" for status, count in _counts(study).items() if count)
+    counts = ", ".join(f"{count:,} {status}" for status, count in ledger.counts().items() if count)
     say(f"{file.path.name} ({file.columns.value}): {counted(len(ledger.asks), 'trial')}{counts and ': '}{counts}")
     say(str(found) if isinstance(found, Recommendation) else f"No recommendation yet: {found}.")
     if ledger.history.pending:
@@ -67,7 +66,7 @@ def _as_json(file: StudyFile, study: Study) -> dict[str, Any]:
         "direction": study.direction,
         "objective": file.contents.objective.model_dump(exclude_none=True),
         "value": file.columns.value,
-        "counts": _counts(study),
+        "counts": ledger.counts(),
         "recommendation": recommendation,
         "not_ready": None if recommendation else str(found),
         "pending": [{"id": trial.id, "seed": trial.seed, "params": trial.params} for trial in pending],
@@ -80,11 +79,6 @@ def _recommendation(study: Study) -> Recommendation | NotReady:
         return study.recommend()
     except NotReady as error:
         return error
-
-
-def _counts(study: Study) -> dict[str, int]:
-    counts = Counter(study._ledger.history.status.tolist())
-    return {each.name.lower(): counts[each] for each in (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)}
 
 
 def _failures(study: Study) -> list[dict[str, Any]]:

@@ -208,13 +208,11 @@ class _Mirror:
         # `constraints` came with Optuna 5.
         if not complete or any(excess > 0 for excess in getattr(trial, "constraints", {}).values()):
             return {"kind": "fail", "id": id, "reason": "", "params": params}
-        event = ledger.result_event(id, trial.value, trial.user_attrs.get(_STATE)) | {"params": params}
-        try:
-            ledger.check_states([event])
-        except ValueError:
-            warn(f"the state of trial {trial.number} is ignored: its names differ from {ledger.history.state_names}")
-            event["state"] = None
-        return event
+        event, misfit = ledger.conformed(ledger.result_event(id, trial.value, trial.user_attrs.get(_STATE)))
+        if misfit:
+            fate = "only partly used" if event["state"] else "ignored"
+            warn(f"the state of trial {trial.number} is {fate}: its names differ from {ledger.history.state_names}")
+        return event | {"params": params}
 
 
 def _varying(trial: FrozenTrial) -> _Distributions:

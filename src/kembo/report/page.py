@@ -1,7 +1,6 @@
 """The report as one HTML page, which needs no network and runs no script."""
 
 import re
-from collections import Counter
 from importlib import resources
 from typing import Any
 
@@ -48,11 +47,10 @@ def to_html(study: Study, *, title: str = "Study report", value_name: str = "val
             sections.append(
                 {"heading": heading, "text": chart.text, "images": images, "wide": wide, "reasons": reasons}
             )
-        counts = Counter(findings.history.status.tolist())
         content = {
             "title": title,
             "aim": f"the {'highest' if findings.goal.sign > 0 else 'lowest'} {findings.measure}",
-            "counts": {status.name.lower(): counts[status] for status in Status},
+            "counts": findings.ledger.counts(),
             "sections": sections,
             "absent": absent,
             **_conclusion(findings),

@@ -43,7 +43,7 @@ def attempt(job: Job, trial: Trial) -> Result:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     try:
         return Success(value, stored_state(outcome.state))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         return Success(value, state_fault=str(error))
 
 

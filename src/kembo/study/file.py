@@ -1,13 +1,7 @@
 """A log in one SQLite file. docs/storage.md specifies the format.
 
 Beside its events a file keeps a `kind` and a description: any JSON object, saying what the log is a log of.
-Opening a file as the wrong kind is an error. To keep something other than an optimisation in one:
-
-    store = FileStore(path, kind="inference")
-    stored = store.create({"seed": seed, "prior": ...})  # if the file exists, its own description comes back
-    ...                                                  # compare; `store.describe(new)` replaces it
-    study = Study(space, direction="maximize", policy=private, seed=stored["seed"])
-    study._use(store)                                    # or Ledger(space, stored["seed"], store), then sync()
+Opening a file as the wrong kind is an error.
 
 Each transaction has its own connection, and the journal is SQLite's rollback journal rather than its write-ahead
 log. So there is nothing to close, threads and forks are safe, a file on a full or read-only disk can be read, and

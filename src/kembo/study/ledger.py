@@ -134,6 +134,23 @@ class Ledger:
                 if names != expected:
                     same_names(names, expected, f"the state of trial {event['id']}")
 
+    def conformed(self, event: Event) -> tuple[Event, str]:
+        """The event with as much of its state as fits the log, and what did not: for a run that cannot be retold."""
+        try:
+            self.check_states([event])
+        except ValueError as error:
+            given = event["state"] if isinstance(event["state"], dict) else {}
+            state = {name: given.get(name) for name in self.history.state_names}
+            return {**event, "state": state if given.keys() & state.keys() else None}, str(error)
+        return event, ""
+
+    def counts(self) -> dict[str, int]:
+        """How many trials have each status."""
+        counts = Counter(self.history.status.tolist())
+        return {
+            each.name.lower(): counts[each] for each in (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)
+        }
+
     def _points(self, events: Sequence[Event]) -> Matrix:
         """The points of the stored events that have params. They were checked once, so this goes by columns."""
         placed = [event for event in events if "params" in event]

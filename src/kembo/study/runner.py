@@ -6,15 +6,16 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from kembo._checks import whole_number
 from kembo.errors import KeepsFailing, NotReady, StorageError
 from kembo.study.attempt import Failure, Job, Result, Success
 from kembo.study.pools import Pool, lost_worker, pool_for
+from kembo.study.progress import progress_bar
 from kembo.study.review import warn
 from kembo.study.store import Event
 from kembo.study.trials import Trial
@@ -34,7 +35,7 @@ def run(
 ) -> None:
     budget = whole_number(budget, "budget", at_least=0)
     pool = pool_for(executor, whole_number(workers, "workers", at_least=1))
-    with study._ledger.store.lease() as name, closing(pool), _progress(budget, progress) as show:
+    with study._ledger.store.lease() as name, closing(pool), progress_bar(budget, progress) as show:
         runner = _Runner(study, job, pool, budget, name)
         try:
             runner.run(show)
@@ -48,23 +49,6 @@ def failure_limit(done: int, failed: int) -> int:
     if not done:
         return FIRST_FAILURES
     return max(LATER_FAILURES, math.ceil(math.log(1e-6) / math.log((failed + 1) / (done + failed + 2))))
-
-
-@contextmanager
-def _progress(budget: int, wanted: bool) -> Iterator[Callable[[int], None]]:
-    if not wanted:
-        yield lambda finished: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    hidden = not (console.is_terminal or console.is_jupyter)
-    # Rich would otherwise send what the function prints to the bar's stream, even if stdout is a file.
-    with Progress(*columns, console=console, disable=hidden, redirect_stdout=Console().is_terminal) as bar:
-        task = bar.add_task("Running", total=budget)
-        yield lambda finished: bar.update(task, completed=finished)
 
 
 class _Runner:
@@ -203,14 +187,11 @@ class _Runner:
             if isinstance(result, Failure):
                 event: Event = {"kind": "fail", "id": id, "reason": result.reason}
             else:
-                event, fault = ledger.result_event(id, result.value, result.state), result.state_fault
-                try:
-                    ledger.check_states([event])
-                except ValueError as error:
-                    event["state"], fault = None, str(error)
-                if fault and not self.warned_state:
+                event, misfit = ledger.conformed(ledger.result_event(id, result.value, result.state))
+                if (fault := result.state_fault or misfit) and not self.warned_state:
                     self.warned_state = True
-                    remarks.append(f"trial {id} was recorded without its state, as later ones like it will be: {fault}")
+                    kept = "with only part of" if event["state"] else "without"
+                    remarks.append(f"trial {id} was recorded {kept} its state, as later ones like it will be: {fault}")
             try:
                 return ledger.ending(event)
             except ValueError:
