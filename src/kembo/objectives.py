@@ -5,7 +5,7 @@ Below the public methods everything is a reward: larger is better, and the worst
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -45,7 +45,7 @@ class Objective(ABC):
     `direction` overrides the study's.
     """
 
-    of: str | Callable[[Any], float] | None = None
+    of: str | Callable[[Any], float] | None = field(default=None, hash=False)  # a callable may be unhashable
     direction: Direction | None = None
 
     def __post_init__(self) -> None:

@@ -1,4 +1,5 @@
 import dataclasses
+from dataclasses import dataclass
 
 import pytest
 from hypothesis import given, settings
@@ -152,3 +153,17 @@ def test_names_options_and_numbers_come_back_exactly(tmp_path_factory, options, 
     table = kembo.Study.open(path).table()
     assert list(map(repr, table[name])) == list(map(repr, options))
     assert set(table.x) == set(table.value) == {number}
+
+
+def test_an_objective_of_a_callable_object_is_stored_like_any_function(path):
+    @dataclass
+    class Cost:
+        price: float
+
+        def __call__(self, state):
+            return self.price * state["waste"]
+
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", objective=kembo.Mean(of=Cost(2)), path=path)
+    for x in (0.1, 0.5, 0.9):
+        study.add({"x": x}, 0, state={"waste": x})
+    assert kembo.Study.open(path, of=Cost(2)).recommend() == study.recommend()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kembo._checks import same_names
+from kembo.kernels import Kernel
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
 from kembo.space import Candidates, Choice, Parameter, Space
@@ -22,6 +23,8 @@ _FUNCTION = {"class": "function"}
 
 def to_json(value: Any) -> Any:
     """An object is {"class": its name, "fields": its arguments}. Of a function, only its presence is kept."""
+    if callable(value) and not isinstance(value, Kernel):
+        return _FUNCTION
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, str | int | float | None):
@@ -36,8 +39,6 @@ def to_json(value: Any) -> Any:
         fields = {"table": {name: [row[name] for row in value.rows] for name in value.rows[0]}}
     elif dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-    elif callable(value):
-        return _FUNCTION
     else:
         fields = {}
     return {"class": type(value).__name__, "fields": {name: to_json(entry) for name, entry in fields.items()}}
