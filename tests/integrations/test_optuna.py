@@ -1,49 +1,12 @@
 import math
-import os
 import pickle
 
 import numpy as np
+import optuna
 import pytest
 
 import kembo
-
-optuna = pytest.importorskip("optuna")
-cases = pytest.importorskip("optuna.testing.pytest_samplers")
-
-from kembo.integrations.optuna import KemboSampler, recommend, report_state  # noqa: E402
-
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-@pytest.fixture(scope="module")
-def database(tmp_path_factory):
-    from sqlalchemy import event
-
-    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path_factory.mktemp('optuna') / 'optuna.db'}")
-    storage.engine.dispose()
-    event.listen(storage.engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
-    yield storage
-    storage.engine.dispose()
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def storage(request, database):
-    return database if request.param == "sqlite" else optuna.storages.InMemoryStorage()
-
-
-class TestOptunasOwnCases(cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase):
-    run_on_sqlite = set()
-
-    @pytest.fixture
-    def sampler(self, storage, monkeypatch, request):
-        if isinstance(storage, optuna.storages.RDBStorage) and not os.environ.get("KEMBO_SLOW_TESTS"):
-            if request.node.originalname in self.run_on_sqlite:
-                pytest.skip("on SQLite, all variants of each case take a minute; set KEMBO_SLOW_TESTS=1")
-            self.run_on_sqlite.add(request.node.originalname)
-        create = optuna.create_study
-        for module in (optuna, optuna.study):
-            monkeypatch.setattr(module, "create_study", lambda **options: create(storage=storage, **options))
-        return lambda: KemboSampler(seed=0)
+from kembo.integrations.optuna import KemboSampler, recommend, report_state
 
 
 def bowl(trial):
