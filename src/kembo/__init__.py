@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from kembo import bounds, kernels, policies, report
+    from kembo import bounds, inference, kernels, policies, report
     from kembo.embedding.exact import ConditionalMeanEmbedding
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from kembo.study.recommendation import Prediction, Recommendation
     from kembo.study.study import Study
     from kembo.study.trials import Outcome, Trial
+
+    __version__: str
 
 __all__ = [
     "CVaR",
@@ -35,6 +37,7 @@ __all__ = [
     "Trial",
     "bounds",
     "infer",
+    "inference",
     "kernels",
     "policies",
     "report",
@@ -58,6 +61,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
             return import_module(f"kembo.{name}")
+        if name == "__version__":
+            return import_module("importlib.metadata").version("kembo")
         for home, names in _HOMES.items():
             if name in names:
                 globals()[name] = getattr(import_module(f"kembo.{home}"), name)

@@ -12,7 +12,7 @@ from kembo._arrays import Matrix
 from kembo._checks import finite_number
 from kembo._maths_checks import as_points, positive
 
-__all__ = ["Kernel", "Matern", "SquaredExponential"]
+__all__ = ["Matern", "SquaredExponential"]
 
 
 @dataclass(frozen=True)

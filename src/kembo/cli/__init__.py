@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import kembo
 from kembo.cli.terminal import plain_errors
 
 __all__ = ["main"]
@@ -23,6 +24,21 @@ _StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The stud
 
 def main() -> None:
     _app(prog_name="kembo")
+
+
+def _say_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kembo {kembo.__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_say_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @_app.command("init")
