@@ -57,7 +57,8 @@ class FrugalKernels(Kernels):
     def __init__(self, *, careful: bool) -> None:
         super().__init__()
         self._careful = careful
-        self._runs, self._choices = (200, (40, 100, 200)) if careful else (110, (40,))
+        self._runs = 200 if careful else 110
+        self._choices: tuple[int, ...] = (40, 100, 200) if careful else (40,)
         self._chosen: dict[str, int] = {}
 
     def fit(
