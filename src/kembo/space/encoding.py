@@ -118,6 +118,13 @@ class Space:
         points = self._from_quantiles(np.clip(moved, 0, 1))
         return self._region.repair(points, rng) if self._region else points
 
+    def near(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        """At least one allowed point, and where possible the one nearest to each of these."""
+        if isinstance(self.definition, Candidates):
+            return self.sample(rng, len(self.definition))
+        moved = self.perturb(points, np.zeros_like(points), rng)
+        return moved if len(moved) else self.sample(rng, len(points))
+
     def _from_quantiles(self, quantiles: Matrix) -> Matrix:
         return np.column_stack([each._from_quantiles(column) for each, column in self._columns(quantiles)])
 

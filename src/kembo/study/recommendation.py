@@ -27,7 +27,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The tried setting that is expected to do best.
+    """The tried setting that is expected to do best; an untried one only if every result lies outside the space.
 
     `kind` is "estimated" for a learned model's interval, "certified" for a theorem's, and "uncertified" for a
     theorem's formula used outside its assumptions. `runs` and `failures` count the whole study, since the
@@ -96,9 +96,12 @@ def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recom
         raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
     rewards, points = rewards[usable], history.points[done[usable]]
     tried = np.unique(points, axis=0)
-    tried = tried[space.contains(tried)]
-    if not len(tried):
-        raise NotReady("every result lies outside the space's bounds, steps or constraints; run a suggested trial")
+    allowed, notes = space.contains(tried), []
+    if allowed.any():
+        tried = tried[allowed]
+    else:
+        tried = space.near(tried, np.random.default_rng(0))
+        notes.append("every result lies outside the space, so this setting has not been run; confirm it with a trial.")
     found = engine.assess(tried, goal, level)
     best = int(np.argmax(found.merit))
     lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
@@ -116,5 +119,5 @@ def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recom
         failures=len(failed),
         best_draw=goal.sign * float(rewards.max()),
         best_draw_params=space.decode(points[np.argmax(rewards)]),
-        notes=found.notes,
+        notes=(*found.notes, *notes),
     )

@@ -43,6 +43,11 @@ def ordinary(rewards: Vector) -> Vector:
     return np.clip(rewards, real.min(), real.max())
 
 
+def first_change(values: Vector) -> int:
+    """The length of the shortest prefix that is not constant."""
+    return int(np.argmax(values != values[0])) + 1
+
+
 class Fit:
     """The model sees standardised rewards: reward = centre + spread * its own."""
 

@@ -20,14 +20,18 @@ class MeanModel:
             self.weight = kernels.once("state weight", self._weigh)
 
     def _weigh(self) -> float:
-        """The blend that predicts held-out runs best, drawn towards the state for as long as the two agree."""
+        """The blend that predicts held-out runs best.
+
+        Where the runs cannot tell, the state is trusted as far as it has fewer coordinates than there are controls.
+        """
         if self._through is None:
             return 0.0
         direct, (rows, through) = self.direct.location, self._through.held_out()
         deviation = np.sqrt(direct.noise + direct.held_out_variance)[rows]
         lead = (through - direct.held_out[rows]) / deviation
         error = (direct.targets - direct.held_out)[rows] / deviation
-        return float(np.clip((lead @ error + 4 * 0.8) / (lead @ lead + 4), 0, 1))
+        expected = 1 - self._through.width / direct.inputs.shape[1]
+        return float(np.clip((lead @ error + 4 * expected) / (lead @ lead + 4), 0, 1))
 
     def search(self, controls: Matrix, awaited: int) -> Belief:
         belief = believe(self.direct.location, controls, awaited, self.direct.scale(controls) ** 2)

@@ -10,11 +10,10 @@ from scipy.special import ndtri, stdtrit
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.embedding.centred import Kernels
-from kembo.embedding.learning import KernelPrior
-from kembo.embedding.regression import Regression
 from kembo.errors import NotReady
 from kembo.objectives import CVaR, Mean
-from kembo.policies.adaptive.fit import Fit, Runs, Schedule, ordinary
+from kembo.policies.adaptive.failures import Failures
+from kembo.policies.adaptive.fit import Fit, Runs, Schedule, first_change, ordinary
 from kembo.policies.adaptive.gain import log_gain
 from kembo.policies.adaptive.mean import MeanModel
 from kembo.policies.adaptive.search import maximise, middle, spread_out
@@ -28,8 +27,7 @@ _BOLDNESS = 2.0
 _MOST_AWAITED = 256
 _MOST_LEADERS = 500
 _RULED_OUT = 1e7
-_WIDENING = 1.2  # intervals allow for learned kernels, and for the leader being chosen partly by luck
-_SUCCESS_PRIOR = KernelPrior(lengthscale=(0.3, 0.5), lengthscale_scatter=1.0, noise=(0.3, 1.0))
+_WIDENING = 1.2  # for learned kernels and a leader chosen partly by luck; the risk models make their own allowance
 
 
 @dataclass(frozen=True)
@@ -45,20 +43,11 @@ def _among(points: Matrix, others: Matrix) -> Mask:
     return np.array([point.tobytes() in known for point in points], dtype=bool)
 
 
-def _first_change(values: Vector) -> int:
-    """The length of the shortest prefix that is not constant."""
-    return int(np.argmax(values != values[0])) + 1
-
-
-def _fit_success(kernels: Kernels, runs: Runs) -> Regression:
-    return kernels.fit("success", runs.controls, runs.rewards, prior=_SUCCESS_PRIOR)
-
-
 class _Engine:
     def __init__(self, space: Space, goal: Goal, history: History) -> None:
         self._space, self._goal, self._history = space, goal, history
         self._fits = Schedule(partial(Fit, objective=goal.objective))
-        self._successes = Schedule(_fit_success)
+        self._failures = Failures(space, history)
         self._ranked: tuple[Fit, Matrix] | None = None
         self._reports: dict[Goal, Fit] = {}
         self._reports_at = (0, 0)
@@ -68,7 +57,7 @@ class _Engine:
         space, history = self._space, self._history
         with one_thread():
             ids, runs = self._runs(self._goal)
-            taken, viable = history.points[history.status != Status.CANCELLED], self._viability()
+            taken, viable = history.points[history.status != Status.CANCELLED], self._failures.viability()
             if len(taken) == self._start - 1 and np.sum(~space.unordered) >= 4:
                 # With many controls, random points all lie near some edge.
                 point = middle(space, rng)
@@ -76,7 +65,7 @@ class _Engine:
                     return point
             if len(taken) < self._start or len(runs) < self._start // 2 or not np.ptp(ordinary(runs.rewards)):
                 return spread_out(space, taken, rng, viable)
-            shortest = max(self._start // 2, _first_change(runs.rewards))
+            shortest = max(self._start // 2, first_change(runs.rewards))
             seen, fit = self._fits.model(runs, history.revision, shortest=shortest)
             leaders = self._leaders(fit, history.points[ids[:seen]])
             # A failed run shrinks the variance like a pending one, or its surroundings would look unexplored for ever.
@@ -85,18 +74,31 @@ class _Engine:
             return maximise(space, lambda points: score(points) + viable(points), leaders, rng)
 
     def _scorer(self, fit: Fit, leader: Vector, awaited: Matrix, taken: Matrix) -> Callable[[Matrix], Vector]:
-        history, head = self._history, np.vstack([leader, awaited])
+        history, unit = self._history, self._space.unit
         # A second confirmation, made before the first is back, would land on the same spot.
         confirm = not len(history) % _CONFIRM_EVERY and all(id % _CONFIRM_EVERY for id in history.pending)
         pending = history.points[list(history.pending)]
+        if len(pending):  # a promising run under way must be beaten too, or a batch would crowd round it
+            rivals = np.vstack([leader, pending[-_MOST_AWAITED:]])
+            leader = rivals[np.argmax(fit.model.search(unit(rivals), 0).mean)]
+        head = np.vstack([leader, awaited])
+        barred = taken[-5000:] if self._noiseless(fit, leader) else pending
 
         def score(points: Matrix) -> Vector:
-            belief = fit.model.search(self._space.unit(np.vstack([head, points])), len(awaited))
+            belief = fit.model.search(unit(np.vstack([head, points])), len(awaited))
             scores = 100 * belief.mean if confirm else log_gain(belief, _BOLDNESS)
-            noiseless = belief.noise[0] < 1e-4
-            return scores[len(head) :] - _RULED_OUT * _among(points, taken[-5000:] if noiseless else pending)
+            return scores[len(head) :] - _RULED_OUT * _among(points, barred)
 
         return score
+
+    def _noiseless(self, fit: Fit, leader: Vector) -> bool:
+        """Whether repeats are futile: the noise is negligible, or small and absent from every repeat so far."""
+        noise = fit.model.search(self._space.unit(leader[None]), 0).noise[0]
+        if not 1e-4 < noise < 0.05:
+            return bool(noise <= 1e-4)
+        done = self._history.ids(Status.DONE)[-1000:]
+        runs = np.column_stack([self._history.points[done], self._history.values[done]])
+        return len(np.unique(runs[:, :-1], axis=0)) == len(np.unique(runs, axis=0)) < len(runs)
 
     def _leaders(self, fit: Fit, tried: Matrix) -> Matrix:
         """The latest tried points, best first, and those that may be suggested before any others."""
@@ -107,30 +109,6 @@ class _Engine:
             self._ranked = fit, tried[order]
         return self._ranked[1]
 
-    def _chances(self) -> Callable[[Matrix], Vector] | None:
-        """Each point's chance of a result, over that of a typical good run; None until runs have gone both ways."""
-        history, unit = self._history, self._space.unit
-        ids = history.ids(Status.DONE, Status.FAILED)
-        worked = (history.status[ids] == Status.DONE).astype(float)
-        if len(ids) < 4 or not np.ptp(worked):
-            return None
-        runs = Runs(unit(history.points[ids]), worked, np.empty((len(ids), 0)))
-        fit = self._successes.model(runs, history.revision, shortest=max(4, _first_change(worked)))[1]
-        usual = float(np.clip(np.median(fit.fitted[fit.targets > 0]) if fit.targets.any() else 1, 0.05, 1))
-        return lambda points: np.clip(fit.mean(unit(points)) / usual, 1e-3, 1)
-
-    def _viability(self) -> Callable[[Matrix], Vector]:
-        """What to add to a log score. A rising trend can promise any gain where runs fail, so doubt is a veto."""
-        chances = self._chances()
-
-        def viable(points: Matrix) -> Vector:
-            if chances is None:
-                return np.zeros(len(points))
-            chance = chances(points)
-            return 4 * np.log(chance) - 1e3 * np.maximum(0.8 - chance, 0)
-
-        return viable
-
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
         with one_thread():
             count, fit = self._report(goal)
@@ -139,8 +117,7 @@ class _Engine:
             # A tail is seen in few runs, so the best-looking one is all the likelier to have been lucky.
             merit = mean - (1 if isinstance(goal.objective, Mean) else 2) * deviation
             notes = [] if fit.varied else ["every result so far is the same, so no setting stands out."]
-            if (chances := self._chances()) and len(points):
-                merit = merit - 1e3 * np.maximum(0.5 - chances(points), 0)
+            merit = merit + self._failures.viability(least=0.5)(points)
             if isinstance(goal.objective, CVaR) and isinstance(fit.model, TailModel) and len(points):
                 near = min(fit.model.runs_behind(controls[[np.argmax(merit)]]), count)
                 if count * goal.objective.tail < 5 or near * goal.objective.tail < 1:
@@ -149,7 +126,8 @@ class _Engine:
                         f"setting, and {5 / goal.objective.tail:.0f} would show it. Rare bad results may be missing."
                     )
         estimate = fit.centre + fit.spread * mean
-        width = fit.spread * _WIDENING * stdtrit(max(count - 2, 1), (1 + level) / 2) * deviation
+        widening = _WIDENING if isinstance(fit.model, MeanModel) else 1.0
+        width = fit.spread * widening * stdtrit(max(count - 2, 1), (1 + level) / 2) * deviation
         return Assessment(estimate, estimate - width, estimate + width, merit, "estimated", level, tuple(notes))
 
     def draws(self, point: Vector, goal: Goal) -> Vector:

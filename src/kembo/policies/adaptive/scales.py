@@ -36,10 +36,16 @@ class EvenEmbedding:
         return np.full(len(inputs), np.sqrt(self.location.noise[0]))
 
 
+def _misfit(location: Regression, noise: Vector) -> float:
+    """Minus the held-out log likelihood, as if errors were Laplace: a normal law would let one outlier decide."""
+    sizes = np.sqrt((noise + location.held_out_variance) / 2) + 1e-12
+    return float(np.sum(np.abs(location.targets - location.held_out) / sizes + np.log(sizes)))
+
+
 def embed(
     kernels: Kernels, name: str, inputs: Matrix, targets: Vector, *, prior: KernelPrior
 ) -> CentredEmbedding | EvenEmbedding:
-    """The scale is left even unless letting it vary predicts the sizes of held-out errors better."""
+    """The scale is left even unless letting it vary predicts held-out runs better."""
 
     def even() -> EvenEmbedding:
         return EvenEmbedding(kernels.fit(f"{name} location", inputs, targets, prior=prior))
@@ -48,12 +54,11 @@ def embed(
         return centre(kernels, name, inputs, targets, prior=prior, scale_prior=_size_prior(0.4))
 
     def varies() -> bool:
-        sizes = np.abs(even().residuals)
-        if len(targets) < 12 or not sizes.any():
+        if len(targets) < 12:
             return False
-        logs = fit_sizes(kernels, f"{name} scale", inputs, sizes, variation=0.25).logs.held_out
-        # The gain in gamma log likelihood, with the shape that fits the size of a normal variable.
-        return bool(1.75 * np.sum(sizes / sizes.mean() * -np.expm1(-logs) - logs) > 0.5)
+        flat, varied = even().location, uneven()
+        noise = (varied.unit * np.exp(np.clip(varied.log_scale.held_out, -_LOG_RANGE, _LOG_RANGE))) ** 2
+        return _misfit(varied.location, noise) < _misfit(flat, flat.noise) - 0.5
 
     return uneven() if kernels.once(f"{name} varies", varies) else even()
 

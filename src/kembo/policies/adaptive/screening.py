@@ -51,8 +51,8 @@ def directions(controls: Matrix, rewards: Vector, states: Matrix) -> Matrix:
         # A state can only help if the controls move it, or if it moves with the reward.
         with_reward = (rewards[rows] - rewards[rows].mean()) @ columns / len(columns)
         merit = np.maximum(_predictability(controls[rows], columns), with_reward**2)
-        best = np.argsort(-merit, kind="stable")[:_BEST_COLUMNS]
         weights = np.where(merit > merit.max() / 4, merit, 0)
+        best = np.argsort(-merit, kind="stable")[: min(_BEST_COLUMNS, np.count_nonzero(weights))]
         found = found[:, best]
         if np.count_nonzero(weights) > _BEST_COLUMNS:
             components = np.linalg.svd(columns * weights, full_matrices=False)[2][:_COMPONENTS]

@@ -18,7 +18,7 @@ def spread_out(space: Space, taken: Matrix, rng: np.random.Generator, viable: Ca
     gaps = np.abs(space.quantiles(points)[:, None] - space.quantiles(taken[-1000:]))
     gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
     crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -4.0, axis=1)
-    return points[np.argmax(viable(points) - np.log(crowding + 1e-300))]
+    return points[np.argmax(viable(points) - np.log(crowding + 1e-300).round(6))]  # or rounding would break ties
 
 
 def middle(space: Space, rng: np.random.Generator) -> Vector:

@@ -33,6 +33,7 @@ _ATOMS, _NUDGES = _SIGNS[:, [1, 2, 4]], _SIGNS[:, [6, 5, 3]]
 
 class ThroughState:
     def __init__(self, kernels: Kernels, controls: Matrix, rewards: Vector, states: Matrix) -> None:
+        self.width = states.shape[1]
         self._rows = np.flatnonzero(~np.isnan(states).any(axis=1))
         known = to_unit(states[self._rows])
         self._embeddings = [
