@@ -178,3 +178,10 @@ def test_a_command_loads_only_what_it_needs(study_file, arguments, unwanted):
     loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
     assert "typer" in loaded
     assert not loaded & unwanted
+
+
+def test_init_points_out_a_column_that_may_only_number_the_runs(kembo):
+    Path("bakes.csv").write_text("bake,hours,volume\n41,3,1410\n42,4,1720\n43,6,1805\n44,5,1500\n")
+    said = kembo("init", "s.toml", "--from", "bakes.csv", "--value", "volume", "--maximize").out
+    assert "bake goes up by one in each row" in said
+    assert "hours goes up" not in said

@@ -151,3 +151,7 @@ def test_ctrl_c_in_the_middle_of_a_tell_leaves_a_sound_study(study, monkeypatch)
     study.tell(trial, 1.0)
     study.ask()
     assert study.table().status.tolist() == ["done", "pending"]
+
+
+def test_a_study_says_what_it_is_for(make_study):
+    assert repr(make_study(objective=kembo.CVaR(tail=0.1))) == "<Study to minimize the mean of the worst 10% over x>"

@@ -66,6 +66,10 @@ def is_record_keeping(heading: str) -> bool:
     return fold(heading) in RESERVED_NAMES or bool(_RECORD_KEEPING.fullmatch(fold(heading)))
 
 
+def counts_rows(cells: list[Any]) -> bool:
+    return is_number(cells[0]) and all(cell == cells[0] + row for row, cell in enumerate(cells))
+
+
 def guess_control(cells: list[Any]) -> dict[str, Any] | str:
     """The keys of a control that covers these settings, or the reason why the column is unlikely to be one."""
     if None in cells:
@@ -79,7 +83,7 @@ def guess_control(cells: list[Any]) -> dict[str, Any] | str:
         return {"type": "choice", "options": levels}
     if not all(map(math.isfinite, levels)):
         return "it has numbers that are not finite"
-    if len(cells) > 10 and cells in (list(range(len(cells))), list(range(1, len(cells) + 1))):
+    if len(cells) > 10 and cells[0] in (0, 1) and counts_rows(cells):
         return "it only counts the rows"
     levels.sort()
     low, high = levels[0], levels[-1]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kembo.cli.columns import guess_control, is_record_keeping, typed_columns
+from kembo.cli.columns import counts_rows, guess_control, is_record_keeping, typed_columns
 from kembo.cli.terminal import command, say
 from kembo.study.tables import read_table
 from kembo.study.tables.entries import SHEET_COLUMNS, is_summary
@@ -82,7 +82,8 @@ def init(path: Path, *, table: Path | None, value: str | None, direction: str) -
     for line in lines:
         say(f"  {line}")
     if table:
-        say("Check them: widen the bounds if you can go further, and move anything that was measured to state.")
+        say("Check them now: once runs are recorded, no control can be added, removed or renamed.")
+        say("Move anything that was measured to state. Widen the bounds if you can, and add steps for round settings.")
     else:
         say("They are examples: replace them with your own.")
     for line in advice:
@@ -111,6 +112,8 @@ def _survey(path: Path, value: str) -> tuple[str, dict[str, dict[str, Any] | str
         raise ValueError(f"{table.name} has no column that looks like a control{reasons}")
     advice = []
     for name, control in controls.items():
+        if isinstance(control, dict) and len(table.rows) > 3 and counts_rows(typed[columns[name]]):
+            advice.append(f"{name} goes up by one in each row: if it only numbers the runs, delete it.")
         spellings: dict[str, object] = {}
         for option in control.get("options", ()) if isinstance(control, dict) else ():
             if (other := spellings.setdefault(fold(option).rstrip("."), option)) != option:

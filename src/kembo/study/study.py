@@ -80,6 +80,10 @@ class Study:
         study._reviewer.check_places(range(len(study._ledger.asks)))
         return study
 
+    def __repr__(self) -> str:
+        aim = self.objective.direction or self._direction
+        return f"<Study to {aim} the {self.objective} over {', '.join(self._space.names)}>"
+
     @property
     def space(self) -> Mapping[str, Parameter] | Candidates:
         definition = self._space.definition

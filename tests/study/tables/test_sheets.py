@@ -100,6 +100,7 @@ def test_a_sheet_can_be_filled_in_over_days(study, edit):
     assert (table.n[1], table.value[1], table.reason[2]) == (9, 2.5, "clogged")
 
 
+@pytest.mark.filterwarnings("ignore:.*is marked as failed or cancelled")
 @pytest.mark.parametrize(
     ("change", "column", "expected"),
     [({"value": {0: 2}}, "value", 2), ({"n": {0: 1}}, "n", 1), ({"status": {0: "failed"}}, "status", "failed")],
