@@ -1,0 +1,74 @@
+"""Play kembo on a problem, and keep results so that an interrupted benchmark resumes."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from problems import Problem
+
+import kembo
+
+HERE = Path(__file__).parent
+Change = Callable[[np.ndarray, np.random.Generator], np.ndarray | None]
+
+
+def seeds_of(repeat: int) -> Iterator[int]:
+    return itertools.count(10**6 * (repeat + 1))
+
+
+def control(params: dict[str, float]) -> np.ndarray:
+    return np.array(list(params.values()))
+
+
+def play(problem: Problem, repeat: int, *, batch: int = 1, change_state: Change | None = None) -> Iterator[kembo.Study]:
+    """The study with default settings, after each batch of runs."""
+    space = {f"u{i}": kembo.Real(0.0, 1.0) for i in range(problem.dim)}
+    objective = kembo.CVaR(tail=problem.tail) if problem.tail else kembo.Mean()
+    study = kembo.Study(space, objective=objective, direction="maximize", seed=repeat)
+    seeds, rng = seeds_of(repeat), np.random.default_rng([repeat, 1])
+    for made in range(0, problem.budget, batch):
+        for trial in study.ask_batch(min(batch, problem.budget - made)):
+            state, reward = problem.simulate(control(trial.params), next(seeds))
+            study.tell(trial, reward, state=change_state(state, rng) if change_state else state)
+        yield study
+
+
+def final_regret(problem: Problem, repeat: int, **options: Any) -> float:
+    *_, study = play(problem, repeat, **options)
+    return problem.regret(control(study.recommend().params))
+
+
+@cache
+def _version() -> str:
+    package = Path(kembo.__file__).parent
+    files = [
+        *package.glob("policies/adaptive/*.py"),
+        *(package / f"embedding/{name}.py" for name in ("learning", "regression", "centred")),
+    ]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:12]
+
+
+def _kept(job: Callable[[str, int], Any], name: str, repeat: int) -> Any:
+    path = HERE.parent / "cache" / f"league-{_version()}" / f"{job.__name__}-{name.replace(':', '-')}-{repeat}.json"
+    if not path.exists():
+        result = json.dumps(job(name, repeat))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(result)
+    return json.loads(path.read_text())
+
+
+def results(job: Callable[[str, int], Any], name: str, repeats: Iterable[int], workers: int) -> list[Any]:
+    """`job(name, repeat)` for each repeat. Results are reused until the default policy's source changes."""
+    with ProcessPoolExecutor(workers) as pool:
+        return list(pool.map(partial(_kept, job, name), repeats))
+
+
+def mean_and_error(numbers: Iterable[float]) -> str:
+    sample = np.array(list(numbers))
+    return f"{sample.mean():.3f} ± {sample.std(ddof=1) / np.sqrt(len(sample)):.3f}"

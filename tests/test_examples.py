@@ -1,0 +1,28 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def example(name, needs):
+    pytest.importorskip(needs)
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+
+
+def test_the_newsvendor_orders_less_for_a_safe_tail_than_for_the_mean():
+    safe, average = example("newsvendor", "simopt")["main"]()
+    assert safe == pytest.approx(0.05, abs=0.02) and average == pytest.approx(0.19, abs=0.04)
+
+
+def test_the_inventory_rule_costs_little_more_than_the_best_known():
+    inventory = example("inventory", "simopt")
+
+    def cost(params):
+        return np.mean([inventory["operate"](params, seed).value for seed in range(100)])
+
+    assert cost(inventory["main"]()) < 1.05 * cost({"s": 619, "S": 722})
+
+
+def test_the_pendulum_swings_up():
+    assert example("pendulum", "gymnasium")["main"]() > -500  # a typical policy in this space scores -1,390
