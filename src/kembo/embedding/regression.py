@@ -203,7 +203,7 @@ def regress(
     *,
     noise_shape: Vector | None = None,
     noise_variances: Vector | None = None,
-    exact_up_to: int = 1000,
+    exact_up_to: int = 600,
     landmarks: int = 300,
 ) -> Regression:
     """Condition the kernel on the runs, with their noise given as in `learn_kernel`."""
