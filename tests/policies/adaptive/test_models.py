@@ -55,6 +55,12 @@ def test_the_recommendation_says_when_the_tail_has_not_been_seen(study):
     assert "too few runs to see the worst 1%" in str(filled(40, trade_off, objective=kembo.CVaR(tail=0.01)).recommend())
 
 
+def test_a_tails_interval_never_promises_better_than_the_typical_run():
+    study = filled(60, lambda u, rng: 5 + np.exp(4 * u) * rng.exponential() / 10, objective=kembo.CVaR(tail=0.1))
+    found = study.predict({"u": [0.9, 1.0]}, level=0.999)
+    assert (found.estimate - found.lower < 0.8 * (found.upper - found.estimate)).all()
+
+
 def test_predicted_draws_and_held_out_intervals_match_the_simulator(study):
     draws = -study._engine.draws(np.array([0.6]), study._goal)
     assert (draws.mean(), draws.std()) == pytest.approx((0.6, 0.7), abs=0.1)

@@ -118,17 +118,18 @@ class _Engine:
             merit = mean - (1 if isinstance(goal.objective, Mean) else 2) * deviation
             notes = [] if fit.varied else ["every result so far is the same, so no setting stands out."]
             merit = merit + self._failures.viability(least=0.5)(points)
+            reach = stdtrit(max(count - 2, 1), (1 + level) / 2) * (_WIDENING if isinstance(fit.model, MeanModel) else 1)
+            lower, upper = mean - reach * deviation, mean + reach * deviation
             if isinstance(goal.objective, CVaR) and isinstance(fit.model, TailModel) and len(points):
+                upper = np.minimum(upper, fit.model.ceiling(controls, reach))
                 near = min(fit.model.runs_behind(controls[[np.argmax(merit)]]), count)
                 if count * goal.objective.tail < 5 or near * goal.objective.tail < 1:
                     notes.append(
                         f"too few runs to see the worst {100 * goal.objective.tail:g}%: about {near:.0f} bear on this "
                         f"setting, and {5 / goal.objective.tail:.0f} would show it. Rare bad results may be missing."
                     )
-        estimate = fit.centre + fit.spread * mean
-        widening = _WIDENING if isinstance(fit.model, MeanModel) else 1.0
-        width = fit.spread * widening * stdtrit(max(count - 2, 1), (1 + level) / 2) * deviation
-        return Assessment(estimate, estimate - width, estimate + width, merit, "estimated", level, tuple(notes))
+        estimate, lower, upper = (fit.centre + fit.spread * each for each in (mean, lower, upper))
+        return Assessment(estimate, lower, upper, merit, "estimated", level, tuple(notes))
 
     def draws(self, point: Vector, goal: Goal) -> Vector:
         with one_thread():

@@ -86,6 +86,11 @@ class TailModel:
         location, logs = self._parts(control, 0)
         return location.mean + self._downside.of(logs.mean + logs.variance / 2) * self._residuals
 
+    def ceiling(self, controls: Matrix, deviations: float) -> Vector:
+        """However unsure the downside is, a tail that lies below the location is no better than it."""
+        mean, variance = self._location.fit.predict(controls)
+        return mean + deviations * np.sqrt(variance) if self._factor < 0 else np.full(len(controls), np.inf)
+
     def runs_behind(self, control: Matrix) -> float:
         """How many runs at this very control would say as much about its downside as all the runs do."""
         logs = self._parts(control, 0)[1]
