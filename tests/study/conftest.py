@@ -62,6 +62,7 @@ def launch(tmp_path):
     def start(source):
         script = tmp_path / f"script{len(started)}.py"
         script.write_text(textwrap.dedent(source))
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a child would inherit an ignored SIGINT
         started.append(
             subprocess.Popen(
                 [sys.executable, script],
@@ -72,6 +73,7 @@ def launch(tmp_path):
                 start_new_session=True,
             )
         )
+        signal.signal(signal.SIGINT, previous)
         return started[-1]
 
     yield start
