@@ -91,7 +91,8 @@ def compare(names, repeats, workers):
     if ratios:
         print(f"against the best peer: geometric mean {np.exp(np.mean(np.log(ratios))):.2f}, worst {max(ratios):.2f}")
     for objective, hits in covered.items():
-        print(f"{objective}: the 90% interval held the truth in {sum(hits)} of {len(hits)} runs")
+        if hits:
+            print(f"{objective}: the 90% interval held the truth in {sum(hits)} of {len(hits)} runs")
     if len(ratios) == len(PROBLEMS):
         draw(runs)
 
