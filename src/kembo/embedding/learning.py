@@ -158,14 +158,13 @@ def learn_kernel(
     targets: Vector,
     *,
     noise_shape: Vector | None = None,
-    noise_variances: Vector | None = None,
     prior: KernelPrior = DEFAULT_PRIOR,
     most_runs: int = 256,
     tolerance: float = 1e-5,
 ) -> LearnedKernel:
     """The most probable kernel, given up to `most_runs` evenly spaced runs. A step costs their number cubed.
 
-    Each run's noise is a learned multiple of `noise_shape`, or is known to be `noise_variances`.
+    Each run's noise is a learned multiple of `noise_shape`.
     The search stops once no gradient exceeds `tolerance`.
     """
     from scipy.optimize import minimize
@@ -173,10 +172,8 @@ def learn_kernel(
     centre, spread = standard(targets)
     kept = np.linspace(0, len(targets) - 1, min(len(targets), most_runs)).round().astype(int)
     shape = np.ones(len(targets)) if noise_shape is None else noise_shape
-    shape = shape if noise_variances is None else noise_variances / spread**2
     evidence = _Evidence(inputs[kept], (targets[kept] - centre) / spread, shape[kept], prior)
-    noise_bounds = (1e-6, 10.0) if noise_variances is None else (1.0, 1.0)
-    bounds = np.log([(0.02, 100.0)] * inputs.shape[1] + [(1e-5, 1e3)] * 3 + [noise_bounds])
+    bounds = np.log([(0.02, 100.0)] * inputs.shape[1] + [(1e-5, 1e3)] * 3 + [(1e-6, 10.0)])
     start = np.clip(evidence.start, *bounds.T)
     found = minimize(
         evidence,

@@ -206,7 +206,7 @@ def regress(
     exact_up_to: int = 600,
     landmarks: int = 300,
 ) -> Regression:
-    """Condition the kernel on the runs, with their noise given as in `learn_kernel`."""
+    """Condition the kernel on the runs, whose noise is `noise_variances`, or the kernel's times `noise_shape`."""
     if noise_variances is None:
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
         noise_variances = kernel.noise * kernel.spread**2 * shape

@@ -68,7 +68,6 @@ class FrugalKernels(Kernels):
         targets: Vector,
         *,
         noise_shape: Vector | None = None,
-        noise_variances: Vector | None = None,
         prior: KernelPrior = DEFAULT_PRIOR,
     ) -> Regression:
         name = name.replace("weighted ", "")  # `centre` would learn a second kernel for the location

@@ -69,7 +69,7 @@ class Sizes:
 
     logs: Regression
     typical: float
-    surprise: float  # how much more the held-out sizes scatter than the regression assumes; at least 1
+    surprise: float  # how much more the sizes scatter about the fit than the regression assumes; at least 1
 
     def of(self, logs: Vector) -> Vector:
         return self.typical * np.exp(np.clip(logs, -_LOG_RANGE, _LOG_RANGE))
