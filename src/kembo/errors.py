@@ -10,7 +10,12 @@ class NotReady(RuntimeError):
 
 
 class KeepsFailing(RuntimeError):
-    """So many runs failed in a row that going on would waste the budget."""
+    """So many runs failed in a row that going on would waste the budget.
+
+    `deliberate` says whether every one of them raised `Failed`, rather than failing by accident.
+    """
+
+    deliberate: bool = False
 
 
 class StorageError(OSError):

@@ -75,6 +75,13 @@ def test_ten_first_failures_stop_the_run_with_the_cause_and_it_can_be_resumed(ma
     assert study.table().status.tolist() == ["failed"] * 11 + ["done"]
 
 
+@pytest.mark.parametrize(("first", "deliberate"), [(kembo.Failed("dry"), True), (OSError(), False), (math.nan, False)])
+def test_a_streak_is_deliberate_only_if_every_run_raised_failed(make_study, first, deliberate):
+    with pytest.raises(kembo.KeepsFailing) as caught:
+        make_study().optimize(in_turn(first, kembo.Failed("dry")), budget=50)
+    assert caught.value.deliberate is deliberate
+
+
 def test_a_short_run_that_only_fails_says_why(make_study):
     with pytest.warns(UserWarning, match="every run failed.*dry"):
         make_study().optimize(in_turn(kembo.Failed("dry")), budget=3)

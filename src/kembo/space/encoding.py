@@ -24,9 +24,11 @@ LARGEST_GRID = 100_000
 def _check_names(names: Iterable[object]) -> None:
     for name in names:
         if not isinstance(name, str) or not name.strip():
-            raise TypeError(f"a control's name must be text that is not blank, got {name!r}")
+            raise TypeError(f"the name of a control or parameter must be text that is not blank, got {name!r}")
         if name.strip().casefold() in RESERVED_NAMES:
-            raise ValueError(f"a control cannot be called {name!r}: tables of trials have such a column; rename it")
+            raise ValueError(
+                f"a control or parameter cannot be called {name!r}: tables of trials have such a column; rename it"
+            )
 
 
 class Space:

@@ -23,6 +23,7 @@ class Success:
 class Failure:
     reason: str
     trace: str = ""
+    deliberate: bool = False
 
 
 Result: TypeAlias = Success | Failure  # plain values, which any executor can send back
@@ -38,7 +39,7 @@ def attempt(job: Job, trial: Trial) -> Result:
         outcome = result if isinstance(result, Outcome) else Outcome(result)
         value = stored_value(outcome.value, "the function's result")
     except Failed as error:
-        return Failure(str(error) or "Failed")
+        return Failure(str(error) or "Failed", deliberate=True)
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     try:

@@ -205,6 +205,7 @@ class _Runner:
     def _keeps_failing(self) -> KeepsFailing:
         last, which = self.streak[-1], "last" if self.ledger.finished["tell"] else "first"
         error = KeepsFailing(f"the {which} {len(self.streak)} runs all failed; the latest because of {last.reason}")
+        error.deliberate = all(failure.deliberate for failure in self.streak)
         if last.trace:
             error.add_note(last.trace)
         return error
