@@ -67,8 +67,9 @@ def simulate(params, seed):
 
 def main():
     posterior = kembo.infer(simulate, PRIOR, OBSERVED, budget=1000, seed=0)
-    print(posterior.summary().assign(truth=TRUTH).round(3))
-    print(posterior.check(simulate, seed=0).round(3))
+    summary, check = posterior.summary().assign(truth=TRUTH), posterior.check(simulate, seed=0)
+    print(summary.round(3), check.round(3), sep="\n\n")
+    return summary, check
 
 
 if __name__ == "__main__":
