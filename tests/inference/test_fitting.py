@@ -1,6 +1,9 @@
+import json
 import pickle
+import sqlite3
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -72,9 +75,51 @@ def test_a_larger_budget_keeps_the_runs_and_adds_to_them_near_the_posterior(tmp_
     assert len(after) == 90 and after.a[60:].std() < 0.6
 
 
+def test_looking_at_an_unfinished_file_changes_nothing_in_it(tmp_path):
+    path = tmp_path / "runs.db"
+    with pytest.raises(KeyboardInterrupt):
+        infer(interrupted_after(35), path=path)
+    before = path.read_bytes()
+    assert str(infer(None, budget=0, path=path)).startswith("Posterior from 35 simulations")
+    with pytest.warns(UserWarning, match="another observation"):
+        infer(None, observed={"sum": 0.8, "gap": -0.4}, budget=0, path=path)
+    assert path.read_bytes() == before
+
+
+def test_looking_at_a_file_that_is_not_there_says_so(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no inference at .*typo.db"):
+        infer(None, budget=0, path=tmp_path / "typo.db")
+
+
+def test_runs_held_up_by_an_unfinished_one_are_not_dropped_in_silence(tmp_path, posterior):
+    with pytest.raises(KeyboardInterrupt):
+        infer(interrupted_after(20), path=tmp_path / "runs.db")
+    with pytest.warns(UserWarning, match="10 simulations are not used"):
+        infer(None, budget=0, path=tmp_path / "runs.db", simulations=posterior.table()[-10:])
+
+
+@pytest.mark.parametrize(
+    ("method", "stored"),
+    [(None, {"name": "default"}), (KELFI(bandwidth=(1, 2)), {"name": "KELFI", "bandwidth": [1, 2]})],
+)
+@pytest.mark.filterwarnings("error:.*was made with another")
+def test_a_file_describes_its_inference_as_documented(tmp_path, method, stored):
+    for _ in range(2):
+        infer(budget=20, method=method, path=tmp_path / "runs.db")
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as connection:
+        (body,) = connection.execute("SELECT body FROM descriptions ORDER BY position DESC").fetchone()
+    assert json.loads(body)["description"] == {
+        "prior": {"a": ["-4", "0", "4"], "b": ["-2.86349921", "0", "2.86349921"]},
+        "observed": OBSERVED,
+        "method": stored,
+        "seed": 0,
+        "plan": {"budget": 20, "imported": 0, "given": 0, "planned": 20},
+    }
+
+
 def test_a_file_is_reused_for_other_observed_data_with_a_warning(tmp_path):
     infer(path=tmp_path / "runs.db")
-    with pytest.warns(UserWarning, match="another observed.*0 more"):
+    with pytest.warns(UserWarning, match="another observation.*0 more"):
         other = infer(interrupted_after(0), observed={"gap": 1.0, "sum": -2.0}, path=tmp_path / "runs.db")
     assert other.summary()["mean"].to_list() == pytest.approx([-0.5, -1.5], abs=0.25)
 
@@ -137,7 +182,12 @@ def test_simulations_outside_the_prior_are_left_out_with_a_warning(posterior):
         ({"prior": {"a": stats.multivariate_normal([0, 0])}}, "one variable"),
         ({"prior": {"a": kembo.Real(0, 1)}}, "SciPy distribution"),
         ({"prior": stats.norm()}, "must map"),
-        ({"prior": {"seed": stats.norm()}}, "cannot be called 'seed'"),
+        ({"prior": {"seed": stats.norm()}}, "a parameter cannot be called 'seed'"),
+        ({"prior": {1: stats.norm()}}, "a parameter's name must be text"),
+        ({"prior": {"a": stats.Normal(mu=1, sigma=2)}}, r"newer random variables.*norm\(mu, sigma\)"),
+        ({"prior": {"a": stats.exp(stats.Uniform(a=0, b=1))}}, "newer random variables"),
+        ({"prior": {"a": stats.vonmises(1)}}, "use vonmises_line"),
+        ({"observed": "data.csv"}, "must map names to numbers.*'data.csv'"),
         ({"observed": {"sum": np.nan, "gap": 0}}, "'sum' is nan"),
         ({"observed": {"sum": [1, 2]}}, "must be a number"),
         ({"observed": np.zeros((2, 2))}, "1-D array"),
@@ -147,6 +197,7 @@ def test_simulations_outside_the_prior_are_left_out_with_a_warning(posterior):
         ({"method": KELFI(bandwidth=[1, 2, 3])}, "one for each of sum, gap"),
         ({"method": "abc"}, "method must be"),
         ({"simulator": None}, "must be callable"),
+        ({"executor": 4}, "executor must be"),
         ({"workers": 0}, "workers must be at least 1"),
     ],
 )
@@ -159,6 +210,17 @@ def test_bad_arguments_are_refused_before_anything_is_run_or_written(tmp_path, o
 def test_a_simulator_with_other_statistics_is_stopped_early_with_the_cause():
     with pytest.raises(kembo.KeepsFailing, match="first 10 runs.*missing 'gap'"):
         infer(lambda params, seed: {"sum": 0})
+
+
+@pytest.mark.parametrize("result", [None, kembo.Outcome(1.0, state=OBSERVED)])
+def test_a_simulator_that_returns_no_statistics_is_told_what_to_return(result):
+    with pytest.raises(kembo.KeepsFailing, match="first 10 runs.*must map names to numbers"):
+        infer(lambda params, seed: result)
+
+
+def test_the_printed_posterior_shows_a_bug_that_has_cut_it_short():
+    faulty = infer(lambda params, seed: simulate(params, seed) if params["a"] < 0.3 else params["typo"])
+    assert f"{(faulty.table().a >= 0.3).sum()}  KeyError: 'typo'" in str(faulty)
 
 
 def test_a_simulator_that_never_succeeds_gives_no_posterior():
@@ -201,6 +263,20 @@ def test_the_density_integrates_to_one_and_has_the_moments_of_the_draws(posterio
     assert mass @ b.ravel() / mass.sum() == pytest.approx(draws.b.mean(), abs=0.02)
     assert draws.duplicated().mean() < 0.02
     assert posterior.log_density({"b": 4, "a": 0}) == [-np.inf]
+
+
+def test_the_density_takes_a_slice_or_a_row_of_the_table(posterior):
+    rows = [{"a": a, "b": 0.7} for a in (0.1, 0.3)]
+    assert posterior.log_density({"a": np.array([0.1, 0.3]), "b": 0.7}).tolist() == posterior.log_density(rows).tolist()
+    table = posterior.table()
+    assert posterior.log_density(table.iloc[-1]) == pytest.approx(posterior.log_density(table)[-1:])
+    with pytest.raises(ValueError, match="unknown 'c'"):
+        posterior.log_density({"a": 0, "b": 0, "c": 0})
+
+
+def test_a_truth_without_names_is_refused(posterior):
+    with pytest.raises(TypeError, match="truth must map"):
+        posterior.plot(truth=[0.25, 0.75])
 
 
 def test_the_maximum_likelihood_solves_the_noiseless_equations(posterior):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kembo._arrays import Matrix
+from kembo.inference.rows import central_interval, succeeded
 from kembo.study.review import warn
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ ADVICE = "the posterior is an extrapolation; widen the prior, run more simulatio
 
 def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
     """A value just past the extreme of n runs is chance, one time in n; so there is a margin."""
-    done = statistics[np.isfinite(statistics).all(axis=1)]
+    done = statistics[succeeded(statistics)]
     least, low, middle, high, most = np.quantile(done, [0, 0.05, 0.5, 0.95, 1], axis=0)
     target, slack = np.array(list(observed.values())), 3 / np.log(len(done) + 2)
     below = target < least - np.maximum(slack * (middle - low), low - least) - 1e-9 * np.abs(least)
@@ -33,9 +34,8 @@ def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
 def predictive_table(observed: dict[str, float], statistics: Matrix, level: float) -> "pd.DataFrame":
     import pandas as pd
 
-    done, target = statistics[np.isfinite(statistics).all(axis=1)], np.array(list(observed.values()))
-    lower, median, upper = np.quantile(done, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
+    done, target = statistics[succeeded(statistics)], np.array(list(observed.values()))
     rarer = np.minimum((done <= target).sum(axis=0), (done >= target).sum(axis=0))
     p_values = np.minimum(2 * (rarer + 1) / (len(done) + 1), 1)
-    columns = {"observed": target, "lower": lower, "median": median, "upper": upper, "p_value": p_values}
-    return pd.DataFrame({**columns, "runs": len(done)}, index=list(observed))
+    columns = {"observed": target, **central_interval(done, level), "p_value": p_values, "runs": len(done)}
+    return pd.DataFrame(columns, index=list(observed))

@@ -23,7 +23,7 @@ from kembo.study.study import Study
 if TYPE_CHECKING:
     import pandas as pd
 
-_STREAKS = 10
+_STREAKS = 10  # of failures on purpose, since most of a wide prior may be unworkable
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,6 @@ class Log:
         progress: bool,
     ) -> None:
         """Simulate, at the values chosen for each trial's id, until `budget` trials of its own have finished."""
-        if not callable(simulator):
-            raise TypeError(f"simulator must be callable as simulator(params, seed), got {simulator!r}")
         self._choose, job = choose, partial(simulate, simulator, self.statistics)
         for streak in range(1, _STREAKS + 1):
             try:
@@ -82,8 +80,7 @@ class Log:
                     self._study, job, budget=budget, executor=executor, workers=workers, progress=progress
                 )
             except KeepsFailing as error:
-                # Most of a wide prior may fail on purpose. A failure by accident comes with a traceback as a note.
-                if hasattr(error, "__notes__") or streak == _STREAKS:
+                if not error.deliberate or streak == _STREAKS:
                     raise
 
     def table(self) -> "pd.DataFrame":

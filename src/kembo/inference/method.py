@@ -1,9 +1,10 @@
 """What `infer` needs from a method."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from kembo._arrays import Matrix, Vector
 from kembo.inference.priors import Prior
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from kembo.inference.posterior import Posterior
 
 
@@ -53,10 +56,18 @@ class Search(Protocol):
     def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
         """The values for this trial. Raises NotReady if pending trials must finish first."""
 
-    def posterior(self, runs: Runs) -> "Posterior": ...
+    def posterior(self, runs: Runs, table: "pd.DataFrame") -> "Posterior": ...
 
 
+@dataclass(frozen=True)
 class Method(ABC):
+    _name: ClassVar[str]  # in files
+
+    def _description(self) -> dict[str, Any]:
+        """As JSON gives it back. Defaults are left out, so that a release can add an option."""
+        options = {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+        return json.loads(json.dumps({"name": self._name, **options}))
+
     @abstractmethod
     def _start(self, problem: Problem) -> Search:
         """Raises ValueError for a problem that it cannot serve."""

@@ -1,6 +1,7 @@
 """The observed statistics, and the check that a simulator returns the same ones."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -23,6 +24,8 @@ def _named(statistics: Any, what: str) -> dict[str, float]:
             return {name: stored_value(entry, f"{name!r} in {what}") for name, entry in entries.items()}
         if isinstance(statistics, Mapping):
             raise TypeError(f"the names in {what} must be text, got {list(entries)!r}")
+    if statistics is None or isinstance(statistics, str | os.PathLike | Outcome):
+        raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got {statistics!r}")
     array = np.atleast_1d(np.asarray(statistics, dtype=object))
     if array.ndim != 1:
         raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got the shape {array.shape}")
@@ -37,6 +40,11 @@ def observation(observed: Statistics) -> dict[str, float]:
         if not math.isfinite(number):
             raise ValueError(f"the observed {name!r} is {number}; leave that statistic out, here and in the simulator")
     return named
+
+
+def check_simulator(simulator: object) -> None:
+    if not callable(simulator):
+        raise TypeError(f"simulator must be callable as simulator(params, seed), got {simulator!r}")
 
 
 def simulate(simulator: Simulator, names: tuple[str, ...], trial: Trial) -> Outcome:

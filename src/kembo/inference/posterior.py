@@ -1,5 +1,7 @@
 """What an inference concludes."""
 
+import textwrap
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
@@ -16,8 +18,9 @@ from kembo.inference.diagnostics import predictive_table
 from kembo.inference.log import Log
 from kembo.inference.method import Problem
 from kembo.inference.mixture import Mixture
-from kembo.inference.observation import Simulator
+from kembo.inference.observation import Simulator, check_simulator
 from kembo.inference.priors import EXTREME_SCORE
+from kembo.inference.rows import central_interval
 from kembo.space import records
 from kembo.study.store import MemoryStore
 
@@ -28,12 +31,17 @@ if TYPE_CHECKING:
 _PARTICLES = 1500
 
 
+def _generator(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
+
+
 class Posterior:
     """The prior times the estimated likelihood. `kembo.infer` makes it."""
 
-    _table: "pd.DataFrame"
-
-    def __init__(self, problem: Problem, log_likelihood: sampling.LogLikelihood, start: Mixture) -> None:
+    def __init__(
+        self, problem: Problem, log_likelihood: sampling.LogLikelihood, start: Mixture, table: "pd.DataFrame"
+    ) -> None:
+        self._table = table
         self._problem, self._prior, self._log_likelihood = problem, problem.prior, log_likelihood
         rng = np.random.default_rng(problem.seed)
         self._particles = sampling.temper(log_likelihood, start, _PARTICLES, rng)
@@ -58,14 +66,7 @@ class Posterior:
         import pandas as pd
 
         level, draws = interval_level(level), self._typical_draws
-        lower, median, upper = np.quantile(draws, [(1 - level) / 2, 0.5, (1 + level) / 2], axis=0)
-        columns = {
-            "mean": draws.mean(axis=0),
-            "sd": draws.std(axis=0),
-            "lower": lower,
-            "median": median,
-            "upper": upper,
-        }
+        columns = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), **central_interval(draws, level)}
         return pd.DataFrame(columns, index=list(self._prior.names))
 
     def maximum_likelihood(self) -> dict[str, float]:
@@ -93,9 +94,10 @@ class Posterior:
 
         `p_value` is two-sided; a small one marks a statistic that the fitted simulator does not reproduce.
         """
+        check_simulator(simulator)
         level, observed = interval_level(level), self._problem.observed
         values = self._draws(whole_number(draws, "draws", at_least=1), seed)
-        log = Log(self._prior.names, observed, int(np.random.default_rng(seed).integers(2**62)), MemoryStore())
+        log = Log(self._prior.names, observed, int(_generator(seed).integers(2**62)), MemoryStore())
         log.run(
             simulator, values.__getitem__, budget=len(values), executor=executor, workers=workers, progress=progress
         )
@@ -107,6 +109,8 @@ class Posterior:
         """A pair plot. `truth` gives values to mark, for any of the parameters."""
         from kembo.inference.plot import pair_plot
 
+        if truth is not None and not hasattr(truth, "items"):
+            raise TypeError(f"truth must map parameters' names to values, got {truth!r}")
         marks = {name: finite_number(value, name) for name, value in ({} if truth is None else truth).items()}
         same_names({*marks, *self._prior.names}, self._prior.names, "truth")
         return pair_plot(self._typical_draws, self._prior.names, [each.log for each in self._prior.marginals], marks)
@@ -119,13 +123,19 @@ class Posterior:
         }
 
     def __repr__(self) -> str:
-        failed = int((self._table["status"] == "failed").sum())
-        heading = f"Posterior from {len(self._table)} simulations ({failed} failed), with 90% intervals"
-        return f"{heading}\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+        status = self._table["status"]
+        reasons = Counter(self._table["reason"][status == "failed"])
+        lines = [
+            f"Posterior from {(status != 'pending').sum()} simulations ({reasons.total()} failed), with 90% intervals",
+            self.summary().to_string(float_format="{:.4g}".format),
+        ]
+        if reasons:
+            lines.append("It shuns parameters that tend to fail. The commonest reasons:")
+            lines += [f"{count:6}  {textwrap.shorten(reason, 100)}" for reason, count in reasons.most_common(3)]
+        return "\n".join(lines)
 
     def _draws(self, n: int, seed: int | None) -> Matrix:
-        n = whole_number(n, "n", at_least=0)
-        rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
+        n, rng = whole_number(n, "n", at_least=0), _generator(seed)
         with one_thread():
             particles = sampling.multiply(self._particles, self._log_likelihood, self._proposal, n, rng)
         return self._prior.values(particles.scores)
@@ -144,12 +154,13 @@ class Posterior:
         return pd.DataFrame(values, columns=list(self._prior.names))
 
     def _values(self, rows: Any) -> Matrix:
-        names = self._prior.names
-        if hasattr(rows, "items") and all(np.ndim(entry) == 0 for _, entry in rows.items()):
-            rows = [dict(rows.items())]
+        """A DataFrame or its row may have other columns too. In a mapping, a number stands for a whole column."""
+        names, strict = self._prior.names, isinstance(rows, Sequence | Mapping)
+        if hasattr(rows, "items") and not hasattr(rows, "columns"):
+            length = max((len(entry) for _, entry in rows.items() if np.ndim(entry)), default=1)
+            rows = {name: entry if np.ndim(entry) else [entry] * length for name, entry in rows.items()}
         settings = records(rows)
         for row in settings:
-            same_names(row if isinstance(rows, Sequence) else row.keys() & names, names, "params")
-        return np.array([[finite_number(row[name], name) for name in names] for row in settings]).reshape(
-            -1, len(names)
-        )
+            same_names(row if strict else row.keys() & names, names, "params")
+        values = [[finite_number(row[name], name) for name in names] for row in settings]
+        return np.array(values).reshape(-1, len(names))

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.space import RESERVED_NAMES
 
 Marginals: TypeAlias = Mapping[str, Any]  # a frozen SciPy distribution for each name
 
@@ -26,12 +27,22 @@ def standard_normal_log_density(scores: Matrix) -> Vector:
 def _check(name: str, marginal: Any) -> None:
     from scipy import stats
 
+    if not isinstance(name, str) or not name.strip():
+        raise TypeError(f"a parameter's name must be text that is not blank, got {name!r}")
+    if name.strip().casefold() in RESERVED_NAMES:
+        raise ValueError(f"a parameter cannot be called {name!r}: the table of runs has such a column; rename it")
     example = "such as scipy.stats.uniform(0, 1), norm(0, 1) or loguniform(0.01, 10)"
     family = getattr(marginal, "dist", marginal)
     if isinstance(family, stats.rv_discrete):
         raise ValueError(
             f"the prior of {name!r} is discrete, which is not supported; "
             "give it a continuous prior and round it in the simulator"
+        )
+    # As of SciPy 1.18, unpickling turns any Normal into the standard one, which would corrupt a saved posterior.
+    if hasattr(marginal, "icdf") and type(marginal).__module__.startswith("scipy."):
+        raise TypeError(
+            f"the prior of {name!r} is one of SciPy's newer random variables, which are not supported; use a frozen "
+            "distribution: norm(mu, sigma) for Normal, or uniform(a, b - a) for Uniform"
         )
     if not isinstance(family, stats.rv_continuous):
         raise TypeError(
@@ -40,6 +51,8 @@ def _check(name: str, marginal: Any) -> None:
         )
     if family is marginal and not isinstance(marginal, stats.rv_histogram):
         raise TypeError(f"the prior of {name!r} is not frozen: call it with its arguments, {example}")
+    if family.name == "vonmises":  # its support is the whole line, on which its distribution function passes 1
+        raise ValueError(f"the prior of {name!r} is periodic; use vonmises_line, which covers one turn")
     with np.errstate(all="ignore"):
         if np.ndim(marginal.ppf(0.5)):
             raise ValueError(f"the prior of {name!r} has array arguments; give each parameter a name of its own")

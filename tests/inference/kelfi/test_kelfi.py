@@ -144,3 +144,15 @@ def test_a_narrowed_bound_gathers_runs_at_the_peak_and_is_not_certified():
     assert stats.norm.pdf(posterior.maximum_likelihood()["t"], 2, 1.64**0.5) > 0.8 * stats.norm.pdf(0, 0, 1.64**0.5)
     assert (posterior.table().t[50:] - 2).abs().median() < 0.8
     assert posterior.likelihood_interval({"t": 0}).kind == "uncertified"
+
+
+def test_lengths_may_be_a_series_such_as_a_tables_sds():
+    assert KELFI(bandwidth=pd.Series({"x0": 2})) == KELFI(bandwidth={"x0": 2.0})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"per_axis": "no"}, "True or False"), ({"ridge": "auto"}, "'learn'")]
+)
+def test_a_misspelt_option_is_refused_with_the_choices(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        KELFI(**options)

@@ -12,30 +12,19 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.centred import Kernels
-from kembo.embedding.learning import DEFAULT_PRIOR, KernelPrior, LearnedKernel, learn_kernel
+from kembo.embedding.learning import DEFAULT_PRIOR, KernelPrior, LearnedKernel, learn_kernel, standard
 from kembo.embedding.regression import Regression, regress
+from kembo.inference.centred.trends import excess, probes
+from kembo.inference.rows import in_pieces
 
 _NO_ROUGHNESS = 1e-12
 _ROWS = 256  # predicted at once: more would leave the processor's cache
 
 
-def probes(inputs: Matrix) -> Matrix:
-    """Curves to test for: waves along each input, and the products of two inputs."""
-    waves = np.cos(np.pi * inputs[:, :, None] * np.arange(1, 9)).reshape(len(inputs), -1)
-    first, second = np.triu_indices(inputs.shape[1])
-    return np.hstack([waves, (inputs[:, first] - 0.5) * (inputs[:, second] - 0.5)])
-
-
-def excess(curves: Matrix, errors: Vector) -> float:
-    """By how many standard errors the errors follow the best of these curves, beyond what chance would give."""
-    scores = np.abs(errors @ curves) / np.sqrt(errors**2 @ curves**2 + 1e-300)
-    return float(scores.max() - np.sqrt(2 * np.log(2 * curves.shape[1])))
-
-
 def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKernel, float]:
     """A linear kernel in the inputs that clearly matter, and how strongly its errors suggest a curve."""
     (count, width), roots = inputs.shape, 1 / np.sqrt(shape)
-    centre, spread = float(np.average(targets, weights=1 / shape)), float(targets.std()) or 1.0
+    centre, spread = float(np.average(targets, weights=1 / shape)), standard(targets)[1]
     design = np.column_stack([inputs - 0.5, np.ones(count)]) * roots[:, None]
     solver = np.linalg.pinv(design)
     scaled = (targets - centre) / spread * roots
@@ -60,6 +49,7 @@ class FrugalKernels(Kernels):
         self._runs = 200 if careful else 110
         self._choices: tuple[int, ...] = (40, 100, 200) if careful else (40,)
         self._chosen: dict[str, int] = {}
+        self._first_names: dict[bytes, str] = {}
 
     def fit(
         self,
@@ -70,7 +60,8 @@ class FrugalKernels(Kernels):
         noise_shape: Vector | None = None,
         prior: KernelPrior = DEFAULT_PRIOR,
     ) -> Regression:
-        name = name.replace("weighted ", "")  # `centre` would learn a second kernel for the location
+        # The same targets under new weights keep their kernel: learning another would take as long again.
+        name = self._first_names.setdefault(targets.tobytes(), name)
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
 
         def fitted(kernel: LearnedKernel, landmarks: int) -> Regression:
@@ -104,21 +95,17 @@ def is_flat(regression: Regression) -> bool:
 def rough_fit(inputs: Matrix, targets: Vector) -> Vector:
     """Held-out predictions under a kernel that is guessed, not learned."""
     lengthscales = np.full(inputs.shape[1], 0.4 * np.sqrt(inputs.shape[1]))
-    kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, float(targets.mean()), float(targets.std()) or 1.0)
+    kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, *standard(targets))
     return regress(kernel, inputs, targets, exact_up_to=0, landmarks=30).held_out
 
 
 def mean_function(regression: Regression) -> Callable[[Matrix], Vector]:
     """`regression.mean`, but quicker."""
     if regression.kernel.curved:
-        return partial(_in_pieces, regression)
+        return partial(in_pieces, regression.mean, _ROWS)
     width = regression.inputs.shape[1]
     corners = regression.mean(np.vstack([np.zeros(width), np.eye(width)]))
     return partial(_plane, corners[0], corners[1:] - corners[0])
-
-
-def _in_pieces(regression: Regression, inputs: Matrix) -> Vector:
-    return np.concatenate([regression.mean(inputs[at : at + _ROWS]) for at in range(0, max(len(inputs), 1), _ROWS)])
 
 
 def _plane(level: float, slopes: Vector, inputs: Matrix) -> Vector:

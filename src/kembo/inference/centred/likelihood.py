@@ -13,12 +13,14 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo.inference.centred.comparable import comparable
 from kembo.inference.centred.frugal import FrugalKernels, is_flat, mean_function
 from kembo.inference.centred.region import Frame
 from kembo.inference.centred.residuals import Twist, densities, twisted_pairs
 from kembo.inference.centred.statistic import Statistic, first_fit, relocated, rescaled
-from kembo.inference.centred.summaries import comparable, summarised
+from kembo.inference.centred.summaries import summarised
 from kembo.inference.mixture import Mixture
+from kembo.inference.rows import succeeded
 
 
 def fewest_runs(width: int) -> int:
@@ -58,7 +60,7 @@ class CentredLikelihood:
         quick, fine = FrugalKernels(careful=False), FrugalKernels(careful=True)
         self._frame = Frame.of(inputs)
         inputs, least = self._frame(inputs), fewest_runs(inputs.shape[1])
-        kept = np.isfinite(simulated[:, 0])
+        kept = succeeded(simulated)
         if kept.sum() >= least:
             kept[kept] = comparable(np.vstack([simulated[kept], observed]), max(2 * least, len(kept) // 10))[:-1]
         self._rate = _Rate(fine if careful else quick, inputs, kept)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.centred.frugal import FrugalKernels, excess, mean_function, probes
+from kembo.inference.centred.frugal import FrugalKernels, mean_function
 from kembo.inference.centred.statistic import bounded, fit_scale
 from kembo.inference.centred.summaries import normal_scores
+from kembo.inference.centred.trends import excess, lines_and_probes
 from kembo.inference.mixture import Mixture, fit_mixture
 
 
@@ -36,8 +37,7 @@ def densities(residuals: Matrix, rng: np.random.Generator, *, careful: bool) -> 
 
 def twisted_pairs(inputs: Matrix, residuals: Matrix) -> list[list[int]]:
     """Disjoint pairs of columns whose correlation clearly changes with the inputs."""
-    curves = np.hstack([inputs, probes(inputs)])
-    curves -= curves.mean(axis=0)
+    curves = lines_and_probes(inputs)
     soft, strengths = np.tanh(normal_scores(residuals)), {}
     for first, second in zip(*np.triu_indices(residuals.shape[1], 1), strict=True):
         products = soft[:, first] * soft[:, second]

@@ -7,6 +7,7 @@ likelihood is a regression, so it does not matter how the runs were placed.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,10 +20,14 @@ from kembo.inference.method import Method, Problem, Runs, Search
 from kembo.inference.mixture import Mixture
 from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Prior
+from kembo.inference.rows import succeeded
 from kembo.inference.sampling import envelope, temper, whole_prior
 from kembo.study.review import warn
 
-MOST_PARAMETERS = 30
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_PARAMETERS = 30
 _ROUNDS = 5
 _MOST_FITTED = 5000  # runs in one fit
 _MOST_ZOOMS = 4
@@ -30,10 +35,12 @@ _MOST_ZOOMS = 4
 
 @dataclass(frozen=True)
 class Rounds(Method):
+    _name = "default"
+
     def _start(self, problem: Problem) -> Search:
         width, total = len(problem.prior.names), problem.given + problem.planned
-        if width > MOST_PARAMETERS:
-            raise ValueError(f"the prior has {width} parameters, and at most {MOST_PARAMETERS} are supported")
+        if width > _MOST_PARAMETERS:
+            raise ValueError(f"the prior has {width} parameters, and at most {_MOST_PARAMETERS} are supported")
         if total < fewest_runs(width):
             raise ValueError(
                 f"{width} parameters need at least {fewest_runs(width)} simulations, got {total}; raise the budget"
@@ -67,7 +74,7 @@ class _Fit:
         self.start: Mixture = whole_prior(width)
         self.region, rows = None, np.arange(len(inputs))
         if focus:
-            self.region = focus.region.holding(inputs[np.isfinite(statistics).all(axis=1)], _enough(width))
+            self.region = focus.region.holding(inputs[succeeded(statistics)], _enough(width))
             rows, start = self.region.rows(inputs), envelope(focus.scores, rng)
             self.start = replace(start, shapes=1.3 * start.shapes, freedom=5.0)
         self.size, rows = len(rows), rng.permutation(rows)[:_MOST_FITTED]
@@ -97,19 +104,18 @@ class _Search:
         values = self._rounds[index][1]
         return values[(id - self._edges[index]) % len(values)]
 
-    def posterior(self, runs: Runs) -> Posterior:
+    def posterior(self, runs: Runs, table: "pd.DataFrame") -> Posterior:
         problem, last = self._problem, len(self._edges) - 2
         scores, statistics = runs.usable(problem.prior)
+        focus = None
         if problem.planned and runs.settled >= self._edges[last]:
             self._plan(last, runs)
             focus = self._rounds[last][0]
-        else:
-            focus = None
         if focus is None:
             focus = self._refocus(scores, statistics, None, 0, problem.rng(_ROUNDS), zooms=_MOST_ZOOMS)
         fit = _Fit(problem, scores, statistics, focus, problem.rng(_ROUNDS + 1), careful=True)
-        posterior = Posterior(problem, fit, fit.start)
-        if (done := int(np.isfinite(statistics).all(axis=1).sum())) < fewest_runs(self._width):
+        posterior = Posterior(problem, fit, fit.start, table)
+        if (done := int(succeeded(statistics).sum())) < fewest_runs(self._width):
             warn(f"only {done} simulations succeeded, too few to use their statistics; raise the budget")
         elif fit.likelihood.is_outlandish(problem.prior.inputs(posterior._particles.scores)):
             warn(f"taken together, the observed data lie beyond anything simulated, so {ADVICE}")
@@ -133,7 +139,7 @@ class _Search:
         self, scores: Matrix, statistics: Matrix, focus: _Focus | None, count: int, rng: np.random.Generator, zooms: int
     ) -> _Focus | None:
         """Fit and narrow the focus, again and again while that still leaves out many runs."""
-        prior, done = self._problem.prior, np.isfinite(statistics).all(axis=1)
+        prior, done = self._problem.prior, succeeded(statistics)
         if done.sum() < 3:
             return focus
         for _ in range(zooms):

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtri
 
-from kembo._arrays import Indices, Mask, Matrix, Vector
-from kembo.inference.centred.frugal import excess, probes
+from kembo._arrays import Indices, Matrix, Vector
+from kembo.inference.centred.trends import excess, lines_and_probes
 
 
 def normal_scores(columns: Matrix) -> Matrix:
@@ -13,46 +13,11 @@ def normal_scores(columns: Matrix) -> Matrix:
     return ndtri((rankdata(columns, axis=0) - 0.5) / len(columns))
 
 
-def _same_cluster(column: Vector) -> Mask:
-    """The runs that no wide gap parts from the observed value."""
-    ordered, count = np.sort(column), len(column)
-    gaps, reach = np.diff(ordered), max(count // 12, 8)
-    at = np.arange(reach, count - 1 - reach)
-    beside = np.maximum(ordered[at] - ordered[at - reach], ordered[at + 1 + reach] - ordered[at + 1])
-    cuts = ordered[at[gaps[at] > 1.5 * beside]]
-    return np.searchsorted(cuts, column) == np.searchsorted(cuts, column[-1])
-
-
-def _is_lattice(column: Vector) -> bool:
+def is_lattice(column: Vector) -> bool:
     """Whether many values repeat, as counts do, and not just a few point masses among continuous values."""
     levels, counts = np.unique(column, return_counts=True)
     whole = len(levels) > 1 and np.all(levels == np.round(levels)) and np.diff(levels).min() == 1
     return bool(whole or (counts > 1).sum() >= max(2, 0.2 * len(levels)))
-
-
-def comparable(statistics: Matrix, least: int) -> Mask:
-    """The runs of the same kind as the observation, as long as `least` remain.
-
-    For any set A that holds x, p(x | u) = P(A | u) p(x | u, A). So runs that a smooth density could not share with
-    the observation (wild outliers, another cluster, a point mass, the other answer to yes or no) are counted as
-    failures, and not modelled.
-    """
-    kept = np.ones(len(statistics), dtype=bool)
-    for column in statistics.T:
-        low, high = np.quantile(column, [0.1, 0.9])
-        reach = 4 * (high - low) if high > low else np.inf
-        tests = [(column >= min(low, column[-1]) - reach) & (column <= max(high, column[-1]) + reach)]
-        if not _is_lattice(column):
-            levels, counts = np.unique(column, return_counts=True)
-            masses = levels[counts > max(0.03 * len(column), 3)]
-            tests.append(column == column[-1] if column[-1] in masses else np.isin(column, masses, invert=True))
-            tests.append(_same_cluster(column))
-        elif len(np.unique(column)) == 2 and (kept & (column == column[-1])).mean() > 0.2:
-            tests.append(column == column[-1])
-        for test in tests:
-            if (kept & test).sum() > least:
-                kept &= test
-    return kept
 
 
 def _distinct(statistics: Matrix) -> Indices:
@@ -82,7 +47,7 @@ def _jittered(statistics: Matrix, rng: np.random.Generator) -> Matrix:
     """Spread each simulated count over its cell, so that the density at the observed one is its probability."""
     spread = statistics.copy()
     for column in spread.T:
-        if _is_lattice(column[:-1]):
+        if is_lattice(column[:-1]):
             column[:-1] += np.diff(np.unique(column[:-1])).min() * rng.uniform(-0.5, 0.5, len(column) - 1)
     return spread
 
@@ -90,8 +55,7 @@ def _jittered(statistics: Matrix, rng: np.random.Generator) -> Matrix:
 def _informative(inputs: Matrix, statistics: Matrix) -> Matrix:
     """The columns whose level or spread depends on the inputs, and those that share their noise."""
     ranks = normal_scores(statistics)[:-1]
-    curves = np.hstack([inputs, probes(inputs)])
-    curves -= curves.mean(axis=0)
+    curves = lines_and_probes(inputs)
     chance = 0.2 * np.sqrt(2 * np.log(statistics.shape[1])) + 0.5
     useful = np.array([max(excess(curves, each - each.mean()) for each in (x, np.abs(x))) > chance for x in ranks.T])
     if not useful.any():

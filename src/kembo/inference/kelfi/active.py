@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +10,15 @@ from kembo import bounds
 from kembo._arrays import Matrix, Vector
 from kembo._checks import whole_number
 from kembo._maths_checks import failure_probability, not_negative, usable_ridge
-from kembo.embedding.exact import ConditionalMeanEmbedding
 from kembo.embedding.smoother import ExactSmoother
 from kembo.inference.kelfi.forms import KernelMeans
-from kembo.inference.kelfi.posterior import KELFIPosterior
+from kembo.inference.kelfi.posterior import Band, KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
 from kembo.inference.method import Method, Problem, Runs, Search
 from kembo.kernels import SquaredExponential
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_CANDIDATES = 20_000
 
@@ -28,6 +30,8 @@ class ActiveKELFI(Method):
     The bound needs every constant fixed in advance. `bandwidth` is in the statistics' own units, and `lengthscale` in
     sds of the prior. `ridge` does not grow with the runs. A `width_scale` below 1 voids the guarantee.
     """
+
+    _name = "ActiveKELFI"
 
     bandwidth: Lengths
     lengthscale: Lengths
@@ -112,33 +116,10 @@ class _Search:
         distances = np.clip((statistics - self._problem.target) / self._bandwidths, -100, 100)
         return float(np.nan_to_num(np.exp(-distances @ distances / 2)))
 
-    def posterior(self, runs: Runs) -> KELFIPosterior:
+    def posterior(self, runs: Runs, table: "pd.DataFrame") -> KELFIPosterior:
         scores, statistics = runs.usable(self._problem.prior)
-        offsets = statistics - self._problem.target
-        model = KernelMeans(scores, offsets, self._bandwidths, self._lengthscales, self._method.ridge)
-        return KELFIPosterior(self._problem, model, _Band(self._method, model))
-
-
-@dataclass
-class _Band:
-    method: ActiveKELFI
-    model: KernelMeans
-
-    @property
-    def level(self) -> float:
-        return 1 - self.method.delta
-
-    @property
-    def certified(self) -> bool:
-        return self.method.width_scale >= 1
-
-    @cached_property
-    def _embedding(self) -> ConditionalMeanEmbedding:
-        embedding = ConditionalMeanEmbedding(self.model.kernel, ridge=self.method.ridge)
-        embedding.update(self.model.scores, np.zeros(len(self.model.scores)))
-        return embedding
-
-    def radius(self, scores: Matrix) -> Vector:
-        method = self.method
-        radius = self._embedding.mmd_radius(scores, embedding_norm=method.embedding_norm, delta=method.delta)
-        return method.width_scale * radius
+        method, offsets = self._method, statistics - self._problem.target
+        model = KernelMeans(scores, offsets, self._bandwidths, self._lengthscales, method.ridge)
+        return KELFIPosterior(
+            self._problem, model, table, Band(method.embedding_norm, method.delta, method.width_scale)
+        )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from kembo._arrays import Matrix, Vector
+from kembo.inference.rows import in_pieces, succeeded
 from kembo.kernels import SquaredExponential
 
 _ROWS = 1024
@@ -21,7 +22,7 @@ class KernelMeans:
     def __init__(self, scores: Matrix, offsets: Matrix, bandwidths: Vector, lengthscales: Vector, ridge: float) -> None:
         self.scores, self.bandwidths, self.lengthscales, self.ridge = scores, bandwidths, lengthscales, ridge
         self.kernel = SquaredExponential(tuple(lengthscales.tolist()))
-        done = np.isfinite(offsets[:, 0])
+        done = succeeded(offsets)
         self._squares = np.clip(np.where(done[:, None], offsets / bandwidths, 0), -1e100, 1e100) ** 2
         logs = np.where(done, -self._squares.sum(axis=1) / 2, -np.inf)
         self.log_peak = -float(np.log(np.sqrt(2 * np.pi) * bandwidths).sum())  # of the normal density
@@ -40,19 +41,18 @@ class KernelMeans:
 
     def likelihood(self, scores: Matrix) -> Vector:
         """Q, in the unit. It can be negative."""
-        starts = range(0, max(len(scores), 1), _ROWS)
-        return np.concatenate([self.kernel(scores[at : at + _ROWS], self.scores) @ self.coefficients for at in starts])
+        return in_pieces(lambda rows: self.kernel(rows, self.scores) @ self.coefficients, _ROWS, scores)
 
     def embedding(self, scores: Matrix) -> Vector:
         """The posterior embedding: the integral of c(u, u') Q(u') p(u') / Z over u'."""
         lengths, widened = self.lengthscales, self.lengthscales**2 + 2
         apart = SquaredExponential(tuple((np.sqrt(2) * lengths).tolist()))
         together = SquaredExponential(tuple(np.sqrt(2 * widened).tolist()))
-        parts = [
-            (apart(rows, self.scores) * together(rows, -self.scores)) @ self.coefficients
-            for rows in (scores[at : at + _ROWS] for at in range(0, max(len(scores), 1), _ROWS))
-        ]
-        return np.prod(lengths / np.sqrt(widened)) * np.concatenate(parts) / self.marginal
+
+        def sums(rows: Matrix) -> Vector:
+            return (apart(rows, self.scores) * together(rows, -self.scores)) @ self.coefficients
+
+        return np.prod(lengths / np.sqrt(widened)) * in_pieces(sums, _ROWS, scores) / self.marginal
 
     def herd(self, candidates: Matrix, count: int) -> Matrix:
         """Super-samples: each is the candidate that most narrows the gap to the posterior embedding."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
 from kembo.inference.method import Method, Problem, Runs, Search
+from kembo.inference.rows import succeeded
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The marginal likelihood grows without limit as a bandwidth shrinks onto a run that matches the observation.
 _BANDWIDTHS = (0.02, 10.0)  # in sds of the statistic
@@ -28,6 +32,8 @@ class KELFI(Method):
     number, "learn", or None for a thousandth of the shortest lengthscale.
     """
 
+    _name = "KELFI"
+
     bandwidth: Lengths | None = None
     lengthscale: Lengths | None = None
     ridge: float | Literal["learn"] | None = None
@@ -37,6 +43,10 @@ class KELFI(Method):
         for name in ("bandwidth", "lengthscale"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, checked(getattr(self, name), name))
+        if not isinstance(self.per_axis, bool):
+            raise TypeError(f"per_axis must be True or False, got {self.per_axis!r}")
+        if isinstance(self.ridge, str) and self.ridge != "learn":
+            raise ValueError(f"ridge must be a number, 'learn' or None, got {self.ridge!r}")
         if self.ridge not in (None, "learn"):
             object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
 
@@ -56,9 +66,9 @@ class _Search:
     def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
         return self._values[(id - self._problem.given) % len(self._values)]
 
-    def posterior(self, runs: Runs) -> KELFIPosterior:
+    def posterior(self, runs: Runs, table: "pd.DataFrame") -> KELFIPosterior:
         scores, statistics = runs.usable(self._problem.prior)
-        return KELFIPosterior(self._problem, self._learn(scores, statistics - self._problem.target))
+        return KELFIPosterior(self._problem, self._learn(scores, statistics - self._problem.target), table)
 
     def _learn(self, scores: Matrix, offsets: Matrix) -> KernelMeans:
         """Maximise ln Z. The logs of all the hyperparameters are `base + ties @ free`."""
@@ -66,7 +76,7 @@ class _Search:
         from scipy.optimize import minimize
 
         method, (count, width) = self._method, scores.shape
-        done = offsets[np.isfinite(offsets).all(axis=1)]
+        done = offsets[succeeded(offsets)]
         spreads = np.where(np.ptp(done, axis=0) > 0, done.std(axis=0), np.maximum(np.abs(done[0]), 1))
         ridge = method.ridge if isinstance(method.ridge, float) else None
         groups = [

@@ -1,11 +1,14 @@
 """A posterior with KELFI's closed forms."""
 
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import whole_number
+from kembo.embedding.exact import ConditionalMeanEmbedding
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.method import Problem
 from kembo.inference.posterior import Posterior
@@ -16,22 +19,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Band(Protocol):
-    """A confidence band for the likelihood, as a share of the largest that it could be."""
+@dataclass(frozen=True)
+class Band:
+    """The constants of the likelihood's confidence band."""
 
-    @property
-    def level(self) -> float: ...
-
-    @property
-    def certified(self) -> bool: ...
-
-    def radius(self, scores: Matrix) -> Vector: ...
+    embedding_norm: float
+    delta: float
+    width_scale: float
 
 
 class KELFIPosterior(Posterior):
     """The kernel means likelihood can be negative. `sample` and `log_density` take it as zero there."""
 
-    def __init__(self, problem: Problem, model: KernelMeans, band: Band | None = None) -> None:
+    def __init__(self, problem: Problem, model: KernelMeans, table: "pd.DataFrame", band: Band | None = None) -> None:
         if not model.marginal > 0:
             raise ValueError(
                 "KELFI's marginal likelihood is not positive, so there is no posterior; "
@@ -39,7 +39,7 @@ class KELFIPosterior(Posterior):
             )
         model.release()
         self._model, self._band = model, band
-        super().__init__(problem, self._positive_part, whole_prior(len(problem.prior.names)))
+        super().__init__(problem, self._positive_part, whole_prior(len(problem.prior.names)), table)
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -60,15 +60,16 @@ class KELFIPosterior(Posterior):
 
     def likelihood_interval(self, rows: Any) -> Prediction:
         """The likelihood with its confidence band (Chowdhury et al. 2020, eq. 19). Only `ActiveKELFI` has one."""
-        if self._band is None:
+        if (band := self._band) is None:
             raise ValueError("the likelihood's interval needs constants fixed in advance; use method=ActiveKELFI(...)")
-        estimate, radius = self.likelihood(rows), np.exp(self._model.log_peak) * self._band.radius(self._scores(rows))
+        share = self._estimator.mmd_radius(self._scores(rows), embedding_norm=band.embedding_norm, delta=band.delta)
+        estimate, radius = self.likelihood(rows), np.exp(self._model.log_peak) * band.width_scale * share
         return Prediction(
             estimate=estimate,
             lower=estimate - radius,
             upper=estimate + radius,
-            kind="certified" if self._band.certified else "uncertified",
-            level=self._band.level,
+            kind="certified" if band.width_scale >= 1 else "uncertified",
+            level=1 - band.delta,
         )
 
     def embedding(self, rows: Any) -> Vector:
@@ -81,6 +82,13 @@ class KELFIPosterior(Posterior):
         if not len(scores):
             raise ValueError("candidates must hold at least one row")
         return self._frame(self._prior.values(self._model.herd(scores, whole_number(n, "n", at_least=0))))
+
+    @cached_property
+    def _estimator(self) -> ConditionalMeanEmbedding:
+        """For its radius, which does not depend on the outcomes."""
+        estimator = ConditionalMeanEmbedding(self._model.kernel, ridge=self._model.ridge)
+        estimator.update(self._model.scores, np.zeros(len(self._model.scores)))
+        return estimator
 
     def _scores(self, rows: Any) -> Matrix:
         values = self._values(rows)

@@ -12,12 +12,12 @@ from kembo.inference.method import Problem
 
 Lengths: TypeAlias = float | Sequence[float] | Mapping[str, float]
 
-MOST_RUNS = 5000
+_MOST_RUNS = 5000
 
 
 def checked(lengths: Lengths, what: str) -> Lengths:
     """A copy, in plain positive floats."""
-    if isinstance(lengths, Mapping):
+    if hasattr(lengths, "items"):
         return {name: positive(length, what) for name, length in lengths.items()}
     if isinstance(lengths, Sequence | np.ndarray) and not isinstance(lengths, str):
         return tuple(positive(length, what) for length in lengths)
@@ -35,7 +35,7 @@ def for_each(lengths: Lengths, names: Collection[str], what: str) -> Vector:
 
 def check_size(problem: Problem) -> None:
     total = problem.given + problem.planned
-    if not 2 <= total <= MOST_RUNS:
+    if not 2 <= total <= _MOST_RUNS:
         raise ValueError(
-            f"KELFI takes 2 to {MOST_RUNS} simulations, since its time grows with their number cubed; got {total}"
+            f"KELFI takes 2 to {_MOST_RUNS} simulations, since its time grows with their number cubed; got {total}"
         )

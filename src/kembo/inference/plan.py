@@ -1,0 +1,87 @@
+"""Start an inference, or resume one. Its file's description holds the aim, the seed and the plan.
+
+aim     `prior`, `observed` and `method`
+plan    the `budget` and the number of `imported` runs that it was made for; the trials that were there already
+        (`given`), and how many it adds (`planned`)
+
+While the aim and the plan stay the same, a method retraces its steps, so an interruption changes nothing.
+"""
+
+import os
+import secrets
+
+from kembo._arrays import Matrix
+from kembo._checks import same_names
+from kembo.inference.imports import add_simulations
+from kembo.inference.log import Log
+from kembo.inference.method import Method, Problem, Search
+from kembo.inference.priors import Prior
+from kembo.study.file import Description, FileStore
+from kembo.study.review import warn
+from kembo.study.store import MemoryStore
+
+
+def prepare(
+    prior: Prior,
+    observed: dict[str, float],
+    method: Method,
+    *,
+    budget: int,
+    rows: Matrix | None,
+    seed: int | None,
+    path: str | os.PathLike[str] | None,
+) -> tuple[Log, Search]:
+    """The log, with these rows imported, and the method ready to go on from it."""
+    store = None if path is None else FileStore(path, kind="inference")
+    stored = store.description() if store else None
+    aim = {"prior": prior.description(), "observed": observed, "method": method._description()}
+    if stored is None:
+        if store and not budget and rows is None:
+            raise FileNotFoundError(f"there is no inference at {store.path}; to start one, give a budget")
+        stored = {**aim, "seed": secrets.randbits(62) if seed is None else seed, "plan": None}
+        # What is going to be refused is refused before there is a file.
+        method._start(Problem(prior, observed, stored["seed"], 0 if rows is None else len(rows), budget))
+        stored = store.create(stored) if store else stored
+    if store:
+        _check_resumable(store, stored, aim, seed)
+    log = Log(prior.names, observed, stored["seed"], store or MemoryStore())
+    if rows is not None:
+        add_simulations(log, rows)
+
+    changed = [name for name in aim if aim[name] != stored[name]]
+    plan = _plan(None if changed else stored["plan"], log, budget)
+    search = method._start(Problem(prior, observed, stored["seed"], plan["given"], plan["planned"]))
+    # A call that only reads the runs must not cost an unfinished inference its plan.
+    if store and plan["planned"] and (changed or plan != stored["plan"]):
+        store.describe({**stored, **aim, "plan": plan})
+    if store and changed:
+        warn(
+            f"{store.path} was made with another {' and '.join(changed).replace('observed', 'observation')}; "
+            f"its simulations are kept, and {plan['planned']} more will be made within this budget"
+        )
+    return log, search
+
+
+def _check_resumable(store: FileStore, stored: Description, aim: Description, seed: int | None) -> None:
+    try:
+        same_names(aim["prior"], stored["prior"], "the parameters differ from the file's")
+        same_names(aim["observed"], stored["observed"], "the statistics differ from the file's")
+        if seed not in (None, stored["seed"]):
+            raise ValueError(f"its seed is {stored['seed']}, not {seed}")
+    except ValueError as error:
+        raise ValueError(
+            f"{store.path} cannot be resumed like this, and was left untouched: {error}. "
+            "To start another inference, use another path"
+        ) from None
+
+
+def _plan(last: dict[str, int] | None, log: Log, budget: int) -> dict[str, int]:
+    """The last plan if it still serves; else a new one, which takes every trial so far as given."""
+    trials = len(log.ledger.asks)
+    imported = sum(ask["origin"] == "import" for ask in log.ledger.asks)
+    planned = max(budget - trials + imported, 0)
+    if last and last["imported"] == imported:
+        finished = trials == last["given"] + last["planned"]
+        if budget == last["budget"] or (finished and not planned):
+            return last
+    return {"budget": budget, "imported": imported, "given": trials, "planned": planned}
