@@ -61,8 +61,8 @@ def test_the_template_works_as_written_and_with_its_comments_switched_on(kembo, 
     kembo("init", "s.toml", "--minimize")
     assert shown()["recommendation"] is None
     assert files() == ["s.toml"]
-    text = Path("s.toml").read_text().replace('type = "mean"\n', "")
-    for start in ("type", "tail", 'repeats = "av', "[[", "weights", "at_most", "[sim", "command", "timeout"):
+    text = Path("s.toml").read_text().replace('"mean"', '"cvar"')
+    for start in ("tail", 'repeats = "av', "[[", "weights", "at_most", "[sim", "command", "timeout"):
         text = text.replace(f"# {start}", start)
     Path("s.toml").write_text(text.replace("at_most = 100", "at_most = 40"))
     kembo("ask", "s.toml", "-n", 4)
@@ -112,6 +112,8 @@ def test_bad_input_exits_with_2_and_writes_nothing(kembo, study_file, arguments,
         ('y = { type = "choice", options = [[1, 2]] }', "space.y: an option must be"),
         ('status = { type = "int", low = 0, high = 3 }', "cannot be called 'status'"),
         ("y = 0,5", "not valid TOML"),
+        ('[objective]\ntype = "mean"\ntype = "cvar"', "repeats an earlier key"),
+        ("[space]", "repeats an earlier key or section"),
         ('[objective]\ntype = "cvar"\ntail = 10', "objective: tail must be in (0, 1]"),
         ("[objective]\ntail = 0.1", 'type "mean" takes no tail'),
         ('[table]\nvalue = "x"', "value cannot be 'x'"),
@@ -128,7 +130,7 @@ def test_a_fault_in_the_study_file_is_named(kembo, study_file, more, message):
 
 def test_a_study_file_from_a_later_version_is_refused(kembo):
     Path("s.toml").write_text("format = 2\nnovelty = 1")
-    assert "has format 2" in kembo("show", "s.toml", code=2).err
+    assert "format 2, from a newer kembo" in kembo("show", "s.toml", code=2).err
 
 
 def test_a_study_file_may_have_a_byte_order_mark_and_british_spelling(study_file, shown):
@@ -185,3 +187,19 @@ def test_init_points_out_a_column_that_may_only_number_the_runs(kembo):
     said = kembo("init", "s.toml", "--from", "bakes.csv", "--value", "volume", "--maximize").out
     assert "bake goes up by one in each row" in said
     assert "hours goes up" not in said
+
+
+def test_a_sheet_has_a_column_for_the_state_that_the_objective_is_of(kembo, study_file, shown):
+    kembo("ask", study_file('[objective]\nof = "waste"'), "-n", 4, "--out", "next.csv")
+    pd.read_csv("next.csv")[["id", "waste"]].assign(value=1, waste=7).to_csv("next.csv", index=False)
+    kembo("tell", "s.toml", "next.csv")
+    assert shown()["recommendation"]["best_draw"] == 7
+
+
+@pytest.mark.filterwarnings("default")
+def test_correcting_a_setting_does_not_warn_of_the_mistake_again(kembo, study_file):
+    kembo("ask", study_file())
+    Path("next.csv").write_text("id,x,value\n0,25,1\n")
+    assert "outside the space" in kembo("tell", "s.toml", "next.csv").err
+    Path("next.csv").write_text("id,x,value\n0,0.25,1\n")
+    assert kembo("tell", "s.toml", "next.csv", "--correct").err == ""

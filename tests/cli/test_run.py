@@ -122,7 +122,23 @@ def test_dask_workers_run_the_program_and_stop_it_when_interrupted(kembo, simula
 
 def test_a_simulator_that_always_fails_exits_with_3(kembo, study_file):
     path = study_file('[simulator]\ncommand = ["true"]')
-    assert "wrote no result.json" in kembo("run", path, "--budget", 50, code=3).err
+    said = kembo("run", path, "--budget", 50, code=3).err
+    assert "wrote no result.json" in said and "delete s.db" in said
+
+
+def test_failed_trials_can_be_run_again_without_losing_other_results(kembo, study_file, shown):
+    path = study_file('[simulator]\ncommand = ["false"]')
+    Path("old.csv").write_text("x,value\n0.5,1\n")
+    kembo("tell", path, "old.csv")
+    said = kembo("run", path, "--budget", 50, code=3).err
+    assert "delete" not in said and "kembo tell s.toml all.xlsx --correct" in said
+    kembo("show", path, "--table", "all.csv")
+    Path("all.csv").write_text(Path("all.csv").read_text().replace("failed", "pending"))
+    kembo("tell", path, "all.csv", "--correct")
+    study_file("""[simulator]\ncommand = ["sh", "-c", "echo '{\\"value\\": 2}' > result.json"]""")
+    kembo("run", path, "--budget", 10)
+    assert shown()["counts"] == {"done": 11, "failed": 0, "pending": 0, "cancelled": 0}
+    assert "the budget is a total" in kembo("run", path, "--budget", 5).err
 
 
 @pytest.mark.parametrize(
@@ -132,6 +148,7 @@ def test_a_simulator_that_always_fails_exits_with_3(kembo, study_file):
         ('command = ["s.toml"]', "is not executable"),
         ('function = "no_such_module:f"', "ModuleNotFoundError"),
         ('function = "simulate"', "module:function"),
+        ('function = "math:sqrt"', "two arguments, params and seed"),
     ],
 )
 def test_a_simulator_that_cannot_start_spends_no_trial(kembo, study_file, line, message):

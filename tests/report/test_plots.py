@@ -120,3 +120,16 @@ assert "<img" in kembo.report.to_html(study)
 assert "matplotlib.pyplot" not in sys.modules and list(dict.items(matplotlib.rcParams)) == before
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_no_tail_is_drawn_as_better_than_its_mean(make_study, monkeypatch):
+    study = make_study(30)
+    assess = study._engine.assess
+
+    def hopeful(points, goal, level):
+        found = assess(points, goal, level)
+        return replace(found, estimate=found.estimate + 100.0 * isinstance(goal.objective, kembo.CVaR))
+
+    monkeypatch.setattr(study._engine, "assess", hopeful)
+    means, tails = np.asarray(report.plot_trade_off(study).axes[0].collections[0].get_offsets()).T
+    assert (tails >= means).all()

@@ -295,3 +295,33 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_all_but_the_hand_trial(path,
     assert study.table().status.tolist() == ["pending"] + ["done"] * 5
     assert sorted(study.table().value[1:]) == [1, 1, 2, 2, 2]
     assert list(path.parent.glob("study.db*")) == [path]
+
+
+@pytest.mark.parametrize("function", [lambda params: 1.0, lambda x, y, seed: 1.0, "simulate"])
+def test_a_function_that_cannot_take_params_and_a_seed_spends_no_trial(make_study, function):
+    study = make_study()
+    with pytest.raises(TypeError, match="two arguments, params and seed"):
+        study.optimize(function, budget=3)
+    assert study.table().empty
+
+
+@pytest.mark.parametrize("result", [(1.0, {"late": 2}), {"value": 1.0}])
+def test_a_value_returned_with_its_state_points_to_outcome(make_study, result):
+    with pytest.warns(UserWarning, match=r"kembo.Outcome\(value, state=...\)"):
+        make_study().optimize(in_turn(result), budget=1)
+
+
+def test_runs_without_the_state_that_the_objective_needs_get_one_warning(make_study):
+    with pytest.warns(UserWarning, match="trial 0 gave no state.*mean of late") as caught:
+        make_study(objective=kembo.Mean(of="late")).optimize(in_turn(1.0), budget=3)
+    assert len(caught) == 1
+
+
+def test_failures_that_were_not_the_settings_fault_can_be_run_again(make_study):
+    study = make_study()
+    with pytest.raises(kembo.KeepsFailing, match=r"retract\(id\)"):
+        study.optimize(in_turn(NameError("typo")), budget=12)
+    for id in study.table().id:
+        study.retract(id)
+    study.optimize(in_turn(1.0), budget=12)
+    assert study.table().status.tolist() == ["done"] * 12

@@ -1,4 +1,5 @@
 import math
+import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -155,3 +156,8 @@ def test_ctrl_c_in_the_middle_of_a_tell_leaves_a_sound_study(study, monkeypatch)
 
 def test_a_study_says_what_it_is_for(make_study):
     assert repr(make_study(objective=kembo.CVaR(tail=0.1))) == "<Study to minimize the mean of the worst 10% over x>"
+
+
+def test_pickling_a_study_points_to_its_file(make_study):
+    with pytest.raises(TypeError, match="keep it with path="):
+        pickle.dumps(make_study())

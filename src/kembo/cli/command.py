@@ -109,7 +109,7 @@ def _last_line(log: Path) -> list[str]:
 
 def read_result(path: Path) -> Outcome:
     if not path.is_file():
-        raise Failed("the command wrote no result.json")
+        raise Failed("the command wrote no result.json in its working folder")
     try:
         result = json.loads(read_text(path, limit=MAX_RESULT_BYTES, remedy="write it in UTF-8"))
     except (json.JSONDecodeError, RecursionError) as error:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from kembo.errors import Failed
-from kembo.study.attempt import Failure, Simulator, attempt
+from kembo.study.attempt import Failure, Simulator, attempt, check_callable
 from kembo.study.trials import Outcome, Trial
 
 
@@ -28,8 +28,10 @@ class Function:
             function = getattr(import_module(module.removesuffix(".py")), attribute)
         except (Exception, SystemExit) as error:
             raise ValueError(f"cannot load the simulator {self.name!r}: {type(error).__name__}: {error}") from error
-        if not callable(function):
-            raise ValueError(f"the simulator {self.name!r} must be a function of params and seed")
+        try:
+            check_callable(function, f"the simulator {self.name!r}")
+        except TypeError as error:
+            raise ValueError(str(error)) from None
         return function
 
     def __call__(self, trial: Trial) -> Outcome | float:

@@ -20,8 +20,7 @@ seed = {seed}
 
 [objective]
 type = "mean"
-# For the average of the worst 10% of runs instead:
-# type = "cvar"
+# For the average of the worst 10% of runs instead, change the type to "cvar" and remove this "#":
 # tail = 0.1
 
 [table]

@@ -14,8 +14,10 @@ from kembo.cli.command import Command
 from kembo.cli.function import Function
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import say
+from kembo.cli.terminal import command, say
+from kembo.errors import KeepsFailing
 from kembo.study import runner
+from kembo.study.study import Study
 
 
 def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
@@ -30,8 +32,24 @@ def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
             file.runs.mkdir(exist_ok=True)
             job.marker.touch()
             stack.callback(job.marker.unlink, missing_ok=True)
-        runner.run(study, job, budget=budget, executor=executor, workers=workers)
+        if (finished := study._ledger.finished.total()) >= budget:
+            say(f"Nothing to run: the budget is a total, and {finished:,} trials have finished.", aside=True)
+        try:
+            runner.run(study, job, budget=budget, executor=executor, workers=workers)
+        except KeepsFailing as error:
+            raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
     say_summary(file, study)
+
+
+def _remedy(file: StudyFile, study: Study) -> str:
+    cost = "Failed trials count towards the budget, and the search avoids their settings. If those were not at fault,"
+    if study._ledger.counts()["failed"] == len(study._ledger.asks):
+        return f"{cost} mend the simulator and delete {file.store}, which holds nothing else."
+    export, tell = (
+        command("show", file.path, "--table", "all.xlsx"),
+        command("tell", file.path, "all.xlsx", "--correct"),
+    )
+    return f"{cost} run them again: {export}; change their status there to pending; then {tell}"
 
 
 def _job(file: StudyFile) -> Command | Function:
@@ -85,7 +103,7 @@ def _dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--dask needs Dask: install it with pip install 'kembo[dask]'") from None
+        raise ValueError("--dask needs Dask: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -1,16 +1,24 @@
 """The study file's format, and the messages for a file that breaks it."""
 
 import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from kembo._checks import is_number
 from kembo.study.tables.files import read_text
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
+
+_TWICE = "That line repeats an earlier key or section; keep one of the two"
+_SPELLING = (
+    "Text needs straight double quotes, decimals a point, and true and false small letters; "
+    "write a path with / rather than \\"
+)
 
 
 def _keyword(given: Any) -> Any:
@@ -18,7 +26,7 @@ def _keyword(given: Any) -> Any:
 
 
 def _number(given: Any) -> Any:
-    if isinstance(given, bool) or not isinstance(given, int | float):
+    if not is_number(given):
         raise ValueError("should be a number, without quotes")
     return given
 
@@ -69,7 +77,7 @@ class Simulator(_Section):
 
 
 class Contents(_Section):
-    format: _Whole
+    format: Annotated[_Whole, Field(ge=1)]
     direction: _Direction
     seed: Annotated[_Whole, Field(ge=0)] | None = None
     candidates: str | None = None
@@ -98,12 +106,13 @@ def read_contents(path: Path) -> Contents:
     try:
         data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hint = _TWICE if re.match("Cannot (overwrite|declare)|Duplicate", str(error)) else _SPELLING
+        raise ValueError(f"{path.name} is not valid TOML: {error}. {hint}") from None
+    if is_number(data.get("format")) and data["format"] > FORMAT:
         raise ValueError(
-            f"{path.name} is not valid TOML: {error}. Text needs straight double quotes, decimals a point, and "
-            "true and false small letters; write a path with / rather than \\"
-        ) from None
-    if isinstance(data.get("format"), int) and data["format"] != FORMAT:
-        raise ValueError(f"{path.name} has format {data['format']}, but this version of kembo reads format {FORMAT}")
+            f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {FORMAT}, "
+            "so upgrade it"
+        )
     try:
         return Contents.model_validate(data)
     except ValidationError as error:

@@ -58,7 +58,11 @@ def tell(path: Path, table: Path, *, correct: bool) -> None:
     if not file.store.exists():  # a table that is refused must leave no store behind
         with warnings.catch_warnings(action="ignore"):
             tell_table(file.open(create=False), table, **columns, correct=correct)
-    tally = tell_table(file.open(create=True), table, **columns, correct=correct)
+    with warnings.catch_warnings():
+        if correct:  # the table may be about to mend that very trial
+            warnings.filterwarnings("ignore", ".* outside the space")
+        study = file.open(create=True)
+    tally = tell_table(study, table, **columns, correct=correct)
     say(f"Read {table}." if tally else f"Read {table}: it holds no results.")
     for key, outcome in _OUTCOMES.items():
         if tally[key]:

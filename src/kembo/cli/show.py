@@ -65,12 +65,12 @@ def _as_json(file: StudyFile, study: Study) -> dict[str, Any]:
     return {
         "direction": study.direction,
         "objective": file.contents.objective.model_dump(exclude_none=True),
-        "value": file.columns.value,
+        "value_name": file.columns.value,
         "counts": ledger.counts(),
         "recommendation": recommendation,
         "not_ready": None if recommendation else str(found),
         "pending": [{"id": trial.id, "seed": trial.seed, "params": trial.params} for trial in pending],
-        "failures": _failures(study),
+        "failed": _failures(study),
     }
 
 

@@ -45,6 +45,8 @@ class StudyFile:
             names = Space(self._space, self._constraints).names
         with self._at("table"):
             self._check_columns(names)
+        if (of := self.contents.objective.of) and of not in (*self.columns.state, self.columns.value, *names):
+            self.columns = self.columns.model_copy(update={"state": [of]})  # or sheets would have no place for it
 
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory."""

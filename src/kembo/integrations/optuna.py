@@ -17,7 +17,7 @@ try:
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
     from optuna.trial import FrozenTrial, TrialState
 except ModuleNotFoundError as error:
-    error.add_note("The Optuna sampler needs Optuna: pip install 'kembo[optuna]'")
+    error.add_note("The Optuna sampler needs Optuna: pip install optuna")
     raise
 
 from kembo._checks import whole_number

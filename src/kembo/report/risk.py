@@ -67,6 +67,7 @@ def trade_off(findings: Findings) -> Chart:
     doubt = mean.upper - mean.lower + tail.upper - tail.lower
     known = doubt <= max(3 * np.median(doubt), doubt[0])
     points, means, tails = points[known], mean.estimate[known], tail.estimate[known]
+    tails = sign * np.minimum(sign * tails, sign * means)  # estimated apart, a tail could otherwise beat its mean
     front = _front(sign * means, sign * tails)
     best, safest, number = front[0], front[-1], findings.number
     text = f"Each dot is a tried setting; the best lie towards the {'top right' if sign > 0 else 'bottom left'}. "

@@ -86,9 +86,9 @@ def states(findings: Findings) -> Chart:
 
 
 def _rank_correlation(first: Vector, second: Vector) -> float:
-    ordered = ((np.sort(each), each) for each in (first, second))
-    ranks = [np.searchsorted(order, each) + np.searchsorted(order, each, "right") for order, each in ordered]
-    return float(np.corrcoef(np.array(ranks))[0, 1]) if all(map(np.ptp, ranks)) else 0.0
+    from scipy.stats import spearmanr
+
+    return float(spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else 0.0
 
 
 def held_out(findings: Findings) -> Chart:

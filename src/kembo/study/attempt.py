@@ -1,7 +1,9 @@
 """One run of the user's function. This is all that a worker imports, so it stays light."""
 
+import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -29,6 +31,15 @@ class Failure:
 Result: TypeAlias = Success | Failure  # plain values, which any executor can send back
 
 
+def check_callable(function: Any, name: str) -> None:
+    """Refuse, before it has spent any trials, what cannot be called with params and a seed."""
+    try:
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function, follow_wrapped=False).bind({}, 0)
+    except TypeError as error:
+        raise TypeError(f"{name} must be callable with two arguments, params and seed: {error}") from None
+
+
 def simulate(function: Simulator, trial: Trial) -> Outcome | float:
     return function(trial.params, trial.seed)
 
@@ -36,6 +47,10 @@ def simulate(function: Simulator, trial: Trial) -> Outcome | float:
 def attempt(job: Job, trial: Trial) -> Result:
     try:
         result = job(trial)
+        if isinstance(result, tuple | Mapping):
+            return Failure(
+                f"it returned a {type(result).__name__}; return a number, or kembo.Outcome(value, state=...)"
+            )
         outcome = result if isinstance(result, Outcome) else Outcome(result)
         value = stored_value(outcome.value, "the function's result")
     except Failed as error:

@@ -192,6 +192,9 @@ class _Runner:
                     self.warned_state = True
                     kept = "with only part of" if event["state"] else "without"
                     remarks.append(f"trial {id} was recorded {kept} its state, as later ones like it will be: {fault}")
+                elif self.study.objective.of and not event["state"] and not self.warned_state:
+                    self.warned_state = True
+                    remarks.append(f"trial {id} gave no state, so it says nothing of the {self.study.objective}")
             try:
                 return ledger.ending(event)
             except ValueError:

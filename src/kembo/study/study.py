@@ -5,19 +5,19 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 
 from kembo._checks import interval_level, whole_number
-from kembo.errors import NotReady
+from kembo.errors import KeepsFailing, NotReady
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.policies import Adaptive
 from kembo.policies.base import Engine, Policy
 from kembo.policies.history import Goal, History
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
 from kembo.study import definition, recommendation, runner
-from kembo.study.attempt import Simulator, simulate
+from kembo.study.attempt import Simulator, check_callable, simulate
 from kembo.study.file import Description, FileStore
 from kembo.study.frame import trial_frame
 from kembo.study.ledger import Ledger, Misfit
@@ -83,6 +83,9 @@ class Study:
     def __repr__(self) -> str:
         aim = self.objective.direction or self._direction
         return f"<Study to {aim} the {self.objective} over {', '.join(self._space.names)}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Study cannot be pickled or copied; keep it with path=, and use Study.open(path) elsewhere")
 
     @property
     def space(self) -> Mapping[str, Parameter] | Candidates:
@@ -196,10 +199,16 @@ class Study:
         Failed trials count and imported ones do not, so calling it again resumes. `workers` above 1 makes that
         many runs at once, in local processes or on `executor`; left at 1, it lets an executor fill all its workers.
         """
-        if not callable(function):
-            raise TypeError(f"function must be callable as function(params, seed), got {function!r}")
+        check_callable(function, "function")
         job = partial(simulate, function)
-        runner.run(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
+        try:
+            runner.run(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
+        except KeepsFailing as error:
+            error.add_note(
+                "Failed trials count towards the budget, and the search avoids their settings. "
+                "If the settings were not at fault, retract(id) each one, and optimize will run it again."
+            )
+            raise
 
     def recommend(self, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
         """The best tried setting, for the study's objective or any other, with an interval at `level`."""

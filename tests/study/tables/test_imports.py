@@ -152,3 +152,15 @@ def test_a_run_corrected_by_hand_is_not_added_again_from_its_table():
     study.retract(0)
     study.tell(0, 5, params={"x": 2})
     assert study.add_table(frame([(1, 50)]), value="y") == 0
+
+
+def test_rows_appended_to_the_studys_own_table_are_all_that_it_adds(tmp_path):
+    study = new_study()
+    first, second = study.ask_batch(2)
+    study.tell(first, 1 / 3)
+    study.fail(second, "clogged")
+    more = pd.DataFrame({"x": [first.params["x"], 5], "value": [0.5, 1 / 3], "seed": [first.seed] * 2})
+    pd.concat([study.table(), more]).to_csv(tmp_path / "all.csv")
+    assert study.add_table(tmp_path / "all.csv", value="value", repeats="independent") == 2
+    assert new_study().add_table(tmp_path / "all.csv", value="value", repeats="independent") == 4
+    assert study.add_table({"x": [1], "value": [2], "seed": ["barley"]}, value="value") == 1

@@ -8,7 +8,7 @@ from typing import Any
 from kembo.space import Choice, Space
 from kembo.study.frame import state_column
 from kembo.study.store import Event
-from kembo.study.tables.cells import Numbers, Options
+from kembo.study.tables.cells import Numbers, Options, parse_number
 from kembo.study.tables.files import Row, is_numeral
 from kembo.study.tables.table import Table, fold, listed, read_table
 from kembo.study.trials import stored_state
@@ -50,7 +50,7 @@ def read_entries(
     needed = [*space.names, value, *(headings[name] for name in state)]
     if value in space.names or len(set(needed)) < len(needed):
         raise ValueError(f"the controls, the value and the states each need a column of their own: {listed(needed)}")
-    extras = list(SHEET_COLUMNS) if ids else ["status", "reason"]
+    extras = list(SHEET_COLUMNS) if ids else ["seed", "status", "reason"]
     table = read_table(source, expect=[*needed, "id"] if ids else needed)
     if not table.header:
         return table, []
@@ -102,7 +102,10 @@ class _Reader:
         ending = self._ending(row, kind)
         if id is None and not self.controls:
             raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
-        seed = self.numbers.read(row, self.special["seed"]) if id is not None and "seed" in self.special else None
+        if id is not None and "seed" in self.special:
+            seed = self.numbers.read(row, self.special["seed"])
+        else:  # the column may be the user's own, and hold anything
+            seed = parse_number(self._text(row, "seed"), ".")
         params = self._params(row) if ending and self.controls else None
         overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
         return Entry(self.table.place(row), id, seed, params, ending, kind == "pending" and ending is None, overruled)

@@ -1,13 +1,15 @@
 """Record a table in a study, all or nothing."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from kembo.study.ledger import Ledger
 from kembo.study.review import warn
 from kembo.study.store import Event
-from kembo.study.tables.answers import answer_events
-from kembo.study.tables.entries import read_entries
+from kembo.study.tables.answers import answer_events, same_number
+from kembo.study.tables.entries import Entry, read_entries
 from kembo.study.tables.imports import import_events
 
 if TYPE_CHECKING:
@@ -36,11 +38,12 @@ def _record(
 ) -> Counter[str]:
     ledger, is_sheet = study._ledger, correct is not None
     ledger.sync()
-    optional = ledger.history.state_names if is_sheet and not state else ()
+    optional = ledger.history.state_names if is_sheet else ()
     table, entries = read_entries(source, ledger.space, value=value, state=state, optional_state=optional, ids=is_sheet)
     answers = [entry for entry in entries if entry.id is not None]
     others = [entry for entry in entries if entry.id is None]
     runs = [entry for entry in others if entry.ending and entry.ending["kind"] != "cancel"]
+    runs = runs if is_sheet else _not_asked_for(ledger, runs)
     tally: Counter[str] = Counter()
     notes: list[str] = []
     if blank := [entry for entry in others if entry.ending is None]:
@@ -65,3 +68,19 @@ def _record(
         warn(note)
     study._review(events)
     return +tally
+
+
+def _not_asked_for(ledger: Ledger, runs: list[Entry]) -> list[Entry]:
+    """Leave out the study's own trials, which come back when rows are appended to its `table()`."""
+    with ledger.lock:
+        ids = {ask["seed"]: id for id in ledger.endings if (ask := ledger.asks[id])["origin"] != "import"}
+
+        def is_own(run: Entry) -> bool:
+            if run.seed not in ids or run.params is None or run.ending is None:
+                return False
+            id = ids[run.seed]
+            given = [*ledger.space.encode(run.params), run.ending.get("value", math.inf)]
+            known = [*ledger.history.points[id], ledger.endings[id].get("value", math.inf)]
+            return all(map(same_number, given, known))
+
+        return [run for run in runs if not is_own(run)]
