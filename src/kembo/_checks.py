@@ -30,11 +30,15 @@ def whole_number(value: object, name: str, *, at_least: int | None = None) -> in
     return number
 
 
+def probability(value: object, name: str, example: str) -> float:
+    number = finite_number(value, name)
+    if not 0 < number < 1:
+        raise ValueError(f"{name} must be between 0 and 1, got {number:g}; {example}")
+    return number
+
+
 def interval_level(value: object) -> float:
-    level = finite_number(value, "level")
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, got {value}; for a 90% interval, pass 0.9")
-    return level
+    return probability(value, "level", "for a 90% interval, pass 0.9")
 
 
 def same_names(given: Iterable[str], expected: Iterable[str], what: str) -> None:

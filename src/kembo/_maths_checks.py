@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kembo._arrays import Matrix
-from kembo._checks import finite_number
+from kembo._checks import finite_number, probability
 
 
 def positive(value: object, name: str) -> float:
@@ -24,10 +24,7 @@ def not_negative(value: object, name: str) -> float:
 
 
 def failure_probability(value: object) -> float:
-    delta = finite_number(value, "delta")
-    if not 0 < delta < 1:
-        raise ValueError(f"delta must be between 0 and 1, got {delta:g}; for 90% confidence, pass 0.1")
-    return delta
+    return probability(value, "delta", "for 90% confidence, pass 0.1")
 
 
 def usable_ridge(value: object, name: str) -> float:

@@ -71,8 +71,14 @@ def replaced(path, old, new):
     path.write_bytes(path.read_bytes().replace(old, new))
 
 
+def with_a_later_argument(path):
+    store = FileStore(path)
+    store.describe(store.description() | {"stopping": 0.1})
+
+
 SPOILERS = {
     "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "format 2, from a newer kembo"),
+    "a later argument": (with_a_later_argument, "uses stopping, from a newer kembo"),
     "text": (lambda path: path.write_text("x,value\n0.5,1\n"), "not a kembo study"),
     "one byte": (lambda path: path.write_text("\n"), "not a kembo study"),
     "another database": (lambda path: (path.unlink(), execute(path, "CREATE TABLE t (a)")), "not a kembo study"),

@@ -1,24 +1,22 @@
-"""What a study is, as JSON, and which changes to it a file's trials can survive."""
+"""What a study is, as JSON."""
 
 import dataclasses
-import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from kembo._checks import same_names
 from kembo.kernels import Kernel
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
-from kembo.space import Candidates, Choice, Parameter, Space
+from kembo.space import Candidates, Choice, Space
 from kembo.study.file import Description
 
 # A file can name the public classes of these modules, and nothing else.
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.policies", "kembo.kernels")
 _FUNCTION = {"class": "function"}
+_ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
 
 
 def to_json(value: Any) -> Any:
@@ -72,56 +70,21 @@ def _class(name: str) -> type:
 
 
 def describe(space: Space, direction: Direction, objective: Objective, policy: Policy, seed: int) -> Description:
-    """The keys are the arguments of `Study`."""
-    arguments = {
-        "space": space.definition,
-        "constraints": space.constraints,
-        "direction": direction,
-        "objective": objective,
-        "policy": policy,
-        "seed": seed,
-    }
-    return {name: to_json(value) for name, value in arguments.items()}
+    values = (space.definition, space.constraints, direction, objective, policy, seed)
+    return dict(zip(_ARGUMENTS, map(to_json, values), strict=True))
+
+
+def check_known(stored: Description) -> None:
+    """An argument from a later release may change what the trials mean, so it cannot be ignored."""
+    if unknown := [name for name in stored if name not in _ARGUMENTS]:
+        raise ValueError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")
 
 
 def arguments(stored: Description, of: Callable[[Any], float] | None) -> dict[str, Any]:
+    check_known(stored)
     if of is not None and not (callable(of) and stored["objective"]["fields"]["of"] == _FUNCTION):
         raise ValueError(
             "of= is only for giving back the function that the study's objective was defined with; "
             "for another objective, use recommend(objective=...)"
         )
     return {name: from_json(value, of) for name, value in stored.items()}
-
-
-def changes(stored: Description, description: Description) -> list[str]:
-    """The arguments that differ. They are compared as text, since the order of controls matters, and True is not 1."""
-
-    def text(value: Any) -> str:
-        with suppress(ValueError):  # rebuilt if possible, to fill in any field that is newer than the file
-            value = to_json(from_json(value))
-        return json.dumps(value)
-
-    return [name for name, value in description.items() if text(value) != text(stored[name])]
-
-
-def check_resumable(stored: Description, space: Space, direction: Direction, seed: int | None) -> Space:
-    """Refuse what marks another study altogether. Returns the stored space."""
-    before = Space(from_json(stored["space"]))
-    same_names(space.names, before.names, "the controls differ from the file's")
-    if direction != stored["direction"]:
-        raise ValueError(f"its direction is {stored['direction']!r}, not {direction!r}")
-    if seed not in (None, stored["seed"]):
-        raise ValueError(f"its seed is {stored['seed']}, not {seed}")
-    return before
-
-
-def interchangeable(first: Space, second: Space) -> bool:
-    """Whether each space can express every trial that the other might suggest."""
-
-    def expressible(parameter: Parameter, other: Parameter) -> bool:
-        if isinstance(parameter, Choice) or isinstance(other, Choice):
-            return set(map(repr, getattr(parameter, "options", ()))) == set(map(repr, getattr(other, "options", ())))
-        return type(parameter) is type(other) and not (other.log and parameter.low <= 0)
-
-    pairs = [(first.parameters[name], second.parameters[name]) for name in first.names]
-    return all(expressible(one, other) and expressible(other, one) for one, other in pairs)

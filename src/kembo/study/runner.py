@@ -127,7 +127,7 @@ class _Runner:
             return None
         try:
             start = time.monotonic()
-            trial = self.study._propose({"origin": "optimize", "runner": self.name}, self._has_room)
+            trial = self.study._chooser.propose({"origin": "optimize", "runner": self.name}, self._has_room)
             self.choosing_time = time.monotonic() - start
             return trial
         except NotReady as error:

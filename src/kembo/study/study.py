@@ -14,15 +14,16 @@ from kembo.errors import KeepsFailing, NotReady
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.policies import Adaptive
 from kembo.policies.base import Engine, Policy
-from kembo.policies.history import Goal, History
+from kembo.policies.history import Goal
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, recommendation, runner
+from kembo.study import definition, recommendation, resuming, runner
 from kembo.study.attempt import Simulator, check_callable, simulate
+from kembo.study.chooser import Chooser
 from kembo.study.file import Description, FileStore
 from kembo.study.frame import trial_frame
 from kembo.study.ledger import Ledger, Misfit
 from kembo.study.recommendation import Prediction, Recommendation
-from kembo.study.review import Reviewer, warn
+from kembo.study.review import Reviewer
 from kembo.study.store import Event, MemoryStore, Store
 from kembo.study.trials import Outcome, State, Trial
 
@@ -65,7 +66,14 @@ class Study:
         if stored is None:
             self._use(MemoryStore())  # a policy that refuses the study does so before there is a file
         if store:
-            self._resume(store, stored or store.create(self._description()), policy, seed)
+            stored = stored or store.create(self._description())
+            self._seed, self._policy = resuming.inherit(store, stored, self._space, direction, seed, policy)
+            try:
+                self._use(store)
+            except Misfit as error:
+                raise resuming.refusal(store, error) from None
+            resuming.record_changes(store, stored, self._description(), self._ledger)
+            self._reviewer.check_places(range(len(self._ledger.asks)))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, of: Callable[[Any], float] | None = None) -> Self:
@@ -259,71 +267,17 @@ class Study:
         """Take the trials from this store, and keep new ones there."""
         self._ledger = Ledger(self._space, self._seed, store)
         self._reviewer = Reviewer(self._ledger)
-        self._started: tuple[History, Engine] | None = None
-        self._start()
+        self._chooser = Chooser(self._ledger, self._policy, self._goal)
         self._ledger.sync()
-
-    def _resume(self, store: FileStore, stored: Description, policy: Policy | None, seed: int | None) -> None:
-        refusal = f"{store.path} cannot be resumed like this, and was left untouched"
-        try:
-            before = definition.check_resumable(stored, self._space, self._direction, seed)
-            self._seed, self._policy = stored["seed"], policy or definition.from_json(stored["policy"])
-        except ValueError as error:
-            raise ValueError(f"{refusal}: {error}. To start another study, use another path") from None
-        try:
-            self._use(store)
-        except Misfit as error:
-            raise ValueError(f"{refusal}: {error}") from None
-        ledger, description = self._ledger, self._description()
-        changed = definition.changes(stored, description)
-        if changed:
-            with store.writing():
-                ledger.sync()
-                if not definition.interchangeable(before, self._space) and any(
-                    map(store.is_live, ledger.held.values())
-                ):
-                    raise ValueError(f"{refusal}: an optimize is running with other options or types; stop it first")
-                store.describe(description)
-        for name, now in (("objective", self.objective), ("policy", self._policy)):
-            if name in changed:
-                warn(f"the {name} of {store.path} has changed, to {now!r}; its trials are kept")
-        self._reviewer.check_places(range(len(ledger.asks)))
-
-    def _start(self) -> Engine:
-        history = self._ledger.history
-        self._started = history, self._policy._start(self._space, self._goal, history, self._seed)
-        return self._started[1]
 
     @property
     def _engine(self) -> Engine:
-        started = self._started
-        return started[1] if started and started[0] is self._ledger.history else self._start()
+        return self._chooser.engine
 
     def _ask(self) -> Trial:
-        trial = self._propose({"origin": "hand"}, lambda: True)
+        trial = self._chooser.propose({"origin": "hand"}, lambda: True)
         assert trial is not None
         return trial
-
-    def _propose(self, marks: Event, wanted: Callable[[], bool]) -> Trial | None:
-        """Choose a trial with the file unlocked, and choose again if another process has asked meanwhile."""
-        ledger = self._ledger
-
-        def if_current(event: Event) -> list[Event]:
-            return [event] if event["id"] == len(ledger.asks) and wanted() else []
-
-        with ledger.lock, ledger.store.turn():
-            ledger.sync()
-            while wanted():
-                id = len(ledger.asks)
-                try:
-                    point = self._engine.propose(np.random.default_rng([self._seed, id]))
-                except KeyboardInterrupt:
-                    self._started = None  # its caches may be half updated
-                    raise
-                event = ledger.ask_event(self._space.decode(point), "") | marks
-                if ledger.commit(partial(if_current, event), points=[point]):
-                    return Trial(id, dict(event["params"]), event["seed"])
-        return None
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger

@@ -1,0 +1,98 @@
+"""An Optuna study's trials, mirrored in a kembo study in memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from kembo.objectives import Direction, Objective
+from kembo.policies.base import Policy
+from kembo.space import Choice, Int, Parameter, Real
+from kembo.study.review import warn
+from kembo.study.store import Event
+from kembo.study.study import Study
+
+Distributions: TypeAlias = dict[str, BaseDistribution]
+
+STATE, PROPOSAL = "kembo:state", "kembo:proposal"  # a trial's attributes, which stay in users' storages
+
+
+class Mirror:
+    """The trials that have these parameters, as a study.
+
+    Its controls are numbered and its choices are positions, since Optuna allows names and options that kembo does not.
+    """
+
+    def __init__(
+        self, study: optuna.Study, distributions: Distributions, objective: Objective, policy: Policy | None, seed: int
+    ) -> None:
+        self._distributions = dict(sorted(distributions.items()))
+        self._controls = {name: f"p{position}" for position, name in enumerate(self._distributions)}
+        space = {self._controls[name]: control_for(each) for name, each in self._distributions.items()}
+        self._fixed = {} if space else {"fixed": 0}  # a branch with nothing to vary can still be the best
+        space = space or {"fixed": Choice([0])}
+        direction: Direction = "maximize" if study.direction == optuna.study.StudyDirection.MAXIMIZE else "minimize"
+        self.study = Study(space, direction=direction, objective=objective, policy=policy, seed=seed)
+        self._ids: dict[int, int] = {}  # by Optuna's trial number
+        self._settled: set[int] = set()
+
+    def follow(self, trials: Sequence[FrozenTrial]) -> None:
+        for trial in trials:
+            if trial.number not in self._settled:
+                self._follow(trial)
+
+    def propose(self, rng: np.random.Generator) -> dict[str, float]:
+        """Optuna's internal numbers for the next trial, which joins the mirror once Optuna shows it."""
+        return dict(zip(self._distributions, self.study._engine.propose(rng).tolist(), strict=True))
+
+    def external(self, numbers: Mapping[str, float]) -> dict[str, Any]:
+        return {name: each.to_external_repr(numbers[name]) for name, each in self._distributions.items()}
+
+    def translate(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return self.external({name: params[control] for name, control in self._controls.items()})
+
+    def _follow(self, trial: FrozenTrial) -> None:
+        ledger = self.study._ledger
+        numbers = {name: trial.distributions[name].to_internal_repr(value) for name, value in trial.params.items()}
+        params = self._params(trial.system_attrs.get(PROPOSAL, {}) | numbers)
+        if params is not None and trial.number not in self._ids:
+            self._ids[trial.number] = ledger.commit(lambda: [ledger.ask_event(params, "hand")])[0]["id"]
+        if trial.state.is_finished():
+            if trial.number in self._ids:
+                ledger.commit(lambda: ledger.ending(self._ending(trial, params)))
+            self._settled.add(trial.number)
+
+    def _params(self, numbers: Mapping[str, float]) -> dict[str, Any] | None:
+        """None unless every control has a setting that it can express."""
+        space = self.study._space
+        params = {control: numbers.get(name) for name, control in self._controls.items()} | self._fixed
+        try:
+            return space.decode(space.encode(params))
+        except (TypeError, ValueError):
+            return None
+
+    def _ending(self, trial: FrozenTrial, params: dict[str, Any] | None) -> Event:
+        ledger, id = self.study._ledger, self._ids[trial.number]
+        complete = trial.state == TrialState.COMPLETE
+        if params is None or (complete and not self._controls.keys() <= trial.params.keys()):
+            return {"kind": "cancel", "id": id}
+        # `constraints` came with Optuna 5.
+        if not complete or any(excess > 0 for excess in getattr(trial, "constraints", {}).values()):
+            return {"kind": "fail", "id": id, "reason": "", "params": params}
+        event, misfit = ledger.conformed(ledger.result_event(id, trial.value, trial.user_attrs.get(STATE)))
+        if misfit:
+            fate = "only partly used" if event["state"] else "ignored"
+            warn(f"the state of trial {trial.number} is {fate}: its names differ from {ledger.history.state_names}")
+        return event | {"params": params}
+
+
+def control_for(distribution: BaseDistribution) -> Parameter:
+    if isinstance(distribution, CategoricalDistribution):
+        return Choice(range(len(distribution.choices)))
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    if isinstance(distribution, IntDistribution):
+        return Int(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
+    return Real(distribution.low, distribution.high, log=distribution.log, step=distribution.step)

@@ -1,0 +1,127 @@
+"""What the risk rules share: the range of values, the estimators, and the parts of their widths.
+
+The settings are explained in `risk`.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from kembo import bounds
+from kembo._arrays import Matrix, Vector
+from kembo.embedding.smoother import Smoother
+from kembo.kernels import Kernel
+from kembo.objectives import CVaR, MeanVariance
+from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
+from kembo.policies.certified.rule import Rule
+from kembo.policies.history import Goal
+
+FEATURE_LEVELS = 257  # with features, CVaR's level is sought on this many points of the range
+
+# The sets of settings that define a width.
+CVAR_FORMS = (
+    ("value_range", "shortfall_norm"),
+    ("values", "shortfall_norm"),
+    ("values", "value_kernel", "embedding_norm"),
+)
+FORMS = (*CVAR_FORMS, ("value_range", "mean_norm", "square_norm"))
+
+
+def tail_of(goal: Goal) -> float:
+    assert isinstance(goal.objective, CVaR)
+    return goal.objective.tail
+
+
+def aversion_of(goal: Goal) -> float:
+    assert isinstance(goal.objective, MeanVariance)
+    return goal.objective.aversion
+
+
+@cache
+def _largest_shortfall(kernel: Kernel, values: tuple[float, ...], sign: float) -> float:
+    """U: the largest norm of max(level - reward, 0), as a function on the finite set of rewards."""
+    rewards = sign * np.array(values)
+    return bounds.function_norm(kernel, rewards, np.maximum(rewards - rewards[:, None], 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RiskRule(Rule):
+    """Subclasses declare the settings that they take; `_given` finds which of them were set."""
+
+    def _given(self) -> set[str]:
+        return {name for form in FORMS for name in form if getattr(self, name, None) is not None}
+
+    def _check_other_goal(self, own: Goal, other: Goal) -> None:
+        self._check_objective(other.objective)
+        if (other.objective.of, other.sign) != (own.objective.of, own.sign):
+            raise ValueError(
+                f"the range and norms of this {type(self).__name__} describe the study's own quantity and direction; "
+                "only the tail or the aversion may differ"
+            )
+
+    def _reward_range(self, goal: Goal) -> tuple[float, float]:
+        ends: tuple[float, ...] = getattr(self, "values", None) or getattr(self, "value_range", ())
+        return (ends[0], ends[-1]) if goal.sign > 0 else (-ends[-1], -ends[0])
+
+    def _span(self, goal: Goal) -> float:
+        low, high = self._reward_range(goal)
+        return high - low
+
+    def _breach(self, goal: Goal, rewards: Vector) -> tuple[str, bool] | None:
+        low, high = self._reward_range(goal)
+        if values := getattr(self, "values", None):
+            gaps = np.abs(np.unique(goal.sign * rewards)[:, None] - values).min(axis=1)
+            return ("some results are not among `values`", True) if (gaps > 1e-9 * (high - low)).any() else None
+        worse, better = np.count_nonzero(rewards < low), np.count_nonzero(rewards > high)
+        if worse or (better and not isinstance(goal.objective, CVaR)):
+            return f"{worse + better} results lay outside value_range, and were clipped to it", True
+        if better:
+            return f"{better} results were capped at the good end of value_range, which the tail must not reach", False
+        return None
+
+    def _estimator(self, goal: Goal, smoother: Smoother, seed: int) -> Estimator:
+        low, high = self._reward_range(goal)
+        if isinstance(goal.objective, MeanVariance):
+            middle, half, aversion = (low + high) / 2, (high - low) / 2, goal.objective.aversion
+
+            def mean_variance(moments: Matrix) -> Vector:
+                mean = np.clip(moments[:, 0], -half, half)
+                return middle + mean - aversion * np.clip(moments[:, 1] - mean**2, 0, half**2)
+
+            return Moments(smoother, lambda reward: np.array([reward - middle, (reward - middle) ** 2]), mean_variance)
+        tail = tail_of(goal)
+        if self.features is None:
+            return LowerTail(smoother, tail=tail, low=low, high=high)
+        values = getattr(self, "values", None)
+        levels = goal.sign * np.array(values) if values else np.linspace(low, high, FEATURE_LEVELS)
+        return Moments(
+            smoother, lambda reward: np.maximum(levels - reward, 0), lambda means: (levels - means / tail).max(axis=1)
+        )
+
+    def _mean_variance_radius(self, goal: Goal, norms: tuple[float, float], confidence: float) -> float:
+        """(1 + ρW) β₁ + ρ β₂, where β₁ and β₂ bound the errors in the means of z and z²."""
+        span, aversion, root = self._span(goal), aversion_of(goal), math.sqrt(self.control_ridge)
+        first, second = norms[0] * root + span / 2 * confidence, norms[1] * root + span**2 / 8 * confidence
+        return (1 + aversion * span) * first + aversion * second
+
+
+@dataclass(frozen=True, kw_only=True)
+class TailRule(RiskRule):
+    value_range: tuple[float, float] | None = None
+    shortfall_norm: float | None = None
+    values: tuple[float, ...] | None = None
+    value_kernel: Kernel | None = None
+    embedding_norm: float | None = None
+
+    def _check_form(self, *forms: tuple[str, ...]) -> None:
+        if self._given() not in map(set, forms):
+            choices = ", or ".join(f"({', '.join(form)})" for form in forms)
+            raise ValueError(f"{type(self).__name__} needs {choices}; got ({', '.join(sorted(self._given()))})")
+
+    def _finite_radius(self, goal: Goal, log_det: float, delta: float) -> float:
+        """(U / tail) β, with a union bound over the values."""
+        assert self.values and self.value_kernel and self.embedding_norm is not None
+        radius = self._radius(self.embedding_norm, 1, log_det, delta / len(self.values))
+        return _largest_shortfall(self.value_kernel, self.values, goal.sign) * radius / tail_of(goal)
