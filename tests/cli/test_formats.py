@@ -1,0 +1,79 @@
+"""The files in format1/ are as kembo 0.1.0 wrote or read them. Never write them again."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from kembo import Choice, CVaR, Int, LinearConstraint, MeanVariance, Real, Study
+from kembo.cli.study_file import StudyFile
+
+
+@pytest.fixture(autouse=True)
+def released(kembo):
+    shutil.copytree(Path(__file__).with_name("format1"), Path(), dirs_exist_ok=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_study_file_still_means_what_its_store_remembers():
+    before = Path("lab.db").read_bytes()
+    study = StudyFile(Path("lab.toml")).open(create=False)
+    assert Path("lab.db").read_bytes() == before
+    assert study.space == {
+        "minutes": Int(10, 60, step=5),
+        "dose": Real(0.01, 10, log=True),
+        "solvent": Choice(["water", "-OH", "1", 1]),
+    }
+    assert (study.direction, study.seed) == ("maximize", 5)
+    assert study.objective == CVaR(tail=0.25, of="waste", direction="minimize")
+    assert study._space.constraints == (LinearConstraint({"minutes": 1, "dose": 2}, at_least=15, at_most=70),)
+
+
+def test_a_study_file_of_candidates_still_opens():
+    study = StudyFile(Path("stock.toml")).open(create=False)
+    assert study.objective == MeanVariance(aversion=0.5)
+    assert study.space.rows[2] == {"minutes": 40, "dose": 2, "solvent": "-OH"}
+
+
+def test_a_store_still_knows_the_rows_of_the_table_that_filled_it(kembo):
+    assert "rows already recorded: 4" in kembo("tell", "lab.toml", "lab.csv").out
+    with Path("lab.csv").open("a") as table:
+        table.write("20,0.5,water,38,8\n")
+    kembo("tell", "lab.toml", "lab.csv")
+    table = Study.open("lab.db").table()
+    assert (len(table), table.value[0], table.waste[0]) == (8, 34, 6)
+
+
+def test_sheets_that_were_handed_out_can_still_be_told(kembo):
+    book = openpyxl.load_workbook("next.xlsx")
+    book.active["E2"], book.active["E3"] = 1, 2
+    book.save("next.xlsx")
+    Path("next.csv").write_bytes(Path("next.csv").read_bytes().replace(b",,,,,", b",3,,,,"))
+    for sheet in ("next.xlsx", "next.csv"):
+        assert "other settings" not in kembo("tell", "lab.toml", sheet).out
+    assert Study.open("lab.db").table().value[3:].tolist() == [1, 2, 3, 3, 3]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell command")
+def test_a_command_still_gets_and_gives_the_same_files(kembo):
+    kembo("run", "lab.toml", "--budget", 1)
+    given, trial = json.loads(Path("lab.runs/00008/input.json").read_bytes()), Study.open("lab.db").table().loc[8]
+    assert given == {"id": 8, "seed": trial.seed, "params": trial[["minutes", "dose", "solvent"]].to_dict()}
+    assert (trial.value, trial.waste) == (61.5, 2)
+
+
+def test_the_json_keeps_its_keys(shown):
+    found = shown("lab.toml")
+    for part, keys in [
+        (found, "direction objective value_name counts recommendation not_ready pending failed"),
+        (found["objective"], "type tail of direction"),
+        (found["counts"], "done failed pending cancelled"),
+        (found["recommendation"], "params estimate lower upper kind level runs runs_here failures notes"),
+        (found["recommendation"], "best_draw best_draw_params"),
+        (found["pending"][0], "id seed params"),
+        (found["failed"][0], "id params reason"),
+    ]:
+        assert part.keys() >= set(keys.split())
