@@ -6,6 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from scipy import stats
 
 import kembo
 from kembo.errors import StorageError
@@ -46,6 +47,25 @@ def test_a_format_1_file_opens_and_goes_on(path):
     assert (table.late[0], table.reason[2]) == (3, "clogged")
     study.optimize(lambda params, seed: 5.0, budget=6)
     assert kembo.Study.open(path).table().value[8] == 5
+
+
+@pytest.mark.filterwarnings("error:.*was made with another")
+def test_a_format_1_inference_opens_and_goes_on(path):
+    """The fixture was written by kembo 0.1.0, with this simulator. Never write it again."""
+
+    def simulate(params, seed):
+        if params["rate"] > 0.8:
+            raise kembo.Failed("extinct")
+        return {"count": 10 * params["rate"] + seed % 7 / 7}
+
+    shutil.copy(Path(__file__).with_name("format1-inference.sqlite"), path)
+    problem = {"rate": stats.uniform()}, {"count": 4.5}
+    saved = kembo.infer(None, *problem, budget=0, seed=3, path=path).table()
+    done = saved[saved.status == "done"]
+    assert (len(saved), set(saved.reason)) == (40, {"", "extinct"})
+    assert done["count"].tolist() == [simulate(row, row["seed"])["count"] for row in done.to_dict("records")]
+    longer = kembo.infer(simulate, *problem, budget=45, path=path).table()
+    assert len(longer) == 45 and longer[:40].equals(saved)
 
 
 def test_the_file_is_json_rows_with_the_documented_checksum(path):
