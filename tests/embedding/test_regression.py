@@ -47,9 +47,9 @@ def test_awaited_runs_shrink_the_variance_as_real_ones_would(exact_up_to):
 
 
 def test_the_evidence_is_the_gaussian_density_and_its_gradient_matches_differences():
-    evidence = _Evidence(INPUTS, TARGETS, NOISE, KernelPrior(shared=1.5))
+    evidence = _Evidence(INPUTS, TARGETS, NOISE, KernelPrior(shared=(1.5, 1)))
     logs = evidence.start
-    kernel = LearnedKernel(np.exp(logs[:2]), *np.exp(logs[2:]), centre=0, spread=1, shared=1.5)
+    kernel = LearnedKernel(np.exp(logs[:2]), *np.exp(logs[2:6]), centre=0, spread=1, shared=1.5)
     density = multivariate_normal(cov=gram(INPUTS, INPUTS, kernel) + np.diag(kernel.noise * NOISE)).logpdf(TARGETS)
     assert evidence(logs)[0] == pytest.approx(-density - 15 * np.log(2 * np.pi))
     assert evidence(logs + 0.3)[1] == pytest.approx(approx_fprime(logs + 0.3, lambda x: evidence(x)[0]), abs=1e-3)

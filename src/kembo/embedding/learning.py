@@ -3,10 +3,11 @@
     k(a, b) = rough * Matern52(|(a - b) / lengthscales|)
             + linear * sum_d (a_d - 1/2)(b_d - 1/2) / lengthscale_d^2
             + curved * sum_d bends(a_d) . bends(b_d) / lengthscale_d^2
+            + shared * (sum_d shapes(a_d) / lengthscale_d) . (sum_d shapes(b_d) / lengthscale_d)
             + level
 
 Inputs should span about 0 to 1. The linear and curved parts let a few runs reveal a trend in many inputs.
-With `shared` above 0, the inputs' lines and bends are also expected to resemble each other.
+The shared part is one line and bend common to all inputs, for when they are of a kind.
 """
 
 import math
@@ -49,11 +50,11 @@ def _weigh(shapes: Matrix, lengthscales: Vector, linear: float, curved: float) -
     return shapes * (np.sqrt([linear] + [curved] * _WAVES)[:, None] / lengthscales)[:, :, None]
 
 
-def _features(weighed: Matrix, shared: float) -> Matrix:
+def _features(weighed: Matrix, common: Matrix) -> Matrix:
     """One row a point: a constant, each input's own shapes, and each shape summed over the inputs."""
     count = weighed.shape[-1]
     own = weighed.reshape(len(weighed) * weighed.shape[1], count)
-    return np.concatenate([np.ones((1, count)), own, math.sqrt(shared) * weighed.sum(axis=1)]).T
+    return np.concatenate([np.ones((1, count)), own, common.sum(axis=1)]).T
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ class LearnedKernel:
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""
-        return _features(_weigh(_shapes(inputs), self.lengthscales, self.linear, self.curved), self.shared)
+        shapes = _shapes(inputs)
+        own = _weigh(shapes, self.lengthscales, self.linear, self.curved)
+        return _features(own, _weigh(shapes, self.lengthscales, self.shared, self.shared))
 
 
 @dataclass(frozen=True)
@@ -93,29 +96,37 @@ class KernelPrior:
     linear: tuple[float, float] = (0.3, 2.0)
     curved: tuple[float, float] = (0.1, 2.0)
     noise: tuple[float, float] = (0.1, 2.5)
-    shared: float = 0.0  # the variance of a shape that all inputs share, over that of an input's own
+    shared: tuple[float, float] | None = None
 
 
 DEFAULT_PRIOR = KernelPrior()
 
 
 class _Evidence:
-    """Minus the log posterior, and its gradient, in the logs of (lengthscales, rough, linear, curved, noise)."""
+    """Minus the log posterior, and its gradient, in the logs of the settings.
+
+    These are the lengthscales, rough, linear, curved, noise and, if the prior has it, shared.
+    """
 
     def __init__(self, inputs: Matrix, targets: Vector, noise_shape: Vector, prior: KernelPrior) -> None:
         width = inputs.shape[1]
-        self.centred, self.shapes, self.shared = inputs - 0.5, _shapes(inputs), prior.shared
+        self.width, self.centred, self.shapes = width, inputs - 0.5, _shapes(inputs)
         self.targets, self.noise_shape = targets, noise_shape
-        beliefs = np.array([prior.rough, prior.linear, prior.curved, prior.noise])
+        beliefs = np.array([prior.rough, prior.linear, prior.curved, prior.noise, *filter(None, [prior.shared])])
         self.start = np.log(np.r_[np.full(width, prior.lengthscale[0] * math.sqrt(width)), beliefs[:, 0]])
         covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), beliefs[:, 1]] ** 2)
         covariance[:width, :width] += prior.lengthscale[1] ** 2
         self.precision = np.linalg.inv(covariance)
 
+    def settings(self, logs: Vector) -> tuple[Vector, list[float]]:
+        """The lengthscales and the five variances."""
+        return np.exp(logs[: self.width]), [*np.exp(logs[self.width :]).tolist(), 0.0][:5]
+
     def __call__(self, logs: Vector) -> tuple[float, Vector]:
-        lengthscales, (rough, linear, curved, noise) = np.exp(logs[:-4]), np.exp(logs[-4:])
+        lengthscales, (rough, linear, curved, noise, shared) = self.settings(logs)
         scaled, weighed = self.centred / lengthscales, _weigh(self.shapes, lengthscales, linear, curved)
-        trends = _features(weighed, self.shared)
+        common = _weigh(self.shapes, lengthscales, shared, shared)
+        trends = _features(weighed, common)
         distance, decay = _matern(scaled, scaled)
         slope = (1 + distance) * decay  # -2 dk/dr^2, but for the factor 5/3
         matern = slope + distance**2 * decay / 3
@@ -135,14 +146,16 @@ class _Evidence:
         steep = pull * slope
         by_rough = 5 / 3 * rough * (steep.sum(axis=1) @ scaled**2 - np.sum(scaled * (steep @ scaled), axis=0))
         pulled = (weighed.reshape(-1, len(pull)) @ pull).reshape(weighed.shape)
-        by_shapes = np.einsum("sip,sip->si", weighed, pulled + self.shared * pulled.sum(axis=1, keepdims=True))
+        by_shapes = np.einsum("sip,sip->si", weighed, pulled)
+        by_common = np.einsum("sip,sp->i", common, common.sum(axis=1) @ pull)
         by_variances = [
             rough * np.vdot(pull, matern),
             by_shapes[0].sum(),
             by_shapes[1:].sum(),
             noise * pull.diagonal() @ self.noise_shape,
+            by_common.sum(),
         ]
-        gradient = np.concatenate([by_rough - by_shapes.sum(axis=0), np.array(by_variances) / 2])
+        gradient = np.r_[by_rough - by_shapes.sum(axis=0) - by_common, np.array(by_variances) / 2][: len(logs)]
         surprise = self.precision @ (logs - self.start)
         cost = half_log_det + (self.targets @ solved + (logs - self.start) @ surprise) / 2
         return float(cost), gradient + surprise
@@ -173,7 +186,8 @@ def learn_kernel(
     kept = np.linspace(0, len(targets) - 1, min(len(targets), most_runs)).round().astype(int)
     shape = np.ones(len(targets)) if noise_shape is None else noise_shape
     evidence = _Evidence(inputs[kept], (targets[kept] - centre) / spread, shape[kept], prior)
-    bounds = np.log([(0.02, 100.0)] * inputs.shape[1] + [(1e-5, 1e3)] * 3 + [(1e-6, 10.0)])
+    bounds = np.log([(0.02, 100.0)] * inputs.shape[1] + [(1e-5, 1e3)] * 3 + [(1e-6, 10.0), (1e-5, 1e3)])
+    bounds = bounds[: len(evidence.start)]
     start = np.clip(evidence.start, *bounds.T)
     found = minimize(
         evidence,
@@ -183,5 +197,5 @@ def learn_kernel(
         bounds=bounds,
         options={"maxiter": 40, "ftol": 1e-4, "gtol": tolerance},
     )
-    rough, linear, curved, noise = np.exp(found.x[-4:]).tolist()
-    return LearnedKernel(np.exp(found.x[:-4]), rough, linear, curved, noise, centre, spread, prior.shared)
+    lengthscales, (rough, linear, curved, noise, shared) = evidence.settings(found.x)
+    return LearnedKernel(lengthscales, rough, linear, curved, noise, centre, spread, shared)

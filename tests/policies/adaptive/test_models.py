@@ -105,3 +105,26 @@ def test_a_state_cuts_the_error_if_it_explains_the_reward_and_is_harmless_if_not
         return np.sqrt(np.mean((model.report(controls[60:]).mean - np.sin(8 * means[60:, 0])) ** 2))
 
     assert error(change(states, rng)) < most * error(states[:, :0])
+
+
+def test_a_state_that_grows_exponentially_is_followed_where_it_is_small():
+    rng = np.random.default_rng(0)
+    controls = rng.random((240, 3))
+    means = np.exp(6 * controls.mean(axis=1))
+    backlogs = means[:40] * rng.gamma(10, 0.1, 40)
+    small = means[40:] < np.median(means)
+
+    def error(states):
+        model = MeanModel(Kernels(), controls[:40], -backlogs, states)
+        return np.sqrt(np.mean((model.report(controls[40:]).mean + means[40:])[small] ** 2))
+
+    # Shifted below zero, the same state cannot be logged.
+    assert error(backlogs[:, None]) < 0.7 * error(backlogs[:, None] - 1000)
+
+
+def test_a_tail_is_never_estimated_better_than_the_mean():
+    study = filled(60, lambda u, rng: np.sin(9 * u) + 0.01 * rng.normal() + 5 * (u > 0.7 and rng.random() < 0.3))
+    places = {"u": np.linspace(0, 1, 50)}
+    tail, mean = study.predict(places, objective=kembo.CVaR(tail=0.5)), study.predict(places)
+    assert (tail.estimate >= mean.estimate).all() and (tail.estimate > mean.estimate + 0.1).any()
+    assert (tail.lower <= tail.estimate).all() and (tail.estimate <= tail.upper).all()

@@ -5,10 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.embedding.learning import KernelPrior
 from kembo.embedding.regression import Regression
-
-REWARD_PRIOR = KernelPrior(lengthscale=(0.35, 0.7), linear=(0.3, 1.2), shared=2.0)
 
 
 class Belief(NamedTuple):

@@ -23,7 +23,7 @@ from kembo.policies.history import Goal, History, Status
 from kembo.space import Space
 
 _CONFIRM_EVERY = 4  # only tried settings are recommended, so one trial in four runs the best guess itself
-_BOLDNESS = 2.0
+_BOLDNESS, _BOLDNESS_FOR_RISK = 1.6, 2.0
 _MOST_AWAITED = 256
 _MOST_LEADERS = 500
 _RULED_OUT = 1e7
@@ -51,7 +51,8 @@ class _Engine:
         self._ranked: tuple[Fit, Matrix] | None = None
         self._reports: dict[Goal, Fit] = {}
         self._reports_at = (0, 0)
-        self._start = min(2 * len(space.names) + 4, 12) if isinstance(goal.objective, Mean) else 20
+        self._plain = isinstance(goal.objective, Mean)
+        self._start = min(2 * len(space.names) + 4, 12) if self._plain else 20
 
     def propose(self, rng: np.random.Generator) -> Vector:
         space, history = self._space, self._history
@@ -64,7 +65,7 @@ class _Engine:
                 if not _among(point[None], taken)[0]:
                     return point
             if len(taken) < self._start or len(runs) < self._start // 2 or not np.ptp(ordinary(runs.rewards)):
-                return spread_out(space, taken, rng, viable)
+                return spread_out(space, taken, rng, viable, inner=self._plain and len(taken) < self._start)
             shortest = max(self._start // 2, first_change(runs.rewards))
             seen, fit = self._fits.model(runs, history.revision, shortest=shortest)
             leaders = self._leaders(fit, history.points[ids[:seen]])
@@ -83,10 +84,11 @@ class _Engine:
             leader = rivals[np.argmax(fit.model.search(unit(rivals), 0).mean)]
         head = np.vstack([leader, awaited])
         barred = taken[-5000:] if self._noiseless(fit, leader) else pending
+        boldness = _BOLDNESS if self._plain else _BOLDNESS_FOR_RISK
 
         def score(points: Matrix) -> Vector:
             belief = fit.model.search(unit(np.vstack([head, points])), len(awaited))
-            scores = 100 * belief.mean if confirm else log_gain(belief, _BOLDNESS)
+            scores = 100 * belief.mean if confirm else log_gain(belief, boldness)
             return scores[len(head) :] - _RULED_OUT * _among(points, barred)
 
         return score
@@ -129,6 +131,11 @@ class _Engine:
                         f"setting, and {5 / goal.objective.tail:.0f} would show it. Rare bad results may be missing."
                     )
         estimate, lower, upper = (fit.centre + fit.spread * each for each in (mean, lower, upper))
+        if isinstance(fit.model, TailModel):
+            # The tail and the mean have separate models. Where they clash, the more cautious one is believed.
+            average = self.assess(points, Goal(Mean(of=goal.objective.of), goal.sign), level)
+            lower = np.where(estimate > average.estimate, np.minimum(lower, average.lower), lower)
+            estimate = np.minimum(estimate, average.estimate)
         return Assessment(estimate, lower, upper, merit, "estimated", level, tuple(notes))
 
     def draws(self, point: Vector, goal: Goal) -> Vector:

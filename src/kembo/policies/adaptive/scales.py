@@ -10,6 +10,7 @@ from kembo.embedding.learning import KernelPrior
 from kembo.embedding.regression import Regression
 from kembo.policies.adaptive.belief import Belief
 
+_CLEARLY = 3.0  # nats
 _LOG_RANGE = 5.0  # a size stays within a factor of e^5 of the typical one
 
 
@@ -36,7 +37,7 @@ class EvenEmbedding:
         return np.full(len(inputs), np.sqrt(self.location.noise[0]))
 
 
-def _misfit(location: Regression, noise: Vector) -> float:
+def misfit(location: Regression, noise: Vector) -> float:
     """Minus the held-out log likelihood, as if errors were Laplace: a normal law would let one outlier decide."""
     sizes = np.sqrt((noise + location.held_out_variance) / 2) + 1e-12
     return float(np.sum(np.abs(location.targets - location.held_out) / sizes + np.log(sizes)))
@@ -45,7 +46,7 @@ def _misfit(location: Regression, noise: Vector) -> float:
 def embed(
     kernels: Kernels, name: str, inputs: Matrix, targets: Vector, *, prior: KernelPrior
 ) -> CentredEmbedding | EvenEmbedding:
-    """The scale is left even unless letting it vary predicts held-out runs better."""
+    """The scale is left even unless letting it vary predicts held-out runs clearly better."""
 
     def even() -> EvenEmbedding:
         return EvenEmbedding(kernels.fit(f"{name} location", inputs, targets, prior=prior))
@@ -58,7 +59,7 @@ def embed(
             return False
         flat, varied = even().location, uneven()
         noise = (varied.unit * np.exp(np.clip(varied.log_scale.held_out, -_LOG_RANGE, _LOG_RANGE))) ** 2
-        return _misfit(varied.location, noise) < _misfit(flat, flat.noise) - 0.5
+        return misfit(varied.location, noise) < misfit(flat, flat.noise) - _CLEARLY
 
     return uneven() if kernels.once(f"{name} varies", varies) else even()
 

@@ -12,9 +12,18 @@ _RANDOM, _NEARBY = 128, 64
 _RADII = (0.15, 0.05)
 
 
-def spread_out(space: Space, taken: Matrix, rng: np.random.Generator, viable: Callable[[Matrix], Vector]) -> Vector:
-    """The least crowded of some random points. Distances wrap around, or the edges would always look emptiest."""
+def spread_out(
+    space: Space, taken: Matrix, rng: np.random.Generator, viable: Callable[[Matrix], Vector], *, inner: bool
+) -> Vector:
+    """The least crowded of some random points. Distances wrap around, or the edges would always look emptiest.
+
+    `inner` keeps to the middle two thirds of each fine range, where a run has neighbours on every side to tell about.
+    """
     points = space.sample(rng, 32)
+    if inner and not isinstance(space.definition, Candidates):
+        fine = ~space.unordered & [each._levels > 10 for each in space.parameters.values()]
+        moved = space.perturb(points, (0.5 - space.quantiles(points)) * fine / 3, rng)
+        points = moved if len(moved) else points
     gaps = np.abs(space.quantiles(points)[:, None] - space.quantiles(taken[-1000:]))
     gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
     crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -4.0, axis=1)

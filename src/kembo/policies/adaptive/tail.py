@@ -13,9 +13,10 @@ from kembo._arrays import Matrix, Vector
 from kembo.embedding.centred import Kernels
 from kembo.embedding.learning import KernelPrior
 from kembo.objectives import CVaR
-from kembo.policies.adaptive.belief import REWARD_PRIOR, Belief, believe
+from kembo.policies.adaptive.belief import Belief, believe
 from kembo.policies.adaptive.scales import fit_sizes
 
+_PRIOR = KernelPrior(lengthscale=(0.35, 0.7), linear=(0.3, 1.2), shared=(0.2, 1.5))
 _CORE_PRIOR = KernelPrior(
     lengthscale=(0.45, 0.5),
     lengthscale_scatter=0.5,
@@ -32,7 +33,7 @@ class RobustLocation:
 
     def __init__(self, kernels: Kernels, controls: Matrix, rewards: Vector) -> None:
         low, high = np.quantile(rewards, [0.05, 0.95])
-        trimmed = kernels.fit("trimmed reward", controls, np.clip(rewards, low, high), prior=REWARD_PRIOR)
+        trimmed = kernels.fit("trimmed reward", controls, np.clip(rewards, low, high), prior=_PRIOR)
         errors = np.abs(rewards - trimmed.held_out)
         logs = np.log(errors + 0.3 * max(np.median(errors), 1e-4))
         self._core = kernels.fit("core", controls, logs, prior=_CORE_PRIOR)
@@ -41,7 +42,7 @@ class RobustLocation:
         noise = (_FREEDOM * self.deviations**2 + errors**2) / (_FREEDOM + 1)
         variance = max(rewards.var(), 1e-12)
         ordinary_share = float(np.clip((high - low) ** 2 / 10 / variance, 1e-3, 1))
-        prior = replace(REWARD_PRIOR, noise=(1, 0.5), rough=(0.6 * ordinary_share, 1.5))
+        prior = replace(_PRIOR, noise=(1, 0.5), rough=(0.6 * ordinary_share, 1.5))
         self.fit = kernels.fit("robust reward", controls, rewards, noise_shape=noise / variance, prior=prior)
         self._unit = unit * self.fit.kernel.noise**0.5
 
