@@ -46,10 +46,13 @@ def test_a_batch_takes_account_of_its_own_pending_trials():
 
 
 def test_the_search_for_a_safe_tail_leaves_the_best_mean():
-    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", objective=kembo.CVaR(tail=0.1), seed=0)
-    # The mean is best at 1; the tail, u - 1.755 (0.05 + u^2), at 0.285.
-    study.optimize(lambda params, seed: params["u"] + (0.05 + params["u"] ** 2) * noise(seed), budget=80)
-    assert study.recommend().params["u"] == pytest.approx(0.285, abs=0.15)
+    found, tail = [], kembo.CVaR(tail=0.1)
+    for seed in range(5):
+        study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", objective=tail, seed=seed)
+        # The mean is best at 1; the tail, u - 1.755 (0.05 + u^2), at 0.285.
+        study.optimize(lambda params, seed: params["u"] + (0.05 + params["u"] ** 2) * noise(seed), budget=80)
+        found.append(study.recommend().params["u"])
+    assert np.median(found) == pytest.approx(0.285, abs=0.15)
 
 
 def test_looking_at_a_study_changes_no_proposal():

@@ -78,11 +78,11 @@ class Sizes:
     def guarded(self, logs: Belief, factor: float) -> Belief:
         """`factor` times the size, for the search.
 
-        The size is taken one deviation high, or the search would chase every spot where nothing has gone wrong yet.
+        The size is taken somewhat high, or the search would chase every spot where nothing has gone wrong yet.
         Its deviation is that of the favourable side, where it cannot fall below zero.
         """
         deviation = np.sqrt(logs.variance)
-        mean = factor * self.of(logs.mean + logs.variance / 2 + deviation)
+        mean = factor * self.of(logs.mean + logs.variance / 2 + 0.7 * deviation)
         reach = 3 * deviation + 1e-9
         return logs.mapped(mean, mean * -np.expm1(-reach) / reach)
 

@@ -1,4 +1,4 @@
-"""The model of CVaR: a centred embedding whose location ignores outliers and whose scale looks only downwards.
+"""The model of CVaR: a centred embedding whose location ignores outliers and whose scale looks mostly downwards.
 
     CVaR(u) = location(u) + downside(u) * CVaR(residuals)
 
@@ -58,7 +58,8 @@ class TailModel:
         self._location = RobustLocation(kernels, controls, rewards)
         errors, levels = rewards - self._location.fit.held_out, self._location.fit.fitted
         self._level_centre, self._level_spread = levels.mean(), levels.std() + 1e-9
-        sizes = np.maximum(-errors, 0) + 0.05 * np.clip(errors, 0, 2 * self._location.deviations)
+        # Ordinary good runs tell of the spread too, which steadies it where few runs have fallen short.
+        sizes = np.maximum(-errors, 0) + 0.3 * np.clip(errors, 0, 2 * self._location.deviations)
         self._downside = fit_sizes(kernels, "downside", self._with_level(controls, levels), sizes, variation=2.0)
         self._residuals = errors / self._downside.of(self._downside.logs.held_out)
         self._factor = CVaR(tail=tail).evaluate(self._residuals, direction="maximize")
