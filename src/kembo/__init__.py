@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance
+    from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
     from kembo.study.recommendation import Prediction, Recommendation
     from kembo.study.study import Study
-    from kembo.study.trials import Outcome, Trial
 
     __version__: str
 
@@ -53,7 +53,7 @@ _HOMES = {
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
     "study.recommendation": ("Prediction", "Recommendation"),
     "study.study": ("Study",),
-    "study.trials": ("Outcome", "Trial"),
+    "runs.trials": ("Outcome", "Trial"),
 }
 
 if not TYPE_CHECKING:

@@ -1,6 +1,6 @@
-"""Names for array types. They differ only in what they tell the reader."""
+"""Names for array types, which differ only in what they tell the reader, and how kembo uses NumPy."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,3 +9,19 @@ Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]  # one point a row, unless a docstring says otherwise
 Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
+
+
+def own_errstate() -> np.errstate:
+    """NumPy's defaults, whatever the user gave `np.seterr`: a kernel's far tail is meant to underflow.
+
+    Use it as a block or a decorator, and never round a call of the user's simulator.
+    """
+    return np.errstate(divide="warn", over="warn", under="ignore", invalid="warn")
+
+
+def unmasked(values: Any, dtype: type = float) -> NDArray[Any]:
+    """A copy with NaN for whatever is masked. `np.array` would expose the number under the mask."""
+    if isinstance(values, np.ndarray) and not isinstance(values, np.ma.MaskedArray):
+        return np.array(values, dtype=dtype)
+    ma: Any = np.ma  # which only some releases of NumPy give types
+    return np.array(ma.asarray(values, dtype=dtype).filled(np.nan))

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, unmasked
 from kembo._checks import finite_number, probability
 
 
@@ -36,7 +36,7 @@ def usable_ridge(value: object, name: str) -> float:
 
 def as_points(values: ArrayLike, name: str, *, axes: int | None = None) -> Matrix:
     """A copy with one point a row. A number is one point, and a 1-D array holds points on one axis."""
-    points = np.array(values, dtype=float)
+    points = unmasked(values)
     points = points.reshape(-1, 1) if points.ndim < 2 else points
     if points.ndim != 2 or not points.shape[1] or axes not in (None, points.shape[1]):
         columns = "a column for each axis" if axes is None else f"{axes} columns"

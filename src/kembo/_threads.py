@@ -1,7 +1,9 @@
-"""Keep BLAS to one thread while kembo computes."""
+"""While kembo computes, keep BLAS to one thread and NumPy to its default error state."""
 
 from functools import cache
 from typing import Any
+
+from kembo._arrays import own_errstate
 
 
 @cache
@@ -19,6 +21,8 @@ class one_thread:
     """
 
     def __enter__(self) -> None:
+        self._errstate = own_errstate()
+        self._errstate.__enter__()
         counts = ((library, library.num_threads) for library in _libraries())
         self._changed = [(library, count) for library, count in counts if count != 1]
         for library, _ in self._changed:
@@ -27,3 +31,4 @@ class one_thread:
     def __exit__(self, *exception: object) -> None:
         for library, count in self._changed:
             library.set_num_threads(count)
+        self._errstate.__exit__(None, None, None)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import LinAlgError, cholesky, eigvalsh, solve_triangular
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, own_errstate
 from kembo._checks import whole_number
 from kembo._maths_checks import as_points, not_negative, positive
 from kembo.embedding.exact import mmd_radius
@@ -30,6 +30,7 @@ __all__ = [
 _MEAN = Mean()
 
 
+@own_errstate()
 def information_gain(kernel: Kernel, points: ArrayLike, *, ridge: float) -> float:
     """½ ln det(I + C / ridge) for these points, repeats included.
 
@@ -40,6 +41,7 @@ def information_gain(kernel: Kernel, points: ArrayLike, *, ridge: float) -> floa
     return float(np.linalg.slogdet(np.eye(len(gram)) + gram)[1] / 2)
 
 
+@own_errstate()
 def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float:
     """√(hᵀ C⁻¹ h): the RKHS norm of a function with these values on a finite set of distinct points.
 
@@ -49,6 +51,7 @@ def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float
     return float(np.linalg.norm(whitened, axis=0).max())
 
 
+@own_errstate()
 def expansion_norm(kernel: Kernel, centres: ArrayLike, weights: ArrayLike) -> float:
     """√(wᵀ K w): the RKHS norm of Σ_j weights_j k(·, centres_j)."""
     gram, column = kernel(centres), as_points(weights, "weights", axes=1)[:, 0]
@@ -57,6 +60,7 @@ def expansion_norm(kernel: Kernel, centres: ArrayLike, weights: ArrayLike) -> fl
     return math.sqrt(max(float(column @ gram @ column), 0))
 
 
+@own_errstate()
 def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: ArrayLike) -> float:
     """The operator norm of the conditional mean embedding on a finite set (Chowdhury et al. 2020, Lemma B.1).
 
@@ -69,6 +73,7 @@ def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: 
     return math.sqrt(max(eigvalsh(whitened)[-1], 0))
 
 
+@own_errstate()
 def gaussian_embedding_gram(state_kernel: SquaredExponential, means: ArrayLike, covariance: ArrayLike) -> Matrix:
     """The `embedding_gram` of Gaussian states, one mean a control (Chowdhury et al. 2020, Lemma B.2).
 
@@ -103,6 +108,7 @@ class _Rule(Protocol):
     ) -> float: ...
 
 
+@own_errstate()
 def regret_bound(
     policy: _Rule,
     *,

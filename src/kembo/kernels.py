@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, own_errstate
 from kembo._checks import finite_number
 from kembo._maths_checks import as_points, positive
 
@@ -31,6 +31,7 @@ class Kernel(ABC):
             raise ValueError("lengthscale must be a number, or hold one number for each axis")
         object.__setattr__(self, "lengthscale", lengths if given.ndim else lengths[0])
 
+    @own_errstate()
     def __call__(self, first: ArrayLike, second: ArrayLike | None = None) -> Matrix:
         """The kernel between each row of `first` and each row of `second`, which defaults to `first`.
 

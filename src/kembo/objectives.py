@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix, Vector, own_errstate, unmasked
 from kembo._checks import finite_number
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
@@ -54,12 +54,13 @@ class Objective(ABC):
         if self.direction is not None:
             sign_of(self.direction)
 
+    @own_errstate()
     def evaluate(
         self, values: ArrayLike, *, weights: ArrayLike | None = None, direction: Direction | None = None
     ) -> float:
         """The objective of a sample. Weights default to equal ones; they may be negative and are not normalised."""
         sign = 1.0 if isinstance(self, Mean) else sign_of(self.direction or direction)
-        atoms = sign * np.asarray(values, dtype=float)
+        atoms = sign * unmasked(values)
         if atoms.ndim != 1 or not len(atoms) or not np.isfinite(atoms).all():
             raise ValueError("values must be a 1-D array of at least one finite number")
         masses = np.full(len(atoms), 1 / len(atoms)) if weights is None else np.asarray(weights, dtype=float)

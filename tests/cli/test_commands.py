@@ -153,13 +153,13 @@ def test_a_sheet_that_cannot_be_written_leaves_no_trial_pending(kembo, study_fil
     def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("kembo.cli.sheets.write_trials", full_disk)
+    monkeypatch.setattr("kembo.cli.sheets.write_sheet", full_disk)
     kembo("ask", study_file(), "-n", 2, "--out", "next.csv", code=2)
     assert shown()["pending"] == []
 
 
 def test_a_fault_of_kembos_own_exits_with_1(kembo, study_file, monkeypatch):
-    monkeypatch.setattr(Study, "recommend", lambda self: int("x"))
+    monkeypatch.setattr("kembo.study.snapshot.Snapshot.recommend", lambda *_: int("x"))
     assert "Internal error: ValueError" in kembo("show", study_file(), code=1).err
 
 

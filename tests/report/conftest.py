@@ -6,7 +6,7 @@ from scipy.special import ndtri
 
 import kembo
 from kembo.policies.base import Assessment, Policy
-from kembo.policies.history import Status
+from kembo.runs.history import Status
 
 NOISE = ndtri((np.arange(400) + 0.5) / 400)
 

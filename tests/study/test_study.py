@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kembo
-from kembo.study import ledger
-from kembo.study.trials import trial_seed
+from kembo.runs import ledger
+from kembo.runs.trials import trial_seed
 
 
 @pytest.fixture(params=["memory", "file"])

@@ -12,9 +12,9 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import RESERVED_NAMES
-from kembo.study.tables import Numbers, Table
-from kembo.study.tables.cells import parse_number
-from kembo.study.tables.table import fold
+from kembo.tables import Numbers, Table
+from kembo.tables.cells import parse_number
+from kembo.tables.table import fold
 
 _MOST_OPTIONS = 20
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\d\s.,]+)")

@@ -17,8 +17,8 @@ from typing import IO
 
 from kembo._checks import is_number
 from kembo.errors import Failed
-from kembo.study.tables.files import read_text
-from kembo.study.trials import Outcome, Trial
+from kembo.runs.trials import Outcome, Trial
+from kembo.tables.files import read_text
 
 MAX_RESULT_BYTES = 10_000_000
 _POLL = 0.1  # seconds

@@ -7,8 +7,8 @@ import numpy as np
 from kembo.cli import inventory
 from kembo.cli.terminal import say, say_table
 from kembo.objectives import CVaR, Mean, Objective
+from kembo.runs.trials import Outcome
 from kembo.study.study import Study
-from kembo.study.trials import Outcome
 
 RUNS = 100  # for each objective
 FRESH_RUNS = 2_000

@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 from kembo.errors import Failed
-from kembo.study.attempt import Failure, Simulator, attempt, check_callable
-from kembo.study.trials import Outcome, Trial
+from kembo.runs.attempt import Failure, Simulator, attempt, check_callable
+from kembo.runs.trials import Outcome, Trial
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 from kembo.cli.columns import counts_rows, guess_control, is_record_keeping, typed_columns
 from kembo.cli.terminal import command, say
-from kembo.study.tables import read_table
-from kembo.study.tables.entries import SHEET_COLUMNS, is_summary
-from kembo.study.tables.table import fold
+from kembo.tables import read_table
+from kembo.tables.entries import SHEET_COLUMNS, is_summary
+from kembo.tables.table import fold
 
 _TEMPLATE = """\
 format = 1

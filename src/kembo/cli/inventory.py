@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from kembo.runs.trials import Outcome
 from kembo.space import Int
-from kembo.study.trials import Outcome
 
 SPACE = {"reorder_at": Int(0, 600, step=10), "order_size": Int(40, 600, step=10)}
 DAYS = 90

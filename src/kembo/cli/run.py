@@ -16,8 +16,7 @@ from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import KeepsFailing
-from kembo.study import runner
-from kembo.study.study import Study
+from kembo.study.study import Study, run_job, snapshot
 
 
 def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
@@ -32,19 +31,22 @@ def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
             file.runs.mkdir(exist_ok=True)
             job.marker.touch()
             stack.callback(job.marker.unlink, missing_ok=True)
-        if (finished := study._ledger.finished.total()) >= budget:
-            say(f"Nothing to run: the budget is a total, and {finished:,} trials have finished.", aside=True)
+        with snapshot(study) as now:
+            if now.spent >= budget:
+                say(f"Nothing to run: the budget is a total, and {now.spent:,} trials have finished.", aside=True)
         try:
-            runner.run(study, job, budget=budget, executor=executor, workers=workers)
+            run_job(study, job, budget=budget, executor=executor, workers=workers)
         except KeepsFailing as error:
             raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
-    say_summary(file, study)
+    with snapshot(study) as now:
+        say_summary(file, now)
 
 
 def _remedy(file: StudyFile, study: Study) -> str:
     cost = "Failed trials count towards the budget, and the search avoids their settings. If those were not at fault,"
-    if study._ledger.counts()["failed"] == len(study._ledger.asks):
-        return f"{cost} mend the simulator and delete {file.store}, which holds nothing else."
+    with snapshot(study) as now:
+        if now.counts["failed"] == len(now.history):
+            return f"{cost} mend the simulator and delete {file.store}, which holds nothing else."
     export, tell = (
         command("show", file.path, "--table", "all.xlsx"),
         command("tell", file.path, "all.xlsx", "--correct"),

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kembo._checks import is_number
-from kembo.study.tables.files import read_text
+from kembo.tables.files import read_text
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -41,7 +41,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Objective(_Section):
+class ObjectiveSection(_Section):
     type: Annotated[Literal["mean", "cvar", "mean-variance"], _Keyword] = "mean"
     tail: _Number | None = None
     aversion: _Number | None = None
@@ -81,7 +81,7 @@ class Contents(_Section):
     direction: _Direction
     seed: Annotated[_Whole, Field(ge=0)] | None = None
     candidates: str | None = None
-    objective: Objective = Field(default_factory=Objective)
+    objective: ObjectiveSection = Field(default_factory=ObjectiveSection)
     table: Columns = Field(default_factory=Columns)
     space: dict[str, Control] = {}
     constraints: list[Constraint] = []
@@ -89,7 +89,7 @@ class Contents(_Section):
 
 
 _SECTIONS: dict[object, type[_Section]] = {
-    "objective": Objective,
+    "objective": ObjectiveSection,
     "table": Columns,
     "space": Control,
     "constraints": Constraint,

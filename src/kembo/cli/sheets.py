@@ -6,7 +6,8 @@ from pathlib import Path
 
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, counted, say, say_table
-from kembo.study.tables import check_new_sheet, tell_table, write_trials
+from kembo.study.study import snapshot, tell_table
+from kembo.tables import check_new_sheet, write_sheet
 
 _OUTCOMES = {
     "tell": "results recorded",
@@ -32,13 +33,16 @@ def ask(path: Path, *, count: int, out: Path | None) -> None:
         except OSError as error:
             raise ValueError(f"cannot write {out}: {error.strerror}") from None
     study = file.open(create=True)
-    waiting, trials = len(study._ledger.history.pending), []
+    with snapshot(study) as now:
+        waiting = len(now.history.pending)
+    trials = []
     try:
         for _ in range(count):
             trials.append(study.ask())
         if out:
             ids = [trial.id for trial in trials]
-            write_trials(out, study._ledger, ids, value=file.columns.value, state=file.columns.state)
+            with snapshot(study) as now:
+                write_sheet(out, now.sheet(ids, value=file.columns.value, state=file.columns.state))
     except BaseException:
         for trial in trials:  # nobody has seen them, so they would stay pending for ever
             study.cancel(trial)

@@ -9,11 +9,13 @@ from typing import Any
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import counted, say
 from kembo.errors import NotReady
-from kembo.policies.history import Status
 from kembo.study.recommendation import Recommendation
-from kembo.study.study import Study
-from kembo.study.tables import check_new_sheet, write_trials
-from kembo.study.tables.table import listed
+from kembo.study.snapshot import Snapshot
+from kembo.study.study import snapshot
+from kembo.tables import check_new_sheet, write_sheet
+from kembo.tables.table import listed
+
+_LEVEL = 0.9
 
 
 def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) -> None:
@@ -25,65 +27,62 @@ def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) ->
     if table:
         check_new_sheet(table)
     study = file.open(create=False)
-    if as_json:
-        print(json.dumps(_as_json(file, study), indent=2, allow_nan=False))
-    else:
-        say_summary(file, study)
+    with snapshot(study) as now:
+        if as_json:
+            print(json.dumps(_as_json(file, now), indent=2, allow_nan=False))
+        else:
+            say_summary(file, now)
     if html:
         from kembo.report import to_html
 
         html.write_text(to_html(study, title=path.stem, value_name=file.columns.value), encoding="utf-8")
         say(f"Wrote {html}.", aside=True)
     if table:
-        ledger = study._ledger
-        write_trials(table, ledger, range(len(ledger.asks)), value=file.columns.value, state=file.columns.state)
+        with snapshot(study) as now:
+            write_sheet(table, now.sheet(range(len(now.history)), value=file.columns.value, state=file.columns.state))
         say(f"Wrote {table}.", aside=True)
 
 
-def say_summary(file: StudyFile, study: Study) -> None:
-    found, ledger = _recommendation(study), study._ledger
-    counts = ", ".join(f"{count:,} {status}" for status, count in ledger.counts().items() if count)
-    say(f"{file.path.name} ({file.columns.value}): {counted(len(ledger.asks), 'trial')}{counts and ': '}{counts}")
+def say_summary(file: StudyFile, now: Snapshot) -> None:
+    found = _recommendation(now)
+    counts = ", ".join(f"{count:,} {status}" for status, count in now.counts.items() if count)
+    say(f"{file.path.name} ({file.columns.value}): {counted(len(now.history), 'trial')}{counts and ': '}{counts}")
     say(str(found) if isinstance(found, Recommendation) else f"No recommendation yet: {found}.")
-    if ledger.history.pending:
-        say(f"Pending: {listed(sorted(ledger.history.pending), most=20)}")
-    failures = _failures(study)
+    if now.history.pending:
+        say(f"Pending: {listed(sorted(now.history.pending), most=20)}")
+    failures = _failures(now)
     for failure in failures[-3:]:
         say(f"Trial {failure['id']} failed: {failure['reason']}")
     if len(failures) > 3:
         say(f"({len(failures) - 3:,} earlier failures are in the report, the table and the JSON.)")
 
 
-def _as_json(file: StudyFile, study: Study) -> dict[str, Any]:
-    found, ledger = _recommendation(study), study._ledger
+def _as_json(file: StudyFile, now: Snapshot) -> dict[str, Any]:
+    found = _recommendation(now)
     recommendation = None
     if isinstance(found, Recommendation):
         names = [field.name for field in fields(found) if field.name not in ("objective", "direction")]
         entries = {name: getattr(found, name) for name in names}
         recommendation = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entries.items()}
-    pending = map(ledger.trial, sorted(ledger.history.pending))
+    pending = map(now.trial, sorted(now.history.pending))
     return {
-        "direction": study.direction,
+        "direction": file.contents.direction,
         "objective": file.contents.objective.model_dump(exclude_none=True),
         "value_name": file.columns.value,
-        "counts": ledger.counts(),
+        "counts": now.counts,
         "recommendation": recommendation,
         "not_ready": None if recommendation else str(found),
         "pending": [{"id": trial.id, "seed": trial.seed, "params": trial.params} for trial in pending],
-        "failed": _failures(study),
+        "failed": _failures(now),
     }
 
 
-def _recommendation(study: Study) -> Recommendation | NotReady:
+def _recommendation(now: Snapshot) -> Recommendation | NotReady:
     try:
-        return study.recommend()
+        return now.recommend(None, _LEVEL)
     except NotReady as error:
         return error
 
 
-def _failures(study: Study) -> list[dict[str, Any]]:
-    ledger = study._ledger
-    return [
-        {"id": id, "params": ledger.trial(id).params, "reason": ledger.endings[id]["reason"]}
-        for id in ledger.history.ids(Status.FAILED).tolist()
-    ]
+def _failures(now: Snapshot) -> list[dict[str, Any]]:
+    return [{"id": id, "params": now.trial(id).params, "reason": reason} for id, reason in now.reasons.items()]

@@ -10,9 +10,9 @@ from kembo.cli.columns import candidate_rows
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
 from kembo.study.study import Study
-from kembo.study.tables import read_table
-from kembo.study.tables.entries import SHEET_COLUMNS
-from kembo.study.tables.table import fold
+from kembo.tables import read_table
+from kembo.tables.entries import SHEET_COLUMNS
+from kembo.tables.table import fold
 
 _CONTROLS: dict[str, tuple[Any, set[str], set[str]]] = {  # the class, the keys it needs, and those it may have
     "real": (Real, {"low", "high"}, {"step", "log"}),
@@ -93,7 +93,7 @@ class StudyFile:
             raise ValueError(f"{self.path.name}: {key}: {error}") from None
 
 
-def _built(section: schema.Control | schema.Objective, types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
+def _built(section: schema.Control | schema.ObjectiveSection, types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
     make, needed, allowed = types[section.type]
     given = section.model_dump(exclude_none=True, exclude={"type"})
     if missing := needed - given.keys():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kembo import kernels
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix, Vector, own_errstate, unmasked
 from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
 from kembo.embedding.smoother import ExactSmoother
 
@@ -55,9 +55,10 @@ class ConditionalMeanEmbedding:
         """½ ln det(I + C / ridge), for the controls seen so far."""
         return self._smoother.log_det / 2 if self._smoother else 0.0
 
+    @own_errstate()
     def update(self, controls: ArrayLike, outcomes: ArrayLike) -> None:
         """Add runs, all or none. An outcome is a number or a row of numbers."""
-        points, atoms = as_points(controls, "controls", axes=self._axes), np.array(outcomes, dtype=float, ndmin=1)
+        points, atoms = as_points(controls, "controls", axes=self._axes), np.atleast_1d(unmasked(outcomes))
         if len(as_points(atoms, "outcomes")) != len(points):
             raise ValueError(
                 f"expected an outcome for each of the {len(points)} controls, got {len(atoms)}; "
@@ -70,6 +71,7 @@ class ConditionalMeanEmbedding:
             self._slots += [self._smoother.add(point).slot for point in points]
             self._outcomes.append(atoms)
 
+    @own_errstate()
     def weights(self, controls: ArrayLike) -> Matrix:
         """v(u) = (C + ridge I)⁻¹ c(u) (eq. 9): a row for each control, a column for each run.
 
@@ -103,6 +105,7 @@ class ConditionalMeanEmbedding:
     def _fit(self, points: Matrix) -> ExactSmoother:
         return self._smoother or ExactSmoother(self._kernel, self._ridge, points[:0])
 
+    @own_errstate()
     def _at(self, controls: ArrayLike) -> tuple[Matrix, Vector]:
         points = as_points(controls, "controls", axes=self._axes)
         return self._fit(points).at(points)

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, own_errstate
+from kembo._warn import warn
 from kembo.inference.rows import central_interval, succeeded
-from kembo.study.review import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 ADVICE = "the posterior is an extrapolation; widen the prior, run more simulations, or check the simulator"
 
 
+@own_errstate()
 def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
     """A value just past the extreme of n runs is chance, one time in n; so there is a margin."""
     done = statistics[succeeded(statistics)]
@@ -31,6 +32,7 @@ def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
         warn(f"the observed data lie beyond anything simulated ({listed}), so {ADVICE}")
 
 
+@own_errstate()
 def predictive_table(observed: dict[str, float], statistics: Matrix, level: float) -> "pd.DataFrame":
     import pandas as pd
 

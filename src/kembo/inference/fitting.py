@@ -7,6 +7,7 @@ from typing import Any
 from kembo._arrays import Vector
 from kembo._checks import whole_number
 from kembo._threads import one_thread
+from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
 from kembo.inference.diagnostics import warn_if_beyond
@@ -17,8 +18,7 @@ from kembo.inference.plan import prepare
 from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Marginals, Prior
 from kembo.inference.rows import succeeded
-from kembo.study.pools import pool_for
-from kembo.study.review import warn
+from kembo.runs.pools import pool_for
 
 
 def infer(

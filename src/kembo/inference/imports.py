@@ -9,10 +9,10 @@ import numpy as np
 
 from kembo._arrays import Matrix
 from kembo.inference.log import Log
-from kembo.study.frame import state_column
-from kembo.study.store import Event
-from kembo.study.tables import Numbers, read_table
-from kembo.study.tables.table import fold
+from kembo.runs.frame import state_column
+from kembo.runs.store import Event
+from kembo.tables import Numbers, read_table
+from kembo.tables.table import fold
 
 
 def read_simulations(source: Any, parameters: tuple[str, ...], statistics: Sequence[str]) -> Matrix:

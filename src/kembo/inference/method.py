@@ -6,57 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-import numpy as np
-
-from kembo._arrays import Matrix, Vector
-from kembo.inference.priors import Prior
+from kembo._arrays import Vector
+from kembo.inference.posterior import Posterior
+from kembo.inference.problem import Problem, Simulations
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from kembo.inference.posterior import Posterior
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The first `given` trials were there before this inference was planned; it adds `planned` more."""
-
-    prior: Prior
-    observed: dict[str, float]
-    seed: int
-    given: int
-    planned: int
-
-    @property
-    def target(self) -> Vector:
-        return np.array(list(self.observed.values()))
-
-    def rng(self, *keys: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, self.given, *keys])
-
-
-@dataclass(frozen=True)
-class Runs:
-    """Row i is trial i. The statistics are NaN if it failed or is pending."""
-
-    values: Matrix
-    statistics: Matrix
-    settled: int  # how many trials come before the first that is pending
-
-    def usable(self, prior: Prior, end: int | None = None) -> tuple[Matrix, Matrix]:
-        """The scores and statistics of the settled trials before `end` that the prior allows."""
-        end = self.settled if end is None else end
-        allowed = prior.allows(self.values[:end])
-        return prior.scores(self.values[:end][allowed]), self.statistics[:end][allowed]
 
 
 class Search(Protocol):
     """A method at work. Its answers depend on the runs alone, so a resumed inference goes on as it would have."""
 
-    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+    def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
         """The values for this trial. Raises NotReady if pending trials must finish first."""
 
-    def posterior(self, runs: Runs, table: "pd.DataFrame") -> "Posterior": ...
+    def posterior(self, runs: Simulations, table: "pd.DataFrame") -> Posterior: ...
 
 
 @dataclass(frozen=True)

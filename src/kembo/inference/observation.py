@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kembo._arrays import unmasked
 from kembo._checks import same_names
 from kembo.errors import Failed
-from kembo.study.trials import Outcome, Trial, stored_value
+from kembo.runs.trials import Outcome, Trial, stored_value
 
 Statistics: TypeAlias = Mapping[str, float] | ArrayLike
 Simulator: TypeAlias = Callable[[dict[str, float], int], Statistics]
@@ -26,7 +27,7 @@ def _named(statistics: Any, what: str) -> dict[str, float]:
             raise TypeError(f"the names in {what} must be text, got {list(entries)!r}")
     if statistics is None or isinstance(statistics, str | os.PathLike | Outcome):
         raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got {statistics!r}")
-    array = np.atleast_1d(np.asarray(statistics, dtype=object))
+    array = np.atleast_1d(unmasked(statistics, object))
     if array.ndim != 1:
         raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got the shape {array.shape}")
     return {f"x{place}": stored_value(entry, f"entry {place} of {what}") for place, entry in enumerate(array)}

@@ -10,17 +10,19 @@ While the aim and the plan stay the same, a method retraces its steps, so an int
 import os
 import secrets
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, own_errstate
 from kembo._checks import same_names
+from kembo._warn import warn
 from kembo.inference.imports import add_simulations
 from kembo.inference.log import Log
-from kembo.inference.method import Method, Problem, Search
+from kembo.inference.method import Method, Search
 from kembo.inference.priors import Prior
-from kembo.study.file import Description, FileStore
-from kembo.study.review import warn
-from kembo.study.store import MemoryStore
+from kembo.inference.problem import Problem
+from kembo.runs.file import Description, FileStore
+from kembo.runs.store import MemoryStore
 
 
+@own_errstate()
 def prepare(
     prior: Prior,
     observed: dict[str, float],

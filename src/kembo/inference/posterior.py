@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number, interval_level, same_names, whole_number
 from kembo._threads import one_thread
 from kembo.errors import KeepsFailing
 from kembo.inference import sampling
 from kembo.inference.diagnostics import predictive_table
 from kembo.inference.log import Log
-from kembo.inference.method import Problem
 from kembo.inference.mixture import Mixture
 from kembo.inference.observation import Simulator, check_simulator
 from kembo.inference.priors import EXTREME_SCORE
+from kembo.inference.problem import Problem
 from kembo.inference.rows import central_interval
+from kembo.runs.store import MemoryStore
 from kembo.space import records
-from kembo.study.store import MemoryStore
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +51,7 @@ class Posterior:
         """`n` draws, with a column for each parameter."""
         return self._frame(self._draws(n, seed))
 
+    @own_errstate()
     def log_density(self, rows: Any) -> Vector:
         """The log posterior density at each row of a table or a list of params, or at one mapping of params.
 
@@ -61,6 +62,7 @@ class Posterior:
             logs = self._log_likelihood(self._prior.scores(values)) - self._log_evidence
         return self._prior.log_density(values) + logs
 
+    @own_errstate()
     def summary(self, *, level: float = 0.9) -> "pd.DataFrame":
         """Each parameter's mean, sd and median, and the ends of its central interval at `level`."""
         import pandas as pd
@@ -69,6 +71,7 @@ class Posterior:
         columns = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), **central_interval(draws, level)}
         return pd.DataFrame(columns, index=list(self._prior.names))
 
+    @own_errstate()
     def maximum_likelihood(self) -> dict[str, float]:
         """The params, within the prior's support, at which the estimated likelihood is highest."""
         with one_thread():
@@ -105,6 +108,7 @@ class Posterior:
             raise KeepsFailing(f"every run of the check failed; the first because of {log.ledger.endings[0]['reason']}")
         return predictive_table(observed, log.runs().statistics, level)
 
+    @own_errstate()
     def plot(self, *, truth: Mapping[str, float] | None = None) -> "Figure":
         """A pair plot. `truth` gives values to mark, for any of the parameters."""
         from kembo.inference.plot import pair_plot
@@ -134,6 +138,7 @@ class Posterior:
             lines += [f"{count:6}  {textwrap.shorten(reason, 100)}" for reason, count in reasons.most_common(3)]
         return "\n".join(lines)
 
+    @own_errstate()
     def _draws(self, n: int, seed: int | None) -> Matrix:
         n, rng = whole_number(n, "n", at_least=0), _generator(seed)
         with one_thread():

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from kembo._arrays import Mask, Matrix, Vector
+from kembo._arrays import Mask, Matrix, Vector, own_errstate
 from kembo.space import RESERVED_NAMES
 
 Marginals: TypeAlias = Mapping[str, Any]  # a frozen SciPy distribution for each name
@@ -94,6 +94,7 @@ def _lopsidedness(three: Vector) -> float:
 
 
 class Prior:
+    @own_errstate()
     def __init__(self, marginals: Marginals) -> None:
         if not isinstance(marginals, Mapping) or not marginals:
             raise TypeError(

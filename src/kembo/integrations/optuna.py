@@ -25,9 +25,9 @@ from kembo.errors import NotReady
 from kembo.integrations.optuna_mirror import PROPOSAL, STATE, Distributions, Mirror, control_for
 from kembo.objectives import Mean, Objective
 from kembo.policies.base import Policy
+from kembo.runs.trials import State, stored_state
 from kembo.space import Space
 from kembo.study.recommendation import Recommendation
-from kembo.study.trials import State, stored_state
 
 __all__ = ["KemboSampler", "recommend", "report_state"]
 

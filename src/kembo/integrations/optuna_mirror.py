@@ -1,5 +1,6 @@
 """An Optuna study's trials, mirrored in a kembo study in memory."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -8,12 +9,12 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from kembo._warn import warn
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
-from kembo.space import Choice, Int, Parameter, Real
-from kembo.study.review import warn
-from kembo.study.store import Event
-from kembo.study.study import Study
+from kembo.runs.trials import known_part
+from kembo.space import Choice, Int, Parameter, Real, Space
+from kembo.study.study import QuietStudy, snapshot
 
 Distributions: TypeAlias = dict[str, BaseDistribution]
 
@@ -35,7 +36,8 @@ class Mirror:
         self._fixed = {} if space else {"fixed": 0}  # a branch with nothing to vary can still be the best
         space = space or {"fixed": Choice([0])}
         direction: Direction = "maximize" if study.direction == optuna.study.StudyDirection.MAXIMIZE else "minimize"
-        self.study = Study(space, direction=direction, objective=objective, policy=policy, seed=seed)
+        self._space = Space(space)
+        self.study = QuietStudy(space, direction=direction, objective=objective, policy=policy, seed=seed)
         self._ids: dict[int, int] = {}  # by Optuna's trial number
         self._settled: set[int] = set()
 
@@ -46,7 +48,8 @@ class Mirror:
 
     def propose(self, rng: np.random.Generator) -> dict[str, float]:
         """Optuna's internal numbers for the next trial, which joins the mirror once Optuna shows it."""
-        return dict(zip(self._distributions, self.study._engine.propose(rng).tolist(), strict=True))
+        with snapshot(self.study) as now:
+            return dict(zip(self._distributions, now.propose(rng).tolist(), strict=True))
 
     def external(self, numbers: Mapping[str, float]) -> dict[str, Any]:
         return {name: each.to_external_repr(numbers[name]) for name, each in self._distributions.items()}
@@ -55,38 +58,45 @@ class Mirror:
         return self.external({name: params[control] for name, control in self._controls.items()})
 
     def _follow(self, trial: FrozenTrial) -> None:
-        ledger = self.study._ledger
         numbers = {name: trial.distributions[name].to_internal_repr(value) for name, value in trial.params.items()}
         params = self._params(trial.system_attrs.get(PROPOSAL, {}) | numbers)
         if params is not None and trial.number not in self._ids:
-            self._ids[trial.number] = ledger.commit(lambda: [ledger.ask_event(params, "hand")])[0]["id"]
+            self._ids[trial.number] = self.study.ask(params=params).id
         if trial.state.is_finished():
             if trial.number in self._ids:
-                ledger.commit(lambda: ledger.ending(self._ending(trial, params)))
+                self._end(trial, params)
             self._settled.add(trial.number)
 
     def _params(self, numbers: Mapping[str, float]) -> dict[str, Any] | None:
         """None unless every control has a setting that it can express."""
-        space = self.study._space
         params = {control: numbers.get(name) for name, control in self._controls.items()} | self._fixed
         try:
-            return space.decode(space.encode(params))
+            return self._space.decode(self._space.encode(params))
         except (TypeError, ValueError):
             return None
 
-    def _ending(self, trial: FrozenTrial, params: dict[str, Any] | None) -> Event:
-        ledger, id = self.study._ledger, self._ids[trial.number]
-        complete = trial.state == TrialState.COMPLETE
+    def _end(self, trial: FrozenTrial, params: dict[str, Any] | None) -> None:
+        id, complete = self._ids[trial.number], trial.state == TrialState.COMPLETE
         if params is None or (complete and not self._controls.keys() <= trial.params.keys()):
-            return {"kind": "cancel", "id": id}
+            self.study.cancel(id)
         # `constraints` came with Optuna 5.
-        if not complete or any(excess > 0 for excess in getattr(trial, "constraints", {}).values()):
-            return {"kind": "fail", "id": id, "reason": "", "params": params}
-        event, misfit = ledger.conformed(ledger.result_event(id, trial.value, trial.user_attrs.get(STATE)))
-        if misfit:
-            fate = "only partly used" if event["state"] else "ignored"
-            warn(f"the state of trial {trial.number} is {fate}: its names differ from {ledger.history.state_names}")
-        return event | {"params": params}
+        elif not complete or any(excess > 0 for excess in getattr(trial, "constraints", {}).values()):
+            self.study.tell(id, math.nan, params=params)  # unlike `fail`, this takes the settings really used
+        else:
+            self._tell(trial, params)
+
+    def _tell(self, trial: FrozenTrial, params: dict[str, Any]) -> None:
+        assert trial.value is not None
+        id, state = self._ids[trial.number], trial.user_attrs.get(STATE)
+        try:
+            self.study.tell(id, trial.value, state=state, params=params)
+        except ValueError:
+            with snapshot(self.study) as now:
+                names = now.history.state_names
+            state = known_part(state, names)
+            self.study.tell(id, trial.value, state=state, params=params)
+            fate = "only partly used" if state else "ignored"
+            warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
 
 
 def control_for(distribution: BaseDistribution) -> Parameter:

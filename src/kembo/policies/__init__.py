@@ -3,7 +3,8 @@
 from kembo.policies.adaptive import Adaptive
 from kembo.policies.certified.features import Fourier, Nystrom
 from kembo.policies.certified.mean import CMEUCB, GPUCB, IGPUCB, ImprovedCMEUCB, KnownFunctionUCB
-from kembo.policies.certified.risk import CVaRUCB, MeanVarianceUCB, PhasedElimination
+from kembo.policies.certified.phased import PhasedElimination
+from kembo.policies.certified.risk import CVaRUCB, MeanVarianceUCB
 
 __all__ = [
     "CMEUCB",

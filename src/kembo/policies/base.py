@@ -7,7 +7,8 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.policies.history import Goal, History
+from kembo.policies.history import Goal
+from kembo.runs.history import History
 from kembo.space import Space
 
 Kind: TypeAlias = Literal["estimated", "certified", "uncertified"]

@@ -1,93 +1,12 @@
-"""The trials so far, as arrays: all that a policy sees of a study."""
+"""How a history's results are read: as rewards, and with stand-ins for failures told apart."""
 
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 
-from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo._arrays import Indices, Mask, Vector
 from kembo.objectives import Objective
-
-
-class Status(IntEnum):
-    PENDING = 0
-    DONE = 1
-    FAILED = 2
-    CANCELLED = 3
-
-
-class History:
-    """Row i of each array is trial i. Every change costs constant time on average.
-
-    An engine may cache whatever it derives from `resolved`, for as long as `revision` stays the same.
-    """
-
-    def __init__(self, width: int) -> None:
-        self.pending: dict[int, None] = {}  # an ordered set of ids
-        self.resolved: list[int] = []  # the other ids, in the order in which they stopped being pending
-        self.revision = 0  # counts retractions: the only changes that do not just extend `resolved`
-        self.state_names: tuple[str, ...] = ()
-        self.state_is_array = False
-        self._count = 0
-        self._points = np.empty((16, width))
-        self._status = np.empty(16, dtype=np.int8)
-        self._values = np.empty(16)
-        self._states = np.empty((16, 0))
-
-    def __len__(self) -> int:
-        return self._count
-
-    @property
-    def points(self) -> Matrix:
-        return self._points[: self._count]
-
-    @property
-    def status(self) -> np.typing.NDArray[np.int8]:
-        return self._status[: self._count]
-
-    @property
-    def values(self) -> Vector:
-        """NaN unless the trial is done."""
-        return self._values[: self._count]
-
-    @property
-    def states(self) -> Matrix:
-        """NaN wherever nothing was measured."""
-        return self._states[: self._count]
-
-    def ids(self, *statuses: Status) -> Indices:
-        """The resolved trials with one of these statuses, in the order of `resolved`."""
-        resolved = np.array(self.resolved, dtype=np.intp)
-        return resolved[np.isin(self.status[resolved], statuses)]
-
-    def open(self, point: Vector) -> None:
-        if self._count == len(self._status):
-            for name in ("_points", "_status", "_values", "_states"):
-                setattr(self, name, np.concatenate([getattr(self, name)] * 2))
-        self._count += 1
-        self._points[self._count - 1] = point
-        self._clear(self._count - 1)
-
-    def resolve(self, id: int, status: Status, *, value: float = np.nan, state: Vector | None = None) -> None:
-        del self.pending[id]
-        self.resolved.append(id)
-        self._status[id], self._values[id] = status, value
-        if state is not None:
-            self._states[id] = state
-
-    def reopen(self, id: int) -> None:
-        self.resolved.remove(id)
-        self.revision += 1
-        self._clear(id)
-
-    def name_states(self, names: tuple[str, ...], *, is_array: bool) -> None:
-        """Set the state's columns. No trial may hold a state yet."""
-        self.state_names, self.state_is_array = names, is_array
-        self._states = np.full((len(self._status), len(names)), np.nan)
-
-    def _clear(self, id: int) -> None:
-        self._status[id], self._values[id], self._states[id] = Status.PENDING, np.nan, np.nan
-        self.pending[id] = None
+from kembo.runs.history import History
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from kembo._arrays import Vector
+from kembo._arrays import Vector, own_errstate
 
 BLUE, PALE, ORANGE, GREY, INK = "#1f5fa8", "#c9dcf2", "#c8501e", "#8794a3", "#1c2733"
 _SIZE, _SMALL_SIZE = (4.7, 3.2), (3.5, 2.6)  # inches: the text stays legible at a phone's width
@@ -34,6 +34,7 @@ class Chart:
     panels: Sequence[Panel]
 
 
+@own_errstate()
 def figure(panels: Sequence[Panel], *, small: bool = False) -> Figure:
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = math.ceil(len(panels) / columns)

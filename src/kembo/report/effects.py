@@ -9,9 +9,9 @@ from matplotlib.ticker import PercentFormatter
 
 from kembo._arrays import Indices, Mask, Vector
 from kembo.errors import NotReady
-from kembo.policies.history import Status
 from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, label, log_scale, mark, name_options
 from kembo.report.findings import Findings
+from kembo.runs.history import Status
 from kembo.space import Candidates, Choice, Parameter
 from kembo.study.recommendation import Prediction
 

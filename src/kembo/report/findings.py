@@ -9,26 +9,27 @@ import numpy as np
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.objectives import CVaR, Mean, Objective
-from kembo.policies.base import Explains
-from kembo.policies.history import Status, penalties
+from kembo.policies.history import penalties
 from kembo.report.charts import Chart
-from kembo.study.recommendation import Prediction, Recommendation, predict, rounded
-from kembo.study.study import Study
+from kembo.runs.history import Status
+from kembo.study.recommendation import Prediction, Recommendation, rounded
+from kembo.study.snapshot import Snapshot
+from kembo.study.study import Study, snapshot
 
 LEVEL = 0.9
 
 
 class Findings:
-    """Hold the ledger's lock while using this. Results are values, not rewards."""
+    """Valid for as long as its snapshot is. Results are values, not rewards."""
 
-    def __init__(self, study: Study, value_name: str) -> None:
-        self.study, self.ledger, self.goal = study, study._ledger, study._goal
+    def __init__(self, now: Snapshot, value_name: str) -> None:
+        self.snapshot, self.goal = now, now.goal
         self._recommendation: Recommendation | NotReady
         try:
-            self._recommendation = study.recommend(level=LEVEL)  # the one moment at which the log is read
+            self._recommendation = now.recommend(None, LEVEL)
         except NotReady as error:
             self._recommendation = error
-        self.space, self.history, self.objective = self.ledger.space, self.ledger.history, study.objective
+        self.space, self.history, self.objective = now.space, now.history, now.goal.objective
         of = self.objective.of
         self.value_name = value_name
         self.subject = value_name if of is None else str(getattr(of, "__name__", of)).replace("<lambda>", "result")
@@ -51,20 +52,13 @@ class Findings:
     def point(self) -> Vector:
         return self.space.encode(self.recommendation.params)
 
-    @property
-    def explainer(self) -> Explains:
-        engine = self.study._engine
-        if not isinstance(engine, Explains):
-            raise NotReady("this study's policy does not predict single runs")
-        return engine
-
     @cached_property
     def draws(self) -> Vector:
         """Equally likely results of one run at the recommendation."""
-        return self.goal.sign * self.explainer.draws(self.point, self.goal)
+        return self.goal.sign * self.snapshot.explainer.draws(self.point, self.goal)
 
     def predict(self, points: Matrix, objective: Objective | None = None) -> Prediction:
-        return predict(self.study._engine, points, self.study._aim(objective or self.objective), LEVEL)
+        return self.snapshot.predict(points, objective, LEVEL)
 
     @property
     def measure(self) -> str:
@@ -91,5 +85,5 @@ class Findings:
 
 
 def chart_of(make: Callable[[Findings], Chart], study: Study, value_name: str) -> Chart:
-    with study._ledger.lock:
-        return make(Findings(study, value_name))
+    with snapshot(study) as now:
+        return make(Findings(now, value_name))

@@ -7,11 +7,10 @@ from typing import Any
 import jinja2
 
 from kembo.errors import NotReady
-from kembo.policies.history import Status
 from kembo.report import effects, risk, runs
 from kembo.report.charts import image, printable
 from kembo.report.findings import Findings
-from kembo.study.study import Study
+from kembo.study.study import Study, snapshot
 
 _SECTIONS = (  # the heading, the chart, and whether it has a panel for each of several names
     ("What to expect from one run", risk.distribution, False),
@@ -33,8 +32,8 @@ _RUN_FOLDER = re.compile(r" \(see [^/]+\.runs/[\d-]+\)$")
 
 def to_html(study: Study, *, title: str = "Study report", value_name: str = "value") -> str:
     """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost"."""
-    with study._ledger.lock:
-        findings = Findings(study, value_name)
+    with snapshot(study) as now:
+        findings = Findings(now, value_name)
         sections, absent = [], []
         for heading, make, wide in _SECTIONS:
             try:
@@ -50,7 +49,7 @@ def to_html(study: Study, *, title: str = "Study report", value_name: str = "val
         content = {
             "title": title,
             "aim": f"the {'highest' if findings.goal.sign > 0 else 'lowest'} {findings.measure}",
-            "counts": findings.ledger.counts(),
+            "counts": now.counts,
             "sections": sections,
             "absent": absent,
             **_conclusion(findings),
@@ -79,8 +78,8 @@ def _conclusion(findings: Findings) -> dict[str, Any]:
 def _reasons(findings: Findings) -> list[tuple[str, int, str]]:
     """The commonest reasons for failure, each with its count and first few trials."""
     trials: dict[str, list[int]] = {}
-    for id in findings.history.ids(Status.FAILED).tolist():
-        trials.setdefault(printable(_RUN_FOLDER.sub("", findings.ledger.endings[id]["reason"]), 240), []).append(id)
+    for id, reason in findings.snapshot.reasons.items():
+        trials.setdefault(printable(_RUN_FOLDER.sub("", reason), 240), []).append(id)
     ranked = sorted(trials.items(), key=lambda pair: -len(pair[1]))
     if others := [id for _, ids in ranked[_MOST_REASONS:] for id in ids]:
         ranked[_MOST_REASONS:] = [("Other reasons", others)]

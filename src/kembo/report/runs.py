@@ -8,9 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from kembo._arrays import Vector
 from kembo.errors import NotReady
-from kembo.policies.history import Status, penalties
+from kembo.policies.history import penalties
 from kembo.report.charts import BLUE, GREY, ORANGE, Chart, Panel, dots, label, legend
 from kembo.report.findings import LEVEL, Findings
+from kembo.runs.history import Status
 
 _MOST_STATES = 6
 
@@ -48,7 +49,7 @@ def _best_so_far(findings: Findings) -> tuple[Vector, int]:
     reached = int(np.argmax(np.all(points == findings.point, axis=1))) + 1
     tried, which = np.unique(points[:reached], axis=0, return_inverse=True)
     which = which.ravel()
-    found = findings.study._engine.assess(tried, findings.goal, LEVEL)
+    found = findings.snapshot.assess(tried, LEVEL)
     merit = np.where(findings.space.contains(tried), found.merit, -np.inf)[which]
     leader = np.maximum.accumulate(np.where(merit >= np.maximum.accumulate(merit), np.arange(reached), 0))
     best = np.full(len(points), findings.recommendation.estimate)
@@ -95,7 +96,7 @@ def held_out(findings: Findings) -> Chart:
     if not len(findings.ids):
         raise NotReady("there are no results yet")
     goal = findings.goal
-    ids, predicted, lower, upper = findings.explainer.held_out(goal)
+    ids, predicted, lower, upper = findings.snapshot.explainer.held_out(goal)
     rewards = goal.rewards(findings.history, ids)
     inside, shown = (lower <= rewards) & (rewards <= upper), ~penalties(rewards)
     share, slack = inside.mean(), max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(ids)))

@@ -1,1 +1,1 @@
-"""Trials, their log, the runner and the recommendation."""
+"""The public object, and its decisions."""

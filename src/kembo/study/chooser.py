@@ -1,15 +1,12 @@
-"""Choose trials with a policy's engine, and enter them in the log."""
-
-from collections.abc import Callable
-from functools import partial
+"""A policy's engine, kept in step with the log, as a proposer."""
 
 import numpy as np
 
+from kembo._arrays import Vector
 from kembo.policies.base import Engine, Policy
-from kembo.policies.history import Goal, History
-from kembo.study.ledger import Ledger
-from kembo.study.store import Event
-from kembo.study.trials import Trial
+from kembo.policies.history import Goal
+from kembo.runs.history import History
+from kembo.runs.ledger import Ledger
 
 
 class Chooser:
@@ -26,26 +23,12 @@ class Chooser:
             self._start()
         return self._engine
 
-    def propose(self, marks: Event, wanted: Callable[[], bool]) -> Trial | None:
-        """Choose a trial with the file unlocked, and choose again if another process has asked meanwhile."""
-        ledger = self._ledger
-
-        def if_current(event: Event) -> list[Event]:
-            return [event] if event["id"] == len(ledger.asks) and wanted() else []
-
-        with ledger.lock, ledger.store.turn():
-            ledger.sync()
-            while wanted():
-                id = len(ledger.asks)
-                try:
-                    point = self.engine.propose(np.random.default_rng([ledger.seed, id]))
-                except KeyboardInterrupt:
-                    self._history = None  # the engine's caches may be half updated
-                    raise
-                event = ledger.ask_event(ledger.space.decode(point), "") | marks
-                if ledger.commit(partial(if_current, event), points=[point]):
-                    return Trial(id, dict(event["params"]), event["seed"])
-        return None
+    def propose(self, id: int) -> Vector:
+        try:
+            return self.engine.propose(np.random.default_rng([self._ledger.seed, id]))
+        except KeyboardInterrupt:
+            self._history = None  # the engine's caches may be half updated
+            raise
 
     def _start(self) -> None:
         ledger = self._ledger

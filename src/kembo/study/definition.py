@@ -10,8 +10,8 @@ import numpy as np
 from kembo.kernels import Kernel
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
+from kembo.runs.file import Description
 from kembo.space import Candidates, Choice, Space
-from kembo.study.file import Description
 
 # A file can name the public classes of these modules, and nothing else.
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.policies", "kembo.kernels")

@@ -10,8 +10,9 @@ from kembo._arrays import Matrix, Vector
 from kembo.errors import NotReady
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Engine, Kind
-from kembo.policies.history import Goal, Status
-from kembo.study.ledger import Ledger
+from kembo.policies.history import Goal
+from kembo.runs.history import Status
+from kembo.runs.ledger import Ledger
 
 
 @dataclass(frozen=True)

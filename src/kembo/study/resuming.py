@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from kembo._checks import same_names
+from kembo._warn import warn
 from kembo.objectives import Direction
 from kembo.policies.base import Policy
+from kembo.runs.file import Description, FileStore
+from kembo.runs.ledger import Ledger
 from kembo.space import Choice, Parameter, Space
 from kembo.study.definition import check_known, from_json, to_json
-from kembo.study.file import Description, FileStore
-from kembo.study.ledger import Ledger
-from kembo.study.review import warn
 
 
 def refusal(store: FileStore, cause: object) -> ValueError:

@@ -1,30 +1,18 @@
 """Warnings about recorded trials that the user may not have meant."""
 
-import sys
-import warnings
 from collections.abc import Sequence
-from pathlib import Path
-from types import FrameType
 
 import numpy as np
 
-from kembo.policies.history import Status, penalties
-from kembo.study.ledger import Ledger
-from kembo.study.store import Event
+from kembo._warn import warn
+from kembo.policies.history import penalties
+from kembo.runs.history import Status
+from kembo.runs.ledger import Ledger
+from kembo.runs.store import Event
 
-_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]  # with its closing separator
 _LARGE = 1e6  # no smaller value is taken for a penalty
 _EARLY = 32  # until there are this many results, a new one can show an earlier one to be a penalty
 _WINDOW = 256
-
-
-def warn(message: str) -> None:
-    """Warn at the user's own line, however deep in kembo the cause was found."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 class Reviewer:

@@ -2,30 +2,36 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 
+from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
 from kembo.errors import KeepsFailing, NotReady
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.policies import Adaptive
 from kembo.policies.base import Engine, Policy
-from kembo.policies.history import Goal
+from kembo.runs import runner
+from kembo.runs.asking import open_trial
+from kembo.runs.attempt import Job, Simulator, check_callable, simulate
+from kembo.runs.file import Description, FileStore
+from kembo.runs.frame import trial_frame
+from kembo.runs.ledger import Ledger, Misfit
+from kembo.runs.store import Event, MemoryStore, Store
+from kembo.runs.trials import Outcome, State, Trial
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, recommendation, resuming, runner
-from kembo.study.attempt import Simulator, check_callable, simulate
+from kembo.study import definition, resuming
 from kembo.study.chooser import Chooser
-from kembo.study.file import Description, FileStore
-from kembo.study.frame import trial_frame
-from kembo.study.ledger import Ledger, Misfit
 from kembo.study.recommendation import Prediction, Recommendation
 from kembo.study.review import Reviewer
-from kembo.study.store import Event, MemoryStore, Store
-from kembo.study.trials import Outcome, State, Trial
+from kembo.study.snapshot import Snapshot, goal_for
+from kembo.tables import add_table, record_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,6 +47,7 @@ class Study:
     Left as None, `policy` and `seed` are the file's.
     """
 
+    @own_errstate()
     def __init__(
         self,
         space: Mapping[str, Parameter] | Candidates,
@@ -56,7 +63,7 @@ class Study:
         if not isinstance(policy, Policy | None):
             raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
         self._direction = direction
-        self._goal = self._aim(objective)
+        self._goal = goal_for(objective, direction)
         self._policy = policy or Adaptive()
         self._space = Space(space, constraints)
         seed = None if seed is None else whole_number(seed, "seed", at_least=0)
@@ -76,6 +83,7 @@ class Study:
             self._reviewer.check_places(range(len(self._ledger.asks)))
 
     @classmethod
+    @own_errstate()
     def open(cls, path: str | os.PathLike[str], *, of: Callable[[Any], float] | None = None) -> Self:
         """The study in this file, as last defined. If its objective is of a function, pass that again as `of`."""
         store = FileStore(path)
@@ -189,9 +197,9 @@ class Study:
         `value` and `state` name columns. Where settings repeat, `repeats` must say whether the rows are
         "independent" runs or readings to "average".
         """
-        from kembo.study.tables import add_table
-
-        return add_table(self, table, value=value, state=state, repeats=repeats)
+        events, tally = add_table(self._ledger, table, value=value, state=state, repeats=repeats)
+        self._review(events)
+        return tally["added"]
 
     def optimize(
         self,
@@ -210,7 +218,7 @@ class Study:
         check_callable(function, "function")
         job = partial(simulate, function)
         try:
-            runner.run(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
+            run_job(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
         except KeepsFailing as error:
             error.add_note(
                 "Failed trials count towards the budget, and the search avoids their settings. "
@@ -220,34 +228,23 @@ class Study:
 
     def recommend(self, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
         """The best tried setting, for the study's objective or any other, with an interval at `level`."""
-        goal = self._goal if objective is None else self._aim(objective)
-        with self._ledger.lock:
-            self._ledger.sync()
-            return recommendation.recommend(self._ledger, self._engine, goal, interval_level(level))
+        with snapshot(self) as now:
+            return now.recommend(objective, interval_level(level))
 
     def predict(self, rows: Any, *, objective: Objective | None = None, level: float = 0.9) -> Prediction:
         """The objective at each row of a list of params or a table. A table's other columns are ignored."""
-        goal, names = self._goal if objective is None else self._aim(objective), self._space.names
-        settings = records(rows)
+        names, settings = self._space.names, records(rows)
         if not isinstance(rows, Sequence):
             settings = [{name: cell for name, cell in row.items() if name in names} for row in settings]
         points = np.array([self._space.encode(row) for row in settings]).reshape(-1, len(names))
-        with self._ledger.lock:
-            self._ledger.sync()
-            return recommendation.predict(self._engine, points, goal, interval_level(level))
+        with snapshot(self) as now:
+            return now.predict(points, objective, interval_level(level))
 
     def table(self) -> "pd.DataFrame":
         """Every trial: id, status, the controls, value, the states, seed, and the reason for a failure."""
         with self._ledger.lock:
             self._ledger.sync()
             return trial_frame(self._ledger)
-
-    def _aim(self, objective: Objective) -> Goal:
-        if not isinstance(objective, Objective):
-            raise TypeError(
-                f"objective must be Mean(), CVaR(tail=...) or MeanVariance(aversion=...), got {objective!r}"
-            )
-        return Goal(objective, sign_of(objective.direction or self._direction))
 
     def _checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self._space.decode(self._space.encode(params))
@@ -275,7 +272,7 @@ class Study:
         return self._chooser.engine
 
     def _ask(self) -> Trial:
-        trial = self._chooser.propose({"origin": "hand"}, lambda: True)
+        trial = open_trial(self._ledger, self._chooser.propose, {"origin": "hand"}, lambda: True)
         assert trial is not None
         return trial
 
@@ -285,5 +282,41 @@ class Study:
 
     def _review(self, events: Sequence[Event]) -> None:
         """Warn, once, of what these newly recorded events hold that the user may not expect."""
-        with self._ledger.lock:
+        with self._ledger.lock, own_errstate():
             self._reviewer.review(events)
+
+
+# What the rest of kembo needs of a study, beyond its public calls. None of it is public.
+
+
+class QuietStudy(Study):
+    """A copy of another tool's trials. It gives no warnings about them, since its ids and remedies would mislead."""
+
+    def _review(self, events: Sequence[Event]) -> None:
+        pass
+
+
+@contextmanager
+def snapshot(study: Study) -> Iterator[Snapshot]:
+    """The study as it is now. Other threads wait until the block ends; inside it, call none of the study's methods."""
+    with study._ledger.lock, own_errstate():
+        study._ledger.sync()
+        yield Snapshot(study._ledger, study._engine, study._goal, study._direction)
+
+
+def run_job(
+    study: Study, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
+) -> None:
+    """`optimize`, for a function of the whole trial."""
+    needy = f"the {study.objective}" if study.objective.of else ""
+    owner = runner.Owner(study._ledger, study._chooser.propose, study._review, state_needed_for=needy)
+    runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+
+
+def tell_table(
+    study: Study, table: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool
+) -> Counter[str]:
+    """Record a sheet whose rows may name trials, and count what became of them."""
+    events, tally = record_table(study._ledger, table, value=value, state=state, repeats=repeats, correct=correct)
+    study._review(events)
+    return tally

@@ -11,24 +11,24 @@ _MARGIN = 1.3
 
 
 @dataclass(frozen=True)
-class Region:
+class Ellipsoids:
     """A union of ellipsoids in the inputs: about one for each mode."""
 
-    ellipsoids: Mixture
+    mixture: Mixture
     radius: float
 
     @classmethod
-    def around(cls, inputs: Matrix, rng: np.random.Generator) -> "Region":
-        ellipsoids = fit_mixture(inputs, rng, freedom=300.0, cost=12.0, steps=10)
-        return cls(ellipsoids, _MARGIN * float(np.quantile(cls(ellipsoids, 0).distance(inputs), 0.99)))
+    def around(cls, inputs: Matrix, rng: np.random.Generator) -> "Ellipsoids":
+        mixture = fit_mixture(inputs, rng, freedom=300.0, cost=12.0, steps=10)
+        return cls(mixture, _MARGIN * float(np.quantile(cls(mixture, 0).distance(inputs), 0.99)))
 
     def distance(self, inputs: Matrix) -> Vector:
-        return np.sqrt(self.ellipsoids.distances(inputs).min(axis=0))
+        return np.sqrt(self.mixture.distances(inputs).min(axis=0))
 
-    def holding(self, inputs: Matrix, least: int) -> "Region":
+    def holding(self, inputs: Matrix, least: int) -> "Ellipsoids":
         """This region, grown if need be until it holds `least` of the inputs."""
         needed = np.sort(self.distance(inputs))[:least][-1]
-        return Region(self.ellipsoids, max(self.radius, float(needed)))
+        return Ellipsoids(self.mixture, max(self.radius, float(needed)))
 
     def rows(self, inputs: Matrix) -> Indices:
         return np.flatnonzero(self.distance(inputs) <= self.radius)

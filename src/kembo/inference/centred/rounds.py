@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo._warn import warn
 from kembo.errors import NotReady
 from kembo.inference.centred.likelihood import CentredLikelihood, fewest_runs
-from kembo.inference.centred.region import Region
+from kembo.inference.centred.region import Ellipsoids
 from kembo.inference.diagnostics import ADVICE
-from kembo.inference.method import Method, Problem, Runs, Search
+from kembo.inference.method import Method, Search
 from kembo.inference.mixture import Mixture
 from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Prior
+from kembo.inference.problem import Problem, Simulations
 from kembo.inference.rows import succeeded
 from kembo.inference.sampling import envelope, temper, whole_prior
-from kembo.study.review import warn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,7 +54,7 @@ class _Focus:
     """What one round hands to the next."""
 
     scores: Matrix  # draws from prior x likelihood^(1/2)
-    region: Region
+    region: Ellipsoids
 
 
 class _Fit:
@@ -97,14 +98,14 @@ class _Search:
         self._edges = [problem.given + problem.planned * index // rounds for index in range(rounds + 1)]
         self._rounds: list[tuple[_Focus | None, Matrix]] = []  # each one's focus and values
 
-    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+    def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
         index = int(np.searchsorted(self._edges[:-1], id, side="right")) - 1
         if index >= len(self._rounds):
             self._plan(index, runs())
         values = self._rounds[index][1]
         return values[(id - self._edges[index]) % len(values)]
 
-    def posterior(self, runs: Runs, table: "pd.DataFrame") -> Posterior:
+    def posterior(self, runs: Simulations, table: "pd.DataFrame") -> Posterior:
         problem, last = self._problem, len(self._edges) - 2
         scores, statistics = runs.usable(problem.prior)
         focus = None
@@ -121,7 +122,7 @@ class _Search:
             warn(f"taken together, the observed data lie beyond anything simulated, so {ADVICE}")
         return posterior
 
-    def _plan(self, last: int, runs: Runs) -> None:
+    def _plan(self, last: int, runs: Simulations) -> None:
         """Plan the rounds up to this one. After a restart, that retraces the earlier ones."""
         if runs.settled < self._edges[last]:
             raise NotReady("the last round's simulations must finish first")
@@ -145,7 +146,7 @@ class _Search:
         for _ in range(zooms):
             fit = _Fit(self._problem, scores, statistics, focus, rng, careful=False)
             draws = temper(fit, fit.start, max(count, 600, 60 * self._width), rng, power=0.5).scores
-            focus = _Focus(draws, Region.around(prior.inputs(draws), rng))
+            focus = _Focus(draws, Ellipsoids.around(prior.inputs(draws), rng))
             inputs = prior.inputs(scores)
             if len(focus.region.holding(inputs[done], _enough(self._width)).rows(inputs)) > 0.7 * fit.size:
                 break

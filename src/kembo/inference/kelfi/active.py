@@ -14,7 +14,8 @@ from kembo.embedding.smoother import ExactSmoother
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import Band, KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
-from kembo.inference.method import Method, Problem, Runs, Search
+from kembo.inference.method import Method, Search
+from kembo.inference.problem import Problem, Simulations
 from kembo.kernels import SquaredExponential
 
 if TYPE_CHECKING:
@@ -100,13 +101,13 @@ class _Search:
         self._selector = Selector(method, self._kernel, self._candidates)
         self._asked = self._told = 0  # trials that the selector has been shown
 
-    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+    def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
         prior, now = self._problem.prior, runs()
         values = now.values[self._asked :]
         for scores in prior.scores(values[prior.allows(values)]):
             self._selector.ask(scores)
         # Only an unbroken prefix is told: which runs finish first may depend on their results.
-        fresh = Runs(now.values[self._told :], now.statistics[self._told :], now.settled - self._told)
+        fresh = Simulations(now.values[self._told :], now.statistics[self._told :], now.settled - self._told)
         for scores, statistics in zip(*fresh.usable(prior), strict=True):
             self._selector.tell(scores, self._similarity(statistics))
         self._asked, self._told = len(now.values), now.settled
@@ -116,7 +117,7 @@ class _Search:
         distances = np.clip((statistics - self._problem.target) / self._bandwidths, -100, 100)
         return float(np.nan_to_num(np.exp(-distances @ distances / 2)))
 
-    def posterior(self, runs: Runs, table: "pd.DataFrame") -> KELFIPosterior:
+    def posterior(self, runs: Simulations, table: "pd.DataFrame") -> KELFIPosterior:
         scores, statistics = runs.usable(self._problem.prior)
         method, offsets = self._method, statistics - self._problem.target
         model = KernelMeans(scores, offsets, self._bandwidths, self._lengthscales, method.ridge)

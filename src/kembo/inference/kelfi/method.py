@@ -11,7 +11,8 @@ from kembo._maths_checks import positive
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
-from kembo.inference.method import Method, Problem, Runs, Search
+from kembo.inference.method import Method, Search
+from kembo.inference.problem import Problem, Simulations
 from kembo.inference.rows import succeeded
 
 if TYPE_CHECKING:
@@ -63,10 +64,10 @@ class _Search:
         self._lengthscales = None if lengthscale is None else for_each(lengthscale, prior.names, "lengthscale")
         self._values = prior.values(problem.rng().standard_normal((problem.planned, len(prior.names))))
 
-    def propose(self, id: int, runs: Callable[[], Runs]) -> Vector:
+    def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
         return self._values[(id - self._problem.given) % len(self._values)]
 
-    def posterior(self, runs: Runs, table: "pd.DataFrame") -> KELFIPosterior:
+    def posterior(self, runs: Simulations, table: "pd.DataFrame") -> KELFIPosterior:
         scores, statistics = runs.usable(self._problem.prior)
         return KELFIPosterior(self._problem, self._learn(scores, statistics - self._problem.target), table)
 

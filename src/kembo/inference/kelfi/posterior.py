@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import whole_number
 from kembo.embedding.exact import ConditionalMeanEmbedding
 from kembo.inference.kelfi.forms import KernelMeans
-from kembo.inference.method import Problem
 from kembo.inference.posterior import Posterior
+from kembo.inference.problem import Problem
 from kembo.inference.sampling import whole_prior
 from kembo.study.recommendation import Prediction
 
@@ -54,10 +54,12 @@ class KELFIPosterior(Posterior):
             "ridge": float(self._model.ridge / len(self._model.scores)),
         }
 
+    @own_errstate()
     def likelihood(self, rows: Any) -> Vector:
         """The estimated density of the observed statistics, smoothed by the bandwidth, at each row."""
         return np.exp(self._model.log_unit) * self._model.likelihood(self._scores(rows))
 
+    @own_errstate()
     def likelihood_interval(self, rows: Any) -> Prediction:
         """The likelihood with its confidence band (Chowdhury et al. 2020, eq. 19). Only `ActiveKELFI` has one."""
         if (band := self._band) is None:
@@ -72,10 +74,12 @@ class KELFIPosterior(Posterior):
             level=1 - band.delta,
         )
 
+    @own_errstate()
     def embedding(self, rows: Any) -> Vector:
         """The posterior's kernel mean embedding at each row."""
         return self._model.embedding(self._scores(rows))
 
+    @own_errstate()
     def herd(self, n: int, *, candidates: Any = None) -> "pd.DataFrame":
         """`n` equally weighted super-samples, which often repeat. They are rows of `candidates`, or prior draws."""
         scores = self._prior.design(4096, self._problem.rng()) if candidates is None else self._scores(candidates)

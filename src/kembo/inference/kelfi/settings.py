@@ -8,7 +8,7 @@ import numpy as np
 from kembo._arrays import Vector
 from kembo._checks import same_names
 from kembo._maths_checks import positive
-from kembo.inference.method import Problem
+from kembo.inference.problem import Problem
 
 Lengths: TypeAlias = float | Sequence[float] | Mapping[str, float]
 

@@ -7,7 +7,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.learning import KernelPrior
 from kembo.policies.adaptive.fit import Runs, Schedule, first_change
-from kembo.policies.history import History, Status
+from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _PRIOR = KernelPrior(lengthscale=(0.3, 0.3), lengthscale_scatter=0.7, noise=(0.3, 0.3))

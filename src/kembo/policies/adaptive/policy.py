@@ -19,7 +19,8 @@ from kembo.policies.adaptive.mean import MeanModel
 from kembo.policies.adaptive.search import maximise, middle, spread_out
 from kembo.policies.adaptive.tail import TailModel
 from kembo.policies.base import Assessment, Engine, Policy
-from kembo.policies.history import Goal, History, Status
+from kembo.policies.history import Goal
+from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _CONFIRM_EVERY = 4  # only tried settings are recommended, so one trial in four runs the best guess itself

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from kembo._arrays import Mask, Matrix
 from kembo.embedding.smoother import with_room
 from kembo.policies.certified.model import Controls
-from kembo.policies.history import History, Status
+from kembo.runs.history import History, Status
 
 
 class Failures:

@@ -16,7 +16,8 @@ from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.failures import Failures
 from kembo.policies.certified.model import Controls, Model, require_states, usable_reward
 from kembo.policies.certified.rule import Rule
-from kembo.policies.history import Goal, History, Status
+from kembo.policies.history import Goal
+from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 
 LARGEST_SCORED_GRID = 20_000  # the exact model keeps a row this long for each control played

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from kembo.policies.history import Status
+from kembo.runs.frame import state_column
+from kembo.runs.history import Status
+from kembo.runs.ledger import Ledger
 from kembo.space import Choice
-from kembo.study.frame import state_column
-from kembo.study.ledger import Ledger
-from kembo.study.tables.answers import named_state
-from kembo.study.tables.cells import spell
-from kembo.study.tables.files import FORMULA_STARTS
+from kembo.tables.answers import named_state
+from kembo.tables.cells import spell
+from kembo.tables.files import FORMULA_STARTS
 
 
 def check_new_sheet(path: Path) -> None:
@@ -24,9 +24,8 @@ def check_new_sheet(path: Path) -> None:
         raise ValueError(f"the folder {path.parent} does not exist")
 
 
-def write_trials(path: Path, ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequence[str] = ()) -> None:
-    """A pending trial's status is left blank, so that an old copy of the sheet can never reopen it."""
-    check_new_sheet(path)
+def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequence[str] = ()) -> list[list[Any]]:
+    """A header, then a row a trial. A pending trial's status is left blank, so that an old copy can never reopen it."""
     space, states = ledger.space, list(dict.fromkeys([*state, *ledger.history.state_names]))
     headings = [state_column(name, (*space.names, value)) for name in states]
     rows: list[list[Any]] = [["id", *space.names, value, *headings, "status", "reason", "seed"]]
@@ -40,6 +39,11 @@ def write_trials(path: Path, ledger: Ledger, ids: Iterable[int], *, value: str, 
         seed = None if ledger.asks[id]["origin"] == "import" else trial.seed
         measured = map(named_state(ending).get, states)
         rows.append([id, *settings, ending.get("value"), *measured, status, ending.get("reason"), seed])
+    return rows
+
+
+def write_sheet(path: Path, rows: list[list[Any]]) -> None:
+    check_new_sheet(path)
     suffix = path.suffix.lower()
     data = _workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t")
     with path.open("xb") as file:

@@ -10,8 +10,10 @@ from scipy import stats
 
 import kembo
 from kembo.errors import StorageError
-from kembo.study import file
-from kembo.study.file import FileStore
+from kembo.runs import file
+from kembo.runs.file import FileStore
+
+RELEASED = Path(__file__).parents[1] / "study"
 
 SPACE = {"x": kembo.Real(0, 1)}
 
@@ -30,7 +32,7 @@ def execute(path, statement):
 
 def test_a_format_1_file_opens_and_goes_on(path):
     """The fixture was written by kembo 0.1.0. Never write it again."""
-    shutil.copy(Path(__file__).with_name("format1.sqlite"), path)
+    shutil.copy(RELEASED / "format1.sqlite", path)
     study = kembo.Study.open(path)
     assert study.space == {
         "stock": kembo.Int(10, 200, step=10),
@@ -58,7 +60,7 @@ def test_a_format_1_inference_opens_and_goes_on(path):
             raise kembo.Failed("extinct")
         return {"count": 10 * params["rate"] + seed % 7 / 7}
 
-    shutil.copy(Path(__file__).with_name("format1-inference.sqlite"), path)
+    shutil.copy(RELEASED / "format1-inference.sqlite", path)
     problem = {"rate": stats.uniform()}, {"count": 4.5}
     saved = kembo.infer(None, *problem, budget=0, seed=3, path=path).table()
     done = saved[saved.status == "done"]

@@ -8,8 +8,8 @@ import time
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from typing import Any, Protocol
 
-from kembo.study.attempt import Job, Result, attempt, attempt_in_worker
-from kembo.study.trials import Trial
+from kembo.runs.attempt import Job, Result, attempt, attempt_in_worker
+from kembo.runs.trials import Trial
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

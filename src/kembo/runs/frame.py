@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kembo.policies.history import Status
+from kembo.runs.history import Status
+from kembo.runs.ledger import Ledger
 from kembo.space import RESERVED_NAMES, Choice, Int
-from kembo.study.ledger import Ledger
 
 if TYPE_CHECKING:
     import pandas as pd

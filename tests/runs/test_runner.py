@@ -11,7 +11,7 @@ from pickle import PicklingError
 import pytest
 
 import kembo
-from kembo.study import runner
+from kembo.study.study import run_job
 
 
 def in_turn(*results):
@@ -109,7 +109,7 @@ def test_quick_failures_do_not_stop_a_run_whose_slow_trials_succeed(make_study, 
         return math.nan if 1 <= trial.id <= 10 else 1.0
 
     with ThreadPoolExecutor(2) as pool:
-        runner.run(study, job, budget=13, executor=pool)
+        run_job(study, job, budget=13, executor=pool)
     assert (study.table().status == "done").sum() == 3
 
 
@@ -169,7 +169,7 @@ def test_an_executor_is_filled_and_refilled_while_one_run_drags(make_study, unti
         return trial.id
 
     with ThreadPoolExecutor(3) as pool:
-        runner.run(study, job, budget=10, executor=pool)
+        run_job(study, job, budget=10, executor=pool)
         assert pool.submit(int, "1").result() == 1  # it is still the user's
     assert study.table().value.tolist() == list(range(10))
 
@@ -201,7 +201,7 @@ def test_a_slow_policy_chooses_one_trial_ahead_of_busy_workers(make_study, until
         return 1.0
 
     with ThreadPoolExecutor(2) as pool:
-        runner.run(study, job, budget=5, executor=pool)
+        run_job(study, job, budget=5, executor=pool)
     assert sorted(runs) == [0, 1, 2, 3, 4]
 
 
@@ -237,7 +237,7 @@ def test_a_crash_reruns_its_own_trial_a_bounded_number_of_times_and_no_other(mak
             os.kill(os.getpid(), signal.SIGKILL)
         return sys.exit(4) if trial.id == 2 else os.getpid()
 
-    runner.run(study, job, budget=5, workers=2)
+    run_job(study, job, budget=5, workers=2)
     table = study.table()
     assert table.status.tolist() == ["done", "failed", "failed", "done", "done"]
     assert "lost 3 times" in table.reason[1] and table.reason[2] == "SystemExit: 4"

@@ -10,8 +10,8 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space.parameters import Option
-from kembo.study.tables.files import Row
-from kembo.study.tables.table import Table, fold, listed
+from kembo.tables.files import Row
+from kembo.tables.table import Table, fold, listed
 
 _SPELLINGS = {
     mark: re.compile(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kembo.runs.frame import state_column
+from kembo.runs.store import Event
+from kembo.runs.trials import stored_state
 from kembo.space import Choice, Space
-from kembo.study.frame import state_column
-from kembo.study.store import Event
-from kembo.study.tables.cells import Numbers, Options, parse_number
-from kembo.study.tables.files import Row, is_numeral
-from kembo.study.tables.table import Table, fold, listed, read_table
-from kembo.study.trials import stored_state
+from kembo.tables.cells import Numbers, Options, parse_number
+from kembo.tables.files import Row, is_numeral
+from kembo.tables.table import Table, fold, listed, read_table
 
 _KINDS = {
     word: kind

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import kembo
-from kembo.study.tables import tell_table, write_trials
+from kembo.study.study import snapshot, tell_table
+from kembo.tables import write_sheet
 
 AWKWARD = [None, 0, True, 1, False, "NA", "None", "1", "true", "", " a", "a", "A", "007", 0.1 + 0.2]
 AWKWARD += ["=1+1", "'=1+1", "-x", "@x", '"q"', "a;=b,c", "two\nlines", "#N/A", "é中"]
@@ -14,6 +15,11 @@ FORMATS = ["csv", "tsv", "xlsx"]
 
 def tell(study, path, *, correct=False):
     return tell_table(study, path, value="value", state=(), repeats="independent", correct=correct)
+
+
+def write_trials(path, study):
+    with snapshot(study) as now:
+        write_sheet(path, now.sheet(range(len(now.history)), value="value"))
 
 
 def typed(options):
@@ -35,7 +41,7 @@ def told_awkward_study():
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_every_option_survives_a_sheet_exactly(tmp_path, suffix):
     study, copy, path = told_awkward_study(), awkward_study(), tmp_path / f"all.{suffix}"
-    write_trials(path, study._ledger, range(len(AWKWARD) + 1), value="value")
+    write_trials(path, study)
     assert tell(study, path) == {"known": len(AWKWARD) + 1}
     copy.add_table(path, value="value", state=["value"])
     assert typed(copy.table()["=option"]) == typed([*AWKWARD, 0])
@@ -51,7 +57,7 @@ def test_every_option_survives_a_dataframe_exactly():
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_no_text_in_a_sheet_can_run_as_a_formula(tmp_path, suffix):
     path = tmp_path / f"all.{suffix}"
-    write_trials(path, told_awkward_study()._ledger, range(len(AWKWARD) + 1), value="value")
+    write_trials(path, told_awkward_study())
     if suffix == "xlsx":
         cells = [cell for row in openpyxl.load_workbook(path).active for cell in row]
         assert {cell.data_type for cell in cells} == {"s", "n", "b"}
@@ -75,7 +81,7 @@ def study():
 def edit(study, tmp_path):
     """Edits cells of the study's sheet, and saves it as a spreadsheet would, with nine digits."""
     path = tmp_path / "next.csv"
-    write_trials(path, study._ledger, range(5), value="value")
+    write_trials(path, study)
     sheet = pd.read_csv(path).astype(object)
     sheet["x"] = [float(f"{x:.9g}") for x in sheet.x]
 

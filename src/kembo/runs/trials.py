@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kembo._arrays import unmasked
 from kembo._checks import is_number
 
 State: TypeAlias = Mapping[str, float | None] | Sequence[float | None] | ArrayLike
@@ -44,11 +45,11 @@ def trial_seed(study_seed: int, id: int) -> int:
 
 
 def stored_value(value: Any, what: str = "the value") -> float:
-    """A Python float, perhaps not finite. True and False count as 1 and 0."""
+    """A Python float, perhaps not finite. True and False count as 1 and 0, and a masked value as NaN."""
     if type(value) is float:
         return value
     if getattr(value, "shape", None) == ():
-        value = value.item()
+        value = math.nan if np.ma.is_masked(value) else value.item()
     if not (is_number(value) or isinstance(value, bool)):
         raise TypeError(f"{what} must be a number, got {value!r}")
     return float(value)
@@ -69,7 +70,13 @@ def stored_state(state: State | None) -> StoredState | None:
             if not isinstance(name, str):
                 raise TypeError(f"the names in a state must be text, got {name!r}")
         return {name: entry(name, number) for name, number in state.items()} or None
-    entries = np.asarray(state, dtype=object)
+    entries = unmasked(state, object)
     if entries.ndim != 1:
         raise TypeError(f"state must map names to numbers, or be a 1-D array; got the shape {entries.shape}")
     return [entry(position, number) for position, number in enumerate(entries)] or None
+
+
+def known_part(state: StoredState | None, names: Sequence[str]) -> StoredState | None:
+    """As much of a state with other names as fits these; None if nothing does."""
+    given = state if isinstance(state, dict) else {}
+    return {name: given.get(name) for name in names} if given.keys() & set(names) else None

@@ -16,11 +16,11 @@ from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import TypeAlias
 
-from kembo.study.ledger import Ledger
-from kembo.study.store import Event
-from kembo.study.tables.answers import named_state, same_number
-from kembo.study.tables.entries import Entry
-from kembo.study.tables.table import Table
+from kembo.runs.ledger import Ledger
+from kembo.runs.store import Event
+from kembo.tables.answers import named_state, same_number
+from kembo.tables.entries import Entry
+from kembo.tables.table import Table
 
 _Key: TypeAlias = tuple[float, ...]  # a point, then whether the run failed, then its value
 

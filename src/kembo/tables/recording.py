@@ -1,42 +1,35 @@
-"""Record a table in a study, all or nothing."""
+"""Record a table in a log, all or nothing."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kembo.study.ledger import Ledger
-from kembo.study.review import warn
-from kembo.study.store import Event
-from kembo.study.tables.answers import answer_events, same_number
-from kembo.study.tables.entries import Entry, read_entries
-from kembo.study.tables.imports import import_events
-
-if TYPE_CHECKING:
-    from kembo.study.study import Study
+from kembo._warn import warn
+from kembo.runs.ledger import Ledger
+from kembo.runs.store import Event
+from kembo.tables.answers import answer_events, same_number
+from kembo.tables.entries import Entry, read_entries
+from kembo.tables.imports import import_events
 
 
-def add_table(study: "Study", table: Any, *, value: str, state: Sequence[str], repeats: str | None) -> int:
-    """Add runs made elsewhere, and return how many were new. An `id` column means nothing here."""
+def add_table(
+    ledger: Ledger, table: Any, *, value: str, state: Sequence[str], repeats: str | None
+) -> tuple[Sequence[Event], Counter[str]]:
+    """Add runs made elsewhere. An `id` column means nothing here."""
     state = [state] if isinstance(state, str) else list(state)
     if not all(isinstance(name, str) for name in (value, *state)):
         raise TypeError(f"value and state must be the names of columns, got {value!r} and {state!r}")
     if repeats not in (None, "independent", "average"):
         raise ValueError(f"repeats must be 'independent' or 'average', got {repeats!r}")
-    return _record(study, table, value, state, repeats, correct=None)["added"]
+    return record_table(ledger, table, value=value, state=state, repeats=repeats, correct=None)
 
 
-def tell_table(
-    study: "Study", table: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool
-) -> Counter[str]:
-    """Record a sheet whose rows may name trials, and count what became of them."""
-    return _record(study, table, value, state, repeats, correct=correct)
-
-
-def _record(
-    study: "Study", source: Any, value: str, state: Sequence[str], repeats: str | None, *, correct: bool | None
-) -> Counter[str]:
-    ledger, is_sheet = study._ledger, correct is not None
+def record_table(
+    ledger: Ledger, source: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool | None
+) -> tuple[Sequence[Event], Counter[str]]:
+    """The events recorded, and a count of what became of the rows. Unless `correct` is None, rows may name trials."""
+    is_sheet = correct is not None
     ledger.sync()
     optional = ledger.history.state_names if is_sheet else ()
     table, entries = read_entries(source, ledger.space, value=value, state=state, optional_state=optional, ids=is_sheet)
@@ -66,8 +59,7 @@ def _record(
     events = ledger.commit(decide)
     for note in notes:
         warn(note)
-    study._review(events)
-    return +tally
+    return events, +tally
 
 
 def _not_asked_for(ledger: Ledger, runs: list[Entry]) -> list[Entry]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kembo.errors import Failed
-from kembo.study.trials import Outcome, StoredState, Trial, stored_state, stored_value
+from kembo.runs.trials import Outcome, StoredState, Trial, stored_state, stored_value
 
 Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | float]
 Job: TypeAlias = Callable[[Trial], Outcome | float]

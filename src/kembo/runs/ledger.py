@@ -22,10 +22,10 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import same_names, whole_number
-from kembo.policies.history import History, Status
+from kembo.runs.history import History, Status
+from kembo.runs.store import Event, Store
+from kembo.runs.trials import State, StoredState, Trial, known_part, stored_state, stored_value, trial_seed
 from kembo.space import Real, Space
-from kembo.study.store import Event, Store
-from kembo.study.trials import State, StoredState, Trial, stored_state, stored_value, trial_seed
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
 
@@ -139,9 +139,7 @@ class Ledger:
         try:
             self.check_states([event])
         except ValueError as error:
-            given = event["state"] if isinstance(event["state"], dict) else {}
-            state = {name: given.get(name) for name in self.history.state_names}
-            return {**event, "state": state if given.keys() & state.keys() else None}, str(error)
+            return {**event, "state": known_part(event["state"], self.history.state_names)}, str(error)
         return event, ""
 
     def counts(self) -> dict[str, int]:

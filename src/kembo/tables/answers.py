@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from kembo.runs.ledger import Ledger
+from kembo.runs.store import Event
 from kembo.space import Choice
-from kembo.study.ledger import Ledger
-from kembo.study.store import Event
-from kembo.study.tables.entries import OWN_IDS, Entry
+from kembo.tables.entries import OWN_IDS, Entry
 
 
 def answer_events(

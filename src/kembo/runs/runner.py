@@ -1,4 +1,4 @@
-"""Keep a pool busy with a study's trials until the budget is spent.
+"""Keep a pool busy with trials until the budget is spent.
 
 `run` takes a function of the whole Trial; `Study.optimize` wraps the user's function of params and seed in one.
 """
@@ -6,22 +6,21 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from kembo._checks import whole_number
+from kembo._warn import warn
 from kembo.errors import KeepsFailing, NotReady, StorageError
-from kembo.study.attempt import Failure, Job, Result, Success
-from kembo.study.pools import Pool, lost_worker, pool_for
-from kembo.study.progress import progress_bar
-from kembo.study.review import warn
-from kembo.study.store import Event
-from kembo.study.trials import Trial
-
-if TYPE_CHECKING:
-    from kembo.study.study import Study
+from kembo.runs.asking import Proposer, open_trial
+from kembo.runs.attempt import Failure, Job, Result, Success
+from kembo.runs.ledger import Ledger
+from kembo.runs.pools import Pool, lost_worker, pool_for
+from kembo.runs.progress import progress_bar
+from kembo.runs.store import Event
+from kembo.runs.trials import Trial
 
 FIRST_FAILURES = 10
 LATER_FAILURES = 20
@@ -30,13 +29,23 @@ _LONGEST_FILL = 1.0  # seconds for which results may wait to be recorded while o
 _POLL = 0.25  # seconds between looks at other runners, and at the pool's size
 
 
+@dataclass(frozen=True)
+class Owner:
+    """Whose trials are run: a study, or an inference."""
+
+    ledger: Ledger
+    propose: Proposer
+    review: Callable[[Sequence[Event]], None] = lambda events: None  # sees each ending, once it is recorded
+    state_needed_for: str = ""  # what a run that gives no state says nothing of
+
+
 def run(
-    study: "Study", job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
+    owner: Owner, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
 ) -> None:
     budget = whole_number(budget, "budget", at_least=0)
     pool = pool_for(executor, whole_number(workers, "workers", at_least=1))
-    with study._ledger.store.lease() as name, closing(pool), progress_bar(budget, progress) as show:
-        runner = _Runner(study, job, pool, budget, name)
+    with owner.ledger.store.lease() as name, closing(pool), progress_bar(budget, progress) as show:
+        runner = _Runner(owner, job, pool, budget, name)
         try:
             runner.run(show)
         except BaseException as error:
@@ -52,8 +61,8 @@ def failure_limit(done: int, failed: int) -> int:
 
 
 class _Runner:
-    def __init__(self, study: "Study", job: Job, pool: Pool, budget: int, name: str) -> None:
-        self.study, self.ledger, self.name = study, study._ledger, name
+    def __init__(self, owner: Owner, job: Job, pool: Pool, budget: int, name: str) -> None:
+        self.owner, self.ledger, self.name = owner, owner.ledger, name
         self.job, self.pool, self.budget = job, pool, budget
         self.running: dict[Future[Result], int] = {}  # until the result is safely recorded
         self.ahead: Trial | None = None
@@ -127,7 +136,7 @@ class _Runner:
             return None
         try:
             start = time.monotonic()
-            trial = self.study._chooser.propose({"origin": "optimize", "runner": self.name}, self._has_room)
+            trial = open_trial(ledger, self.owner.propose, {"origin": "optimize", "runner": self.name}, self._has_room)
             self.choosing_time = time.monotonic() - start
             return trial
         except NotReady as error:
@@ -192,16 +201,16 @@ class _Runner:
                     self.warned_state = True
                     kept = "with only part of" if event["state"] else "without"
                     remarks.append(f"trial {id} was recorded {kept} its state, as later ones like it will be: {fault}")
-                elif self.study.objective.of and not event["state"] and not self.warned_state:
+                elif self.owner.state_needed_for and not event["state"] and not self.warned_state:
                     self.warned_state = True
-                    remarks.append(f"trial {id} gave no state, so it says nothing of the {self.study.objective}")
+                    remarks.append(f"trial {id} gave no state, so it says nothing of {self.owner.state_needed_for}")
             try:
                 return ledger.ending(event)
             except ValueError:
                 remarks.append(f"trial {id} was ended by hand while it ran, so this was not recorded: {result}")
                 return []
 
-        self.study._review(ledger.commit(decide))
+        self.owner.review(ledger.commit(decide))
         for remark in remarks:
             warn(remark)
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kembo
-from kembo.study import file
+from kembo.runs import file
 
 
 def test_sixteen_processes_killed_while_writing_lose_and_repeat_nothing(path, launch):
@@ -16,7 +16,7 @@ def test_sixteen_processes_killed_while_writing_lose_and_repeat_nothing(path, la
         import json, os, random, signal, time, traceback
         from pathlib import Path
         from kembo import Real, Study
-        from kembo.study.file import FileStore
+        from kembo.runs.file import FileStore
 
         def write(doomed):
             study = Study({"x": Real(0, 1)}, direction="minimize", path="study.db")

@@ -12,7 +12,7 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import records
-from kembo.study.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids, is_numeral
+from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids, is_numeral
 
 
 def fold(text: object) -> str:
@@ -160,7 +160,9 @@ def _from_memory(source: Any) -> Table:
 
 
 def _present(cell: Any) -> Any:
-    missing = type(cell).__name__ in ("NAType", "NaTType") or (isinstance(cell, float) and cell != cell)
+    missing = type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant") or (
+        isinstance(cell, float) and cell != cell
+    )
     return None if missing else cell
 
 

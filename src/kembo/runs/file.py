@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from kembo.errors import StorageError
-from kembo.study import locks
-from kembo.study.store import Event
+from kembo.runs import locks
+from kembo.runs.store import Event
 
 Description: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["optimization", "inference"]

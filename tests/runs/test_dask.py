@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from kembo.study import runner
+from kembo.study.study import run_job
 
 distributed = pytest.importorskip("distributed")
 
@@ -33,7 +33,7 @@ def test_a_dask_worker_killed_mid_run_costs_no_trial_and_counts_none_twice(make_
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
-        runner.run(study, job, budget=8, executor=client.get_executor())
+        run_job(study, job, budget=8, executor=client.get_executor())
         study.optimize(lambda params, seed: seed, budget=10, executor=client.get_executor())
     table = make_study(path=path).table()
     assert table.status.tolist() == ["done"] * 10

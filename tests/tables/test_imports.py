@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kembo
-from kembo.study.tables import tell_table
+from kembo.study.study import tell_table
 
 
 def new_study(**options):

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kembo
-from kembo.study.tables import files
-from kembo.study.tables.cells import parse_number
+from kembo.tables import files
+from kembo.tables.cells import parse_number
 
 SPACE = {
     "flow_rate": kembo.Real(0, 2000),

@@ -1,0 +1,17 @@
+"""Warnings that point at the user's code."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent / "_")[:-1]  # with its closing separator
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in kembo the cause was found."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

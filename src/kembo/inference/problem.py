@@ -1,0 +1,42 @@
+"""What a method is given: the problem, and the simulations so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector, own_errstate
+from kembo.inference.priors import Prior
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The first `given` trials were there before this inference was planned; it adds `planned` more."""
+
+    prior: Prior
+    observed: dict[str, float]
+    seed: int
+    given: int
+    planned: int
+
+    @property
+    def target(self) -> Vector:
+        return np.array(list(self.observed.values()))
+
+    def rng(self, *keys: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, self.given, *keys])
+
+
+@dataclass(frozen=True)
+class Simulations:
+    """Row i is trial i. The statistics are NaN if it failed or is pending."""
+
+    values: Matrix
+    statistics: Matrix
+    settled: int  # how many trials come before the first that is pending
+
+    @own_errstate()
+    def usable(self, prior: Prior, end: int | None = None) -> tuple[Matrix, Matrix]:
+        """The scores and statistics of the settled trials before `end` that the prior allows."""
+        end = self.settled if end is None else end
+        allowed = prior.allows(self.values[:end])
+        return prior.scores(self.values[:end][allowed]), self.statistics[:end][allowed]
