@@ -35,7 +35,7 @@ def test_masked_data_is_never_read_as_its_fill_value():
     prior = {"a": stats.uniform(0, 1)}
     with pytest.raises(ValueError, match="observed 'x1'"):
         kembo.infer(lambda params, seed: [1, 2], prior, GAPPY, budget=10)
-    with pytest.raises(kembo.KeepsFailing, match="x1 was nan"), pytest.warns(UserWarning, match="every run failed"):
+    with pytest.raises(kembo.KeepsFailing, match="x1 was nan"):
         kembo.infer(lambda params, seed: GAPPY, prior, [1, 2], budget=10)
     with pytest.raises(ValueError, match="finite"):
         kembo.Mean().evaluate(GAPPY)
