@@ -1,5 +1,7 @@
 """While kembo computes, keep BLAS to one thread and NumPy to its default error state."""
 
+import os
+import threading
 from functools import cache
 from typing import Any
 
@@ -14,6 +16,34 @@ def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _is_per_thread(library: Any) -> bool:
+    return library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp"
+
+
+def _limit(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # threadpoolctl reserves OpenBLAS for the thread that last set it, and silently ignores all others.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
+class _Shared:
+    """The limits that are the whole process's, which must last until the last thread has left its block."""
+
+    def __init__(self) -> None:
+        self.counts: dict[Any, int] = {}  # to put back, by library
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self.lock = threading.Lock()
+        self.blocks: set[object] = set()
+
+
+_SHARED = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_SHARED.forget_threads)
+
+
 class one_thread:
     """The matrices are small, so more threads only wait on each other; they would also change the rounding.
 
@@ -21,14 +51,22 @@ class one_thread:
     """
 
     def __enter__(self) -> None:
+        self._counts: dict[Any, int] = {}  # of the libraries whose limit is this thread's alone
+        with _SHARED.lock:
+            for library in _libraries():
+                if (count := library.num_threads) != 1:
+                    (self._counts if _is_per_thread(library) else _SHARED.counts)[library] = count
+                    _limit(library, 1)
+            _SHARED.blocks.add(self)
         self._errstate = own_errstate()
         self._errstate.__enter__()
-        counts = ((library, library.num_threads) for library in _libraries())
-        self._changed = [(library, count) for library, count in counts if count != 1]
-        for library, _ in self._changed:
-            library.set_num_threads(1)
 
     def __exit__(self, *exception: object) -> None:
-        for library, count in self._changed:
-            library.set_num_threads(count)
+        with _SHARED.lock:
+            _SHARED.blocks.discard(self)
+            if not _SHARED.blocks:
+                self._counts |= _SHARED.counts
+                _SHARED.counts.clear()
+            for library, count in self._counts.items():
+                _limit(library, count)
         self._errstate.__exit__(None, None, None)

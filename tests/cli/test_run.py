@@ -12,12 +12,16 @@ from kembo.cli.command import read_result
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the simulators here are shell scripts")
 
-# Every run starts a child that would outlive it. While the file `hold` exists, runs from trial 6 on never end.
+# Every run starts children that would outlive it, one in a process group of its own, as `timeout` makes.
+# While the file `hold` exists, runs from trial 6 on never end.
 SIMULATOR = r"""#!/bin/sh
 id=$(sed -n 's/.*"id": \([0-9]*\).*/\1/p' input.json)
 x=$(sed -n 's/.*"x": \(.*\)/\1/p' input.json)
 sleep 600 &
 echo $$ $! > pids
+perl -e 'setpgrp; open F, ">grouped"; sleep 600' &
+echo $! >> pids
+until [ -e grouped ]; do sleep 0.01; done
 echo "starting $id with $1"
 if [ -e ../../hold ] && [ "$id" -ge 6 ]; then touch held; wait; fi
 case $id in
@@ -79,7 +83,7 @@ def interrupt(path, number, *options):
         errors = process.communicate(timeout=120)[1]
     finally:
         process.kill()
-    eventually(lambda: not survivors())
+    eventually(lambda: not survivors() and not list(path.parent.glob("s.runs/.running-*")))
     path.with_name("hold").unlink()
     assert "Traceback" not in errors
     return process.returncode
@@ -109,15 +113,59 @@ def test_an_interrupted_run_leaves_no_process_and_resumes_with_the_same_trials(k
     assert "with $(touch x); *" in Path("my lab/s.runs/00000/output.log").read_text()
 
 
-def test_dask_workers_run_the_program_and_stop_it_when_interrupted(kembo, simulated, shown):
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_dask_workers_run_the_program_and_stop_it_when_interrupted(kembo, simulated, shown, name, code):
     distributed = pytest.importorskip("distributed")
     path = simulated("quick", 600)
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(1, 2, processes=False, scheduler_kwargs=scheduler, **local) as cluster:
-        assert interrupt(path, signal.SIGINT, "--dask", cluster.scheduler_address) == 130
+        assert interrupt(path, getattr(signal, name), "--dask", cluster.scheduler_address) == code
         kembo("run", path, "--budget", 10, "--dask", cluster.scheduler_address)
     assert shown(path)["counts"] == {"done": 5, "failed": 5, "pending": 0, "cancelled": 0}
+
+
+def scripted(study_file, script, command="./sim.sh"):
+    Path("sim.sh").write_text(f"#!/bin/sh\n{script}\n")
+    Path("sim.sh").chmod(0o755)
+    return study_file(f'[simulator]\ncommand = ["{command}"]')
+
+
+def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap(kembo, study_file, shown):
+    kembo("run", scripted(study_file, "echo first; yes | head -c 30000000; echo last; exit 4"), "--budget", 1)
+    log = Path("s.runs/00000/output.log").read_bytes()
+    assert 9_999_000 < len(log) <= 10_000_000 and log.startswith(b"first\ny\n") and b"left out 20,000,111 bytes" in log
+    assert shown()["failed"][0]["reason"].startswith("exit code 4: last")
+
+
+def test_a_program_that_passes_the_check_on_the_path_starts(kembo, study_file, shown, monkeypatch):
+    """The system's own search finds neither one in a relative folder nor, on Windows, a .bat."""
+    path = scripted(study_file, """echo '{"value": 1}' > result.json""", command="solver")
+    Path("bin").mkdir()
+    Path("sim.sh").rename("bin/solver")
+    monkeypatch.setenv("PATH", "bin", prepend=":")
+    kembo("run", path, "--budget", 1)
+    assert shown()["counts"]["done"] == 1
+
+
+@pytest.mark.parametrize(("script", "reason"), [("kill 0", "signal 15"), ("kill -9 0", "signal 9")])
+def test_a_script_that_signals_its_whole_group_only_fails_its_trial(kembo, study_file, shown, script, reason):
+    kembo("run", scripted(study_file, script), "--budget", 1)
+    assert reason in shown()["failed"][0]["reason"]
+
+
+def test_a_script_that_the_system_cannot_start_fails_with_the_cause(kembo, study_file, shown):
+    path = scripted(study_file, "")
+    Path("sim.sh").write_text("#!/no/such/shell\n")
+    kembo("run", path, "--budget", 1)
+    assert "sim.sh could not be started: No such file" in shown()["failed"][0]["reason"]
+
+
+def test_a_marker_left_by_a_power_cut_is_cleared_by_the_next_run(kembo, study_file):
+    Path("s.runs").mkdir()
+    Path("s.runs/.running-0123456789ab").touch()
+    kembo("run", scripted(study_file, "exit 1"), "--budget", 1)
+    assert [each.name for each in Path("s.runs").iterdir()] == ["00000"]
 
 
 def test_a_simulator_that_always_fails_exits_with_3(kembo, study_file):

@@ -2,8 +2,10 @@ import json
 import shutil
 import sqlite3
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from scipy import stats
@@ -145,10 +147,47 @@ def test_a_path_that_holds_no_study_is_an_error_that_creates_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_empty_file_can_become_a_study(path):
+def test_an_emptied_file_becomes_a_study_with_a_warning(path):
     path.touch()
-    filled(path)
+    with pytest.warns(UserWarning, match="study.db was empty.*backup"):
+        filled(path)
     assert len(kembo.Study.open(path).table()) == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_studies_that_start_one_file_together_do_not_take_it_for_emptied(path):
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(filled, [path] * 8, [1] * 8))
+    assert len(kembo.Study.open(path).table()) == 8
+
+
+def test_every_write_asks_for_the_flush_that_macos_needs(path, monkeypatch):
+    class Watched(sqlite3.Connection):
+        def executemany(self, *arguments):
+            flushes.extend(self.execute("PRAGMA fullfsync").fetchone())
+            return super().executemany(*arguments)
+
+    flushes = []
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Watched))
+    filled(path)
+    assert flushes == [1] * 4
+
+
+def test_a_windows_path_is_spelled_as_sqlite_requires(path):
+    assert file.address(PureWindowsPath(r"C:\my lab\s.db")) == "file:///C:/my%20lab/s.db?mode=rw"
+    assert file.address(PureWindowsPath(r"\\server\share\s.db")) == "file:////server/share/s.db?mode=rw"
+    filled(path)
+    share = PureWindowsPath(f"/{path.as_posix()}")  # POSIX reads the two slashes as one
+    with closing(sqlite3.connect(file.address(share), uri=True)) as connection:
+        assert connection.execute("SELECT count(*) FROM events").fetchone() == (6,)
+
+
+def test_a_folder_that_has_gone_is_a_storage_error(tmp_path):
+    (tmp_path / "lab").mkdir()
+    study = filled(tmp_path / "lab" / "study.db")
+    shutil.rmtree(tmp_path / "lab")
+    with pytest.raises(StorageError, match="must exist"):
+        study.ask()
 
 
 @pytest.mark.parametrize("name", ["50% of #1 [a]?mode=ro.db", ":memory:", "étude 'ü'.db"])

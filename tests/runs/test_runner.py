@@ -267,17 +267,16 @@ def test_a_users_pool_that_breaks_leaves_its_trials_pending(make_study):
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill"])
-def test_a_stopped_run_leaves_no_worker_and_resumes_all_but_the_hand_trial(path, launch, until, how):
+def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path, launch, until, how):
     process = launch(
         """
-        import os, time
+        import os, subprocess
         from pathlib import Path
         import kembo
 
         def simulate(params, seed):
             if Path(f"{os.getpid()}.once").exists():
-                Path(f"{os.getpid()}.stuck").touch()
-                time.sleep(600)
+                subprocess.run(["sh", "-c", f"touch {os.getpid()}.stuck; exec sleep 600"])
             Path(f"{os.getpid()}.once").touch()
             return 1.0
 
@@ -288,7 +287,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_all_but_the_hand_trial(path,
     )
     until(lambda: len(list(path.parent.glob("*.stuck"))) == 2)
     os.killpg(process.pid, signal.SIGINT) if how == "ctrl-c" else process.kill()
-    errors = process.communicate(timeout=120)[1]  # the pipes stay open for as long as any worker lives
+    errors = process.communicate(timeout=120)[1]  # the pipes stay open for as long as any worker or its program lives
     assert errors.count("KeyboardInterrupt") == (how == "ctrl-c")
     study = kembo.Study.open(path)
     study.optimize(lambda params, seed: 2.0, budget=5)

@@ -5,6 +5,8 @@ import json
 import math
 import os
 import re
+import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,18 +15,41 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from kembo._checks import is_number
+from kembo.cli import guard
 from kembo.errors import Failed
+from kembo.runs import locks
 from kembo.runs.trials import Outcome, Trial
 from kembo.tables.files import read_text
 
 MAX_RESULT_BYTES = 10_000_000
+MAX_LOG_BYTES = 10_000_000
 _POLL = 0.1  # seconds
 
-# The guard leads the run's process group, and kills it when its input closes: that happens even if kembo is killed.
-_GUARD = "import os; os.read(0, 1); os.killpg(0, 9)"
+# Its input closes even if kembo is killed.
+_REMOVER = "import os, sys; os.read(0, 1); os.remove(sys.argv[1])"
+
+
+def new_marker(folder: Path) -> Path:
+    return folder / f".running-{secrets.token_hex(6)}"
+
+
+@contextmanager
+def marked(marker: Path) -> Iterator[None]:
+    """Keep this file for as long as the block and the process last, and clear away any that a crash has left.
+
+    Workers look only for the file, since a lock may not show on another host.
+    """
+    marker.parent.mkdir(exist_ok=True)
+    for left in marker.parent.glob(".running-*"):
+        locks.is_held(left)
+    remover = [sys.executable, "-I", "-S", "-c", _REMOVER, str(marker)]
+    with (
+        subprocess.Popen(remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True),
+        locks.holding(marker, patience=math.inf),
+    ):
+        yield
 
 
 @dataclass(frozen=True)
@@ -40,7 +65,8 @@ class Command:
             raise Failed(f"this worker cannot see {self.marker.parent}; workers must share the study's folder")
         folder = self._fresh_folder(trial.id)
         request = {"id": trial.id, "seed": trial.seed, "params": trial.params}
-        (folder / "input.json").write_text(json.dumps(request, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+        text = json.dumps(request, ensure_ascii=False, indent=2) + "\n"
+        (folder / "input.json").write_text(text, encoding="utf-8", errors="backslashreplace")
         try:
             self._execute(folder)
             return read_result(folder / "result.json")
@@ -56,7 +82,7 @@ class Command:
         return folder
 
     def _execute(self, folder: Path) -> None:
-        with (folder / "output.log").open("wb") as log, _started(self.arguments, folder, log) as process:
+        with _guarded(self.arguments, folder) as process:
             deadline = time.monotonic() + (self.timeout or math.inf)
             while process.poll() is None:
                 if time.monotonic() > deadline:
@@ -65,42 +91,36 @@ class Command:
                     raise Failed("stopped")
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL)
-        if code := process.returncode:
+            assert process.stdout is not None
+            said = os.fsdecode(process.stdout.read()) or str(process.returncode)
+        if not re.fullmatch(r"-?\d+", said):
+            raise Failed(said)
+        if code := int(said):
             cause = f"exit code {code}" if code > 0 else f"ended by signal {-code} ({signal.strsignal(-code)})"
-            raise Failed(": ".join([cause, *_last_line(folder / "output.log")]))
+            raise Failed(": ".join([cause, *_last_line(folder / guard.LOG)]))
 
 
 @contextmanager
-def _started(arguments: tuple[str, ...], folder: Path, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
-    """On leaving, the process and all that it started are ended."""
-
-    def start(group: int | None) -> "subprocess.Popen[bytes]":
-        try:
-            return subprocess.Popen(
-                arguments, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=group
-            )
-        except OSError as error:
-            raise Failed(f"{arguments[0]} could not be started: {error.strerror}") from None
-
-    if sys.platform == "win32":
-        with start(None) as process:
-            try:
-                yield process
-            finally:
-                subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-    else:
-        guard = subprocess.Popen([sys.executable, "-I", "-S", "-c", _GUARD], stdin=subprocess.PIPE, process_group=0)
-        with guard, start(guard.pid) as process:
-            try:
-                yield process
-            finally:
-                # A program such as `timeout` makes a group of its own.
-                for group in (process.pid, guard.pid) if process.returncode is None else (guard.pid,):
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(group, signal.SIGKILL)
+def _guarded(arguments: tuple[str, ...], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
+    """The guard's process. On leaving, the program and all that it started have been ended."""
+    # By its full path: Windows would not find a .bat by name, and the run starts in another folder.
+    found = shutil.which(arguments[0])
+    program = str(Path(found).absolute()) if found else arguments[0]
+    with subprocess.Popen(
+        [sys.executable, "-P", guard.__file__, str(MAX_LOG_BYTES), program, *arguments[1:]],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        yield process
+    if process.returncode:  # the guard itself was killed
+        guard.end_sessions([process.pid])
 
 
 def _last_line(log: Path) -> list[str]:
+    if not log.exists():
+        return []
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 2000))
         text = re.sub(r"\x1b\[[0-9;]*m", "", file.read().decode(errors="replace"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from kembo._files import whole_file
 from kembo.cli.columns import counts_rows, guess_control, is_record_keeping, typed_columns
 from kembo.cli.terminal import command, say
 from kembo.tables import read_table
@@ -75,8 +76,8 @@ def init(path: Path, *, table: Path | None, value: str | None, direction: str) -
         space="\n".join(lines),
         weights=", ".join(f"{_key(name)} = 1" for name in ranges[:2] or ["first", "second"]),
     )
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
+    with whole_file(path, overwrite=False) as file:
+        file.write(text.encode())
     say(f"Wrote {path}, to {direction} {value}, with these controls:")
     for line in lines:
         say(f"  {line}")

@@ -1,7 +1,6 @@
 """`kembo run`: optimise the study file's simulator."""
 
 import os
-import secrets
 import shutil
 import signal
 import sys
@@ -10,7 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kembo.cli.command import Command
+from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
@@ -28,9 +27,7 @@ def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
         study = file.open(create=True)
         if isinstance(job, Command):
             executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
-            file.runs.mkdir(exist_ok=True)
-            job.marker.touch()
-            stack.callback(job.marker.unlink, missing_ok=True)
+            stack.enter_context(marked(job.marker))
         with snapshot(study) as now:
             if now.spent >= budget:
                 say(f"Nothing to run: the budget is a total, and {now.spent:,} trials have finished.", aside=True)
@@ -75,7 +72,7 @@ def _job(file: StudyFile) -> Command | Function:
             fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
             hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
             raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
-    return Command(tuple(arguments), simulator.timeout, file.runs / f".running-{secrets.token_hex(6)}")
+    return Command(tuple(arguments), simulator.timeout, new_marker(file.runs))
 
 
 def _located(argument: str, folder: Path) -> str:

@@ -63,8 +63,7 @@ def attempt(job: Job, trial: Trial) -> Result:
         return Success(value, state_fault=str(error))
 
 
-def attempt_in_worker(job: Job, trial: Trial, ticket: str) -> Result:
-    """`ticket` makes each submission differ, or Dask would answer a repeat from its cache."""
+def attempt_in_worker(job: Job, trial: Trial) -> Result:
     try:
         return attempt(job, trial)
     except SystemExit as error:

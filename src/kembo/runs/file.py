@@ -8,6 +8,7 @@ log. So there is nothing to close, threads and forks are safe, a file on a full 
 between transactions the one file holds everything.
 """
 
+import errno
 import glob
 import json
 import os
@@ -16,9 +17,11 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, TypeAlias
+from urllib.parse import quote
 
+from kembo._warn import warn
 from kembo.errors import StorageError
 from kembo.runs import locks
 from kembo.runs.store import Event
@@ -31,7 +34,14 @@ APPLICATION_ID = int.from_bytes(b"kemb")
 LOCK_PATIENCE = 60.0  # seconds
 TURN_PATIENCE = 30.0
 
+_FULL = "the disk is full; free some space"
+_UNWRITABLE = "it must exist, and both it and its folder must be writable; see to that"
 _OPENERS = {"optimization": "kembo.Study.open", "inference": "kembo.infer"}
+
+
+def address(path: PurePath) -> str:
+    """The URI that opens this file without creating it. `as_uri` makes a share's server the host, which SQLite bars."""
+    return f"file://{'' if path.as_posix().startswith('/') else '/'}{quote(os.fsencode(path.as_posix()), '/:')}?mode=rw"
 
 
 class FileStore:
@@ -59,7 +69,20 @@ class FileStore:
             return stored
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"cannot create {self.path}: there is no folder {self.path.parent}")
-        with self._transaction("BEGIN IMMEDIATE", mode="rwc") as connection:
+        # In turn, so that nobody takes a file that another has only just made for one that was emptied.
+        with self.turn():
+            if not self.path.exists():
+                with self._explained():
+                    self.path.touch()  # SQLite would withhold the group's right to write, whatever the umask
+            elif self.description() is None:
+                warn(
+                    f"{self.path} was empty, so it starts afresh; if it held trials, they have been wiped, "
+                    "so restore it from a backup"
+                )
+            return self._start(description)
+
+    def _start(self, description: Description) -> Description:
+        with self._transaction("BEGIN IMMEDIATE") as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {FORMAT}")
@@ -119,20 +142,22 @@ class FileStore:
         return self.path.with_name(f"{self.path.name}-{suffix}")
 
     @contextmanager
-    def _transaction(self, begin: str, *, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
         """Join the open transaction, or make one. Closing without a commit rolls it back."""
         if self._connection is not None:
             yield self._connection
             return
-        address = f"{self.path.as_uri()}?mode={mode}"
         with (
             self._explained(),
-            closing(sqlite3.connect(address, uri=True, timeout=LOCK_PATIENCE, isolation_level=None)) as connection,
+            closing(
+                sqlite3.connect(address(self.path), uri=True, timeout=LOCK_PATIENCE, isolation_level=None)
+            ) as connection,
         ):
             try:
                 self._connection = connection
                 if begin != "BEGIN":
                     connection.execute("PRAGMA synchronous = EXTRA")  # FULL leaves the journal's removal unsynced
+                    connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
                 connection.execute(begin)
                 yield connection
                 connection.execute("COMMIT")
@@ -195,13 +220,22 @@ class FileStore:
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):
                 raise self._damaged(str(error)) from error
             cause = {
-                sqlite3.SQLITE_FULL: "the disk is full; free some space",
+                sqlite3.SQLITE_FULL: _FULL,
                 sqlite3.SQLITE_IOERR: "the disk is full, over a quota or failing; free some space",
                 sqlite3.SQLITE_BUSY: f"another program has kept it locked for {LOCK_PATIENCE:g} s; close that",
-            }.get(code, "it must exist, and both it and its folder must be writable; see to that")
-            raise StorageError(
-                f"cannot use {self.path} ({error}): {cause} and repeat the call. Nothing recorded earlier is lost"
+            }.get(code, _UNWRITABLE)
+            raise self._unusable(error, cause) from error
+        except OSError as error:
+            if error.errno is None:  # it has been explained already
+                raise
+            raise self._unusable(
+                error, _FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else _UNWRITABLE
             ) from error
+
+    def _unusable(self, error: Exception, cause: str) -> StorageError:
+        return StorageError(
+            f"cannot use {self.path} ({error}): {cause} and repeat the call. Nothing recorded earlier is lost"
+        )
 
     def _foreign(self) -> ValueError:
         return ValueError(f"{self.path} is not a kembo study, or its start is damaged; it was left untouched")

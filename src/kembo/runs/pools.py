@@ -1,20 +1,23 @@
 """Where runs are made: in this process, in local worker processes, or on the user's executor."""
 
 import os
-import secrets
 import signal
 import threading
 import time
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import suppress
 from typing import Any, Protocol
 
 from kembo.runs.attempt import Job, Result, attempt, attempt_in_worker
+from kembo.runs.dask import Dask
 from kembo.runs.trials import Trial
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Pool(Protocol):
+    shares_workers: bool  # whether a run that kills its worker can take others with it, and the pool go on
+
     def capacity(self) -> int:
         """How many runs to keep going at once."""
 
@@ -38,10 +41,13 @@ def pool_for(executor: Executor | None, workers: int) -> Pool:
         raise TypeError(
             f"executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), got {executor!r}"
         )
-    return Borrowed(executor, workers)
+    on_dask = hasattr(getattr(executor, "_client", None), "nthreads")
+    return Dask(executor, workers) if on_dask else Borrowed(executor, workers)
 
 
 class Inline:
+    shares_workers = False
+
     def capacity(self) -> int:
         return 1
 
@@ -57,6 +63,8 @@ class Inline:
 class Processes:
     """A pool for each worker: a crash breaks a whole pool, and must neither end nor be blamed on other runs."""
 
+    shares_workers = False
+
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._latest: dict[Any, Future[Result] | None] = {}  # each pool's latest run
@@ -68,7 +76,7 @@ class Processes:
         idle = (pool for pool, run in self._latest.items() if run is None or run.done())
         pool = next(idle, None) or self._start()
         try:
-            future = pool.submit(attempt_in_worker, job, trial, "")
+            future = pool.submit(attempt_in_worker, job, trial)
         except BrokenExecutor:
             del self._latest[pool]
             pool.shutdown()
@@ -93,11 +101,18 @@ class Processes:
 
 
 def _serve(coordinator: int) -> None:
-    """Leave Ctrl-C to the coordinator, and do not outlive it."""
+    """Leave Ctrl-C to the coordinator. Do not outlive it, nor let the programs that a run has started."""
+    import psutil
 
     def watch() -> None:
-        while os.name != "posix" or os.getppid() == coordinator:
-            time.sleep(0.5)
+        # Not by getppid, which on Windows goes on giving the id of a parent that has died.
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(coordinator)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
         os._exit(1)
 
     signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to the programs that a run starts
@@ -107,25 +122,18 @@ def _serve(coordinator: int) -> None:
 class Borrowed:
     """The user's executor, which stays theirs to shut down."""
 
+    shares_workers = False
+
     def __init__(self, executor: Executor, workers: int) -> None:
         self._executor, self._workers = executor, workers
         self._running: list[Future[Result]] = []
-        self._size, self._sized_at = 1, -float("inf")
 
     def capacity(self) -> int:
-        if self._workers > 1:
-            return self._workers
-        # Executor has no public size. A Dask cluster's changes as workers come and go.
-        client: Any = getattr(self._executor, "_client", None)
-        if not hasattr(client, "nthreads"):
-            return getattr(self._executor, "_max_workers", 1)
-        if time.monotonic() > self._sized_at + 1:
-            self._size, self._sized_at = max(1, sum(client.nthreads().values())), time.monotonic()
-        return self._size
+        return self._workers if self._workers > 1 else getattr(self._executor, "_max_workers", 1)  # no public size
 
     def submit(self, job: Job, trial: Trial) -> Future[Result]:
         try:
-            future = self._executor.submit(attempt_in_worker, job, trial, secrets.token_hex(8))
+            future = self._executor.submit(attempt_in_worker, job, trial)
         except BrokenExecutor as error:
             error.add_note(
                 "The unfinished trials are still pending: call optimize again with a new executor, "

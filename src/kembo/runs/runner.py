@@ -106,10 +106,16 @@ class _Runner:
                 except (StorageError, ValueError):
                     error.add_note(f"Not recorded: tell({id}, {result.value!r}, state={result.state!r})")
 
+    def _capacity(self) -> int:
+        """Where runs share workers, any of them may have caused a loss. So each is tried again alone."""
+        if self.pool.shares_workers and any(self.ledger.held.get(id) == self.name for id in self.losses):
+            return 1
+        return self.pool.capacity()
+
     def _fill(self) -> bool:
         """Start runs on the free workers, and say whether there were any. Together, they can share one fit."""
         before, deadline = len(self.running), time.monotonic() + _LONGEST_FILL
-        while len(self.running) < self.pool.capacity() and time.monotonic() < deadline:
+        while len(self.running) < self._capacity() and time.monotonic() < deadline:
             trial, self.ahead = self.ahead or self._next(), None
             if trial is None:
                 break
@@ -121,7 +127,7 @@ class _Runner:
     def _choose_ahead(self) -> bool:
         """Have a trial ready for the next free worker. It misses a result, so only if that saves real time."""
         saving = self.choosing_time > max(0.02, 0.02 * self.running_time)  # seconds, and a share of a run
-        if self.ahead or not saving or not len(self.running) >= self.pool.capacity() > 1:
+        if self.ahead or not saving or not len(self.running) >= self._capacity() > 1:
             return False
         self.ahead = self._next()
         return self.ahead is not None

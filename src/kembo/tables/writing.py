@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from kembo._files import whole_file
 from kembo.runs.frame import state_column
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
@@ -45,9 +46,8 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
 def write_sheet(path: Path, rows: list[list[Any]]) -> None:
     check_new_sheet(path)
     suffix = path.suffix.lower()
-    data = _workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t")
-    with path.open("xb") as file:
-        file.write(data)
+    with whole_file(path, overwrite=False) as file:
+        file.write(_workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t"))
 
 
 def _text(rows: list[list[Any]], separator: str) -> bytes:

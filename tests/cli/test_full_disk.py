@@ -1,0 +1,37 @@
+"""A limit on the size of files stands in for a full disk."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+resource = pytest.importorskip("resource")
+
+
+@contextmanager
+def room_for(size):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_init_writes_all_or_nothing(kembo):
+    with room_for(100):
+        said = kembo("init", "new.toml", "--minimize", code=2).err
+    assert "new.toml: File too large" in said and not contents()
+
+
+@pytest.mark.parametrize("name", ["all.csv", "all.xlsx"])
+def test_a_sheet_is_written_whole_or_not_at_all(kembo, study_file, name):
+    kembo("ask", study_file(), "-n", 5)
+    before = contents()
+    with room_for(100):
+        said = kembo("show", "s.toml", "--table", name, code=2).err
+    assert f"{name}: File too large" in said and contents() == before

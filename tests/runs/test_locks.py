@@ -1,0 +1,85 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+import kembo
+from kembo.runs import locks
+from kembo.runs.file import FileStore
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these tests fork")
+
+
+def in_a_child(question):
+    """The answer, true or false, of another process."""
+    if not (child := os.fork()):
+        code = 2
+        try:
+            code = int(question())
+        finally:
+            os._exit(code)
+    return {0: False, 1: True}[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+
+
+def test_a_lease_outlasts_a_simulator_that_copies_the_studys_folder(make_study, path, tmp_path_factory):
+    def simulate(params, seed):
+        shutil.copytree(path.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+        (lease,) = path.parent.glob("*-running-*")
+        return in_a_child(lambda: FileStore(path).is_live(lease.name.rpartition("-")[2]))
+
+    study = make_study(path=path)
+    study.optimize(simulate, budget=2)
+    assert study.table().value.tolist() == [1, 1]
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can act as a second user")
+@pytest.mark.parametrize("umask", [0o022, 0o077])
+def test_a_second_user_sees_a_lock_and_waits_for_it(tmp_path, monkeypatch, umask):
+    def as_another_user():
+        os.setgid(65534)
+        os.setuid(65534)
+        with locks.holding(lock) as taken:
+            pass
+        return not taken and locks.is_held(lock)
+
+    tmp_path.chmod(0o777)
+    monkeypatch.chdir(tmp_path)  # the folders above are closed to others
+    lock, before = (tmp_path / "lock").relative_to(tmp_path), os.umask(umask)
+    try:
+        with locks.holding(lock):
+            assert in_a_child(as_another_user) and lock.exists()
+    finally:
+        os.umask(before)
+
+
+def test_a_new_study_is_as_writable_as_the_umask_allows(make_study, path):
+    before = os.umask(0o002)
+    try:
+        make_study(path=path)
+    finally:
+        os.umask(before)
+    assert path.stat().st_mode & 0o777 == 0o664
+
+
+def test_a_forked_worker_does_not_keep_a_dead_runners_lease(path, launch):
+    process = launch(
+        """
+        import os, signal, time, kembo
+
+        def simulate(params, seed):
+            if not os.fork():
+                print("forked", flush=True)
+                time.sleep(600)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", path="study.db").optimize(simulate, budget=1)
+        """
+    )
+    assert process.stdout.readline() == "forked\n"
+    os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+    (lease,) = path.parent.glob("*-running-*")
+    assert not locks.is_held(lease)
+    study = kembo.Study.open(path)
+    study.optimize(lambda params, seed: 2.0, budget=1)
+    assert study.table().value.tolist() == [2]
