@@ -94,12 +94,93 @@ def test_the_recommendation_has_every_parameter_of_the_best_branch_under_its_own
     assert (best.params["seed"], best.params["fixed"], best.params["value"]) == ("deep", 4, 1)
 
 
-def test_runs_in_an_earlier_range_are_learned_from_and_can_be_recommended():
+@pytest.mark.parametrize(("low", "high"), [(5, 6), (0.5, 1), (0.75, 0.75)])
+def test_the_recommendation_lies_in_the_present_range_and_earlier_runs_are_learned_from(low, high):
     study = optuna.create_study(sampler=KemboSampler(seed=0))
     study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=6)
-    study.optimize(lambda trial: trial.suggest_float("x", 5, 6), n_trials=6)
-    assert len(mirrored(study)) == 11
-    assert recommend(study).params["x"] <= 1
+    study.optimize(lambda trial: trial.suggest_float("x", low, high), n_trials=6)
+    best = recommend(study)
+    assert low <= best.params["x"] <= high and best.runs_here
+    assert best.estimate == pytest.approx(best.params["x"], abs=0.05)
+    if low < high:
+        assert (len(mirrored(study)), best.runs) == (11, 12)
+
+
+def test_a_range_that_follows_another_parameter_is_not_taken_for_narrowed():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        return -trial.suggest_float("y", x, x + 0.1)
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
+    study.optimize(objective, n_trials=12)
+    study.enqueue_trial({"x": 0.0})
+    study.optimize(objective, n_trials=1)
+    best = recommend(study)
+    assert best.params == study.best_params and "range of 'y' varies" in best.notes[-1]
+
+
+def test_figures_from_a_pruned_study_are_said_to_describe_survivors():
+    def objective(trial):
+        trial.report(value := bowl(trial), step=0)
+        if trial.should_prune():
+            raise optuna.TrialPruned
+        return value
+
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
+    study.optimize(objective, n_trials=5)
+    assert not any("pruned" in note for note in recommend(study).notes)
+    study.optimize(objective, n_trials=15)
+    pruned = len(study.get_trials(states=[optuna.trial.TrialState.PRUNED]))
+    assert f"{pruned} of the 20 trials were pruned, so these figures describe only" in str(recommend(study))
+
+
+@pytest.mark.parametrize("release", ["installed", "4.5"])
+def test_only_feasible_trials_are_recommended(monkeypatch, release):
+    if release == "4.5":
+        for kind in (optuna.trial.FrozenTrial, optuna.trial.BaseTrial):
+            monkeypatch.delattr(kind, "constraints", raising=False)
+    study, ranges = optuna.create_study(), {"x": optuna.distributions.FloatDistribution(0, 1)}
+
+    def add(x, excess):
+        marks = {"constraints": [-1.0, excess]}  # as a sampler's constraints_func leaves them
+        study.add_trial(optuna.trial.create_trial(params={"x": x}, distributions=ranges, value=x, system_attrs=marks))
+
+    add(0.0, 0.5)
+    add(0.1, math.nan)
+    with pytest.raises(kembo.NotReady, match="meet the constraints"):
+        recommend(study)
+    for x in np.linspace(0.2, 1, 9).tolist():
+        add(x, 0.45 - x)
+    best = recommend(study)
+    assert best.params["x"] >= 0.5 and best.best_draw == 0.5 and "5 trials broke a constraint" in best.notes[-1]
+
+
+@pytest.mark.filterwarnings("ignore:.*experimental")
+def test_the_objective_is_kept_inside_a_partial_fixed_sampler():
+    ours = KemboSampler(objective=kembo.CVaR(tail=0.2), seed=0)
+    study = optuna.create_study(sampler=optuna.samplers.PartialFixedSampler({"y": 0.5}, ours))
+    study.optimize(lambda trial: bowl(trial) + trial.suggest_float("y", 0, 1), n_trials=5)
+    best = recommend(study)
+    assert (best.objective, best.params["y"]) == (kembo.CVaR(tail=0.2), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "options"),
+    [(0, 2**63 - 1, {}), (1, 2**63 - 1, {"log": True}), (-(2**62), 2**62, {"step": 2**60}), (2**60, 2**60 + 9, {})],
+)
+def test_integers_too_large_for_a_float_stay_in_their_range(low, high, options):
+    given = []
+
+    def objective(trial):
+        given.append(trial.suggest_int("n", low, high, **options))
+        return -given[-1] / high
+
+    study = optuna.create_study(sampler=KemboSampler(seed=0))
+    study.optimize(objective, n_trials=10)
+    best = recommend(study).params["n"]
+    for n in (*given, best, *(trial.params["n"] for trial in study.trials)):
+        assert type(n) is int and low <= n <= high and (n - low) % options.get("step", 1) == 0
+    assert best in given and best >= np.median(given)
 
 
 def test_there_is_no_recommendation_without_results():

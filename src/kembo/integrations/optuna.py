@@ -22,7 +22,8 @@ except ModuleNotFoundError as error:
 
 from kembo._checks import whole_number
 from kembo.errors import NotReady
-from kembo.integrations.optuna_mirror import PROPOSAL, STATE, Distributions, Mirror, control_for
+from kembo.integrations.optuna_distributions import control_for, hull, present, setting_for
+from kembo.integrations.optuna_mirror import PROPOSAL, STATE, Distributions, Mirror, is_feasible
 from kembo.objectives import Mean, Objective
 from kembo.policies.base import Policy
 from kembo.runs.trials import State, stored_state
@@ -81,7 +82,7 @@ class KemboSampler(optuna.samplers.BaseSampler):
                 number = self._mirror(study, trial, {param_name: param_distribution}, None).propose(rng)[param_name]
         else:
             number = Space({"only": control_for(param_distribution)}).sample(rng, 1)[0].item()
-        return param_distribution.to_external_repr(number)
+        return setting_for(param_distribution, number)
 
     def _rng(self, trial: FrozenTrial, *names: str) -> np.random.Generator:
         return np.random.default_rng([self._seed, trial.number, *(zlib.crc32(name.encode()) for name in names)])
@@ -108,46 +109,84 @@ def report_state(trial: optuna.Trial, state: State) -> None:
 def recommend(study: optuna.Study, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
     """The tried parameters that are expected to do best; `study.best_params` only gives the luckiest draw.
 
-    The objective is the sampler's, or the mean if the study has another sampler.
+    The objective is the sampler's, or the mean if the study has another sampler. Only feasible trials within the
+    parameters' present ranges are recommended.
     """
     if len(study.directions) > 1:
         raise ValueError("kembo serves one objective, but this study has several directions")
-    sampler = study.sampler if isinstance(study.sampler, KemboSampler) else KemboSampler(seed=0)
-    trials = study.get_trials(deepcopy=False)
-    branches: dict[frozenset[str], list[FrozenTrial]] = {}
-    for trial in trials:
-        if trial.state == TrialState.COMPLETE and trial.params:
-            branches.setdefault(frozenset(trial.params), []).append(trial)
-    found, obstacle = [], NotReady("there are no complete trials to recommend from")
-    for names, done in branches.items():
-        distributions = {name: _hull([trial.distributions[name] for trial in done]) for name in sorted(names)}
-        varying = {name: each for name, each in distributions.items() if not each.single()}
-        mirror = Mirror(study, varying, sampler._objective, sampler._policy, sampler._seed)
-        mirror.follow([trial for trial in trials if trial.params.keys() == names])
+    sampler, trials = _ours(study.sampler), study.get_trials(deepcopy=False)
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE and trial.params]
+    branches = dict.fromkeys(frozenset(trial.params) for trial in complete if is_feasible(trial))
+    cause = "no complete trials that meet the constraints" if complete else "no complete trials"
+    found, obstacle = [], NotReady(f"there are {cause} to recommend from")
+    for names in branches:
         try:
-            best = mirror.study.recommend(objective=objective, level=level)
+            found.append(_best_of_branch(study, sampler, trials, names, objective, level))
         except NotReady as error:
             obstacle = error
-            continue
-        params, draw = (done[-1].params | mirror.translate(each) for each in (best.params, best.best_draw_params))
-        found.append(dataclasses.replace(best, params=params, best_draw_params=draw))
     if not found:
         raise obstacle
     # By the worse end of the interval, so that a branch with a few lucky runs does not win.
-    best = max(found, key=lambda each: each.lower if each.direction == "maximize" else -each.upper)
+    best = max(
+        found, key=lambda each: (each.runs_here > 0, each.lower if each.direction == "maximize" else -each.upper)
+    )
+    notes = list(best.notes)
     if len(branches) > 1:
-        note = f"the trials have {len(branches)} different sets of parameters; these figures are for the best set"
-        return dataclasses.replace(best, notes=(*best.notes, note))
-    return best
+        notes.append(
+            f"the trials have {len(branches)} different sets of parameters; these figures are for the best set"
+        )
+    if pruned := sum(trial.state == TrialState.PRUNED for trial in trials):
+        notes.append(
+            f"{pruned} of the {len(trials)} trials were pruned, so these figures describe only the runs that survived, "
+            "and flatter a new run; for honest ones, create the study with pruner=optuna.pruners.NopPruner()"
+        )
+    if infeasible := sum(not is_feasible(trial) for trial in complete):
+        notes.append(f"{infeasible} trials broke a constraint, and count as failures; a new run here may break one too")
+    return dataclasses.replace(best, notes=tuple(notes))
+
+
+def _ours(sampler: object) -> KemboSampler:
+    """The study's sampler, or the one inside a PartialFixedSampler; else the default."""
+    while sampler is not None and not isinstance(sampler, KemboSampler):
+        sampler = getattr(sampler, "_base_sampler", None)
+    return sampler or KemboSampler(seed=0)
+
+
+def _best_of_branch(
+    study: optuna.Study,
+    sampler: KemboSampler,
+    trials: Sequence[FrozenTrial],
+    names: frozenset[str],
+    objective: Objective | None,
+    level: float,
+) -> Recommendation:
+    """Among the trials that have just these parameters."""
+    branch, ranges, notes = [trial for trial in trials if trial.params.keys() == names], {}, []
+    for name in sorted(names):
+        here, anywhere = (
+            [each.distributions[name] for each in among if name in each.params] for among in (branch, trials)
+        )
+        settled = present(anywhere) or present(here)
+        ranges[name] = settled or hull(here)
+        if settled is None:
+            notes.append(f"the range of {name!r} varies between trials, so any setting tried may be recommended")
+    fixed = {name: _only_setting(each) for name, each in ranges.items() if each.single()}
+    varying = {name: each for name, each in ranges.items() if name not in fixed}
+    mirror = Mirror(study, varying, sampler._objective, sampler._policy, sampler._seed)
+    mirror.follow([each for each in branch if all(_has(each, name, ranges[name]) for name in fixed)])
+    best = mirror.study.recommend(objective=objective, level=level)
+    order = dict.fromkeys(branch[-1].params)
+    params, draw = (order | fixed | mirror.translate(each) for each in (best.params, best.best_draw_params))
+    return dataclasses.replace(best, params=params, best_draw_params=draw, notes=(*best.notes, *notes))
+
+
+def _only_setting(distribution: Any) -> Any:
+    return distribution.choices[0] if hasattr(distribution, "choices") else distribution.low
+
+
+def _has(trial: FrozenTrial, name: str, single: BaseDistribution) -> bool:
+    return trial.distributions[name] == single or trial.params[name] == _only_setting(single)
 
 
 def _varying(trial: FrozenTrial) -> Distributions:
     return {name: each for name, each in sorted(trial.distributions.items()) if not each.single()}
-
-
-def _hull(distributions: Sequence[Any]) -> BaseDistribution:
-    """One distribution that holds them all. Optuna lets only a parameter's bounds and step change."""
-    last = distributions[-1]
-    if all(each == last for each in distributions):
-        return last
-    return type(last)(min(each.low for each in distributions), max(each.high for each in distributions), log=last.log)

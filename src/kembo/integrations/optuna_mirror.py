@@ -6,14 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from kembo._warn import warn
+from kembo.integrations.optuna_distributions import control_for, setting_for
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Policy
 from kembo.runs.trials import known_part
-from kembo.space import Choice, Int, Parameter, Real, Space
+from kembo.space import Choice, Space
 from kembo.study.study import QuietStudy, snapshot
 
 Distributions: TypeAlias = dict[str, BaseDistribution]
@@ -52,7 +53,7 @@ class Mirror:
             return dict(zip(self._distributions, now.propose(rng).tolist(), strict=True))
 
     def external(self, numbers: Mapping[str, float]) -> dict[str, Any]:
-        return {name: each.to_external_repr(numbers[name]) for name, each in self._distributions.items()}
+        return {name: setting_for(each, numbers[name]) for name, each in self._distributions.items()}
 
     def translate(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self.external({name: params[control] for name, control in self._controls.items()})
@@ -79,8 +80,7 @@ class Mirror:
         id, complete = self._ids[trial.number], trial.state == TrialState.COMPLETE
         if params is None or (complete and not self._controls.keys() <= trial.params.keys()):
             self.study.cancel(id)
-        # `constraints` came with Optuna 5.
-        elif not complete or any(excess > 0 for excess in getattr(trial, "constraints", {}).values()):
+        elif not complete or not is_feasible(trial):
             self.study.tell(id, math.nan, params=params)  # unlike `fail`, this takes the settings really used
         else:
             self._tell(trial, params)
@@ -99,10 +99,9 @@ class Mirror:
             warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
 
 
-def control_for(distribution: BaseDistribution) -> Parameter:
-    if isinstance(distribution, CategoricalDistribution):
-        return Choice(range(len(distribution.choices)))
-    assert isinstance(distribution, FloatDistribution | IntDistribution)
-    if isinstance(distribution, IntDistribution):
-        return Int(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
-    return Real(distribution.low, distribution.high, log=distribution.log, step=distribution.step)
+def is_feasible(trial: FrozenTrial) -> bool:
+    """Optuna 5 gives a trial `constraints`. Before that, a sampler left them in a system attribute."""
+    if hasattr(trial, "constraints"):
+        return all(excess <= 0 for excess in trial.constraints.values())
+    excesses = trial.system_attrs.get("constraints", ())
+    return excesses is not None and all(excess <= 0 for excess in excesses)  # None if they could not be computed

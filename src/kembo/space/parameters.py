@@ -18,7 +18,7 @@ from kembo._checks import finite_number, is_number, whole_number
 
 Option: TypeAlias = str | int | float | bool | None
 
-_LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = 2**53
 
 
 class _Range:
@@ -125,7 +125,7 @@ class Int(_Range):
     def __post_init__(self) -> None:
         for name in ("low", "high", "step"):
             object.__setattr__(self, name, whole_number(getattr(self, name), name))
-        if max(-self.low, self.high) > _LARGEST_EXACT_INTEGER:
+        if max(-self.low, self.high) > LARGEST_EXACT_INTEGER:
             raise ValueError(f"an Int must lie within ±2**53, got {self.low} to {self.high}; use Real")
         self._check()
 
