@@ -135,7 +135,7 @@ def _write(path, receipts):
             print(trial.id, time.perf_counter() - start, file=file)
 
 
-def contention(folder, writers=16, seconds=20):
+def contention(folder, writers=16, kills=1000):
     """Writers ask and tell without a pause, while one is killed and replaced five times a second."""
     path, receipts, rng = folder / "contention.db", folder / "receipts", random.Random(0)
 
@@ -150,17 +150,18 @@ def contention(folder, writers=16, seconds=20):
         return process.exitcode
 
     running, exits = [started() for _ in range(writers)], []
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+    start = time.monotonic()
+    while len(exits) < kills:
         time.sleep(0.2)
         exits.append(killed(running.pop(rng.randrange(writers))))
         running.append(started())
     exits += map(killed, running)
+    seconds = time.monotonic() - start
     rounds = [line.split() for line in receipts.read_text().splitlines()]
     ids = [int(id) for id, _ in rounds]
     table = kembo.Study(SPACE, direction="minimize", policy=Constant(), path=path).table()
     print(
-        f"{writers} writers, {len(exits)} kills, {len(ids)} acknowledged results in {seconds} s: "
+        f"{writers} writers, {len(exits)} kills, {len(ids)} acknowledged results in {seconds:.0f} s: "
         f"{(table.value[ids] != table.seed[ids].astype(float)).sum()} lost, {len(ids) - len(set(ids))} repeated ids, "
         f"{sum(code != -9 for code in exits)} errors; slowest round {max(float(took) for _, took in rounds):.1f} s"
     )

@@ -43,12 +43,16 @@ def interval_level(value: object) -> float:
 
 def same_names(given: Iterable[str], expected: Iterable[str], what: str) -> None:
     """Raise unless both hold the same names, in any order."""
-    given, expected = list(given), list(expected)
-    if set(given) == set(expected):
+    given, expected = dict.fromkeys(given), dict.fromkeys(expected)
+    if given.keys() == expected.keys():
         return
     faults = {
         "missing": [name for name in expected if name not in given],
         "unknown": [name for name in given if name not in expected],
     }
-    found = "; ".join(f"{kind} {', '.join(map(repr, names))}" for kind, names in faults.items() if names)
-    raise ValueError(f"{what}: {found} (expected {', '.join(map(repr, expected))})")
+    found = "; ".join(f"{kind} {_first(names)}" for kind, names in faults.items() if names)
+    raise ValueError(f"{what}: {found} (expected {_first(list(expected))})")
+
+
+def _first(names: list[str], most: int = 30) -> str:
+    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

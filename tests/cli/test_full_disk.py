@@ -1,11 +1,18 @@
 """A limit on the size of files stands in for a full disk."""
 
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 resource = pytest.importorskip("resource")
+
+
+@pytest.fixture(autouse=True)
+def no_bytecode(monkeypatch):
+    """Under the limit, an import would leave a cut .pyc that breaks every later one."""
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
 
 @contextmanager

@@ -97,6 +97,6 @@ def test_a_run_that_kills_its_worker_fails_no_neighbour(make_study, tmp_path):
         local_cluster(tmp_path, 1, 2, processes=True) as cluster,
         distributed.Client(cluster) as client,
     ):
-        run_job(study, job, budget=2, executor=client.get_executor())
+        run_job(study, job, budget=2, executor=client.get_executor(), workers=2)
     assert study.table().status.tolist() == ["failed", "done"]
     assert len((tmp_path / "0.log").read_text().split()) == 3

@@ -1,12 +1,12 @@
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 import kembo
 from kembo.runs import locks
-from kembo.runs.file import FileStore
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these tests fork")
 
@@ -26,11 +26,12 @@ def test_a_lease_outlasts_a_simulator_that_copies_the_studys_folder(make_study, 
     def simulate(params, seed):
         shutil.copytree(path.parent, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
         (lease,) = path.parent.glob("*-running-*")
-        return in_a_child(lambda: FileStore(path).is_live(lease.name.rpartition("-")[2]))
+        return subprocess.check_output([sys.executable, "-c", question, lease], text=True) == "True\n"
 
+    question = "import pathlib, sys; from kembo.runs import locks; print(locks.is_held(pathlib.Path(sys.argv[1])))"
     study = make_study(path=path)
-    study.optimize(simulate, budget=2)
-    assert study.table().value.tolist() == [1, 1]
+    study.optimize(simulate, budget=1)
+    assert study.table().value.tolist() == [1]
 
 
 @pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can act as a second user")

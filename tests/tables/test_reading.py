@@ -152,8 +152,10 @@ def test_empty_rows_do_not_count_towards_the_limit(tmp_path):
 
 
 def test_too_many_columns_or_bytes_are_refused(tmp_path, monkeypatch):
-    with pytest.raises(ValueError, match="more than 1,000 columns"):
-        imported(saved(tmp_path, HEADER + "".join(f",c{i}" for i in range(1000))))
+    with pytest.raises(ValueError, match="more than 16,384 columns"):
+        imported(saved(tmp_path, HEADER + "".join(f",c{i}" for i in range(16_384))))
+    with pytest.raises(ValueError, match="more than 200,000,000 cells"):
+        imported(saved(tmp_path, HEADER + "".join(f",c{i}" for i in range(16_000)) + "\n1,2,water,3" * 13_000))
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="larger than 100 MB"):

@@ -1,5 +1,6 @@
 """From a study file to a Study, whose store sits beside it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -79,8 +80,9 @@ class StudyFile:
         value, state = self.columns.value, self.columns.state
         if value in controls or fold(value) in SHEET_COLUMNS:
             raise ValueError(f"value cannot be {value!r}: sheets have another column of that name")
+        uses = Counter([value, *state, *controls])
         for name in (value, *state):
-            if not name.strip() or [value, *state, *controls].count(name) > 1:
+            if not name.strip() or uses[name] > 1:
                 raise ValueError(f"the value, the states and the controls each need a name of their own, got {name!r}")
         if state and self.contents.objective.of not in (None, *state):
             raise ValueError(f"the objective is of {self.contents.objective.of!r}, which is not listed in state")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def state_column(name: str, controls: tuple[str, ...]) -> str:
     """A state's column heading. Its name only arrives with a result, too late to refuse one that is taken."""
-    return f"state.{name}" if name in controls or name in RESERVED_NAMES else name
+    return state_column(f"state.{name}", controls) if name in controls or name in RESERVED_NAMES else name
 
 
 def trial_frame(ledger: Ledger) -> "pd.DataFrame":

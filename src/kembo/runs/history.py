@@ -22,11 +22,12 @@ class History:
 
     def __init__(self, width: int) -> None:
         self.pending: dict[int, None] = {}  # an ordered set of ids
-        self.resolved: list[int] = []  # the other ids, in the order in which they stopped being pending
         self.revision = 0  # counts retractions: the only changes that do not just extend `resolved`
         self.state_names: tuple[str, ...] = ()
         self.state_is_array = False
         self._count = 0
+        self._resolved: dict[int, None] = {}
+        self._listed: list[int] | None = []  # dropped by a retraction, since taking an id out of a list is slow
         self._points = np.empty((16, width))
         self._status = np.empty(16, dtype=np.int8)
         self._values = np.empty(16)
@@ -34,6 +35,13 @@ class History:
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def resolved(self) -> list[int]:
+        """The ids that are not pending, in the order in which they stopped being so."""
+        if self._listed is None:
+            self._listed = list(self._resolved)
+        return self._listed
 
     @property
     def points(self) -> Matrix:
@@ -68,13 +76,16 @@ class History:
 
     def resolve(self, id: int, status: Status, *, value: float = np.nan, state: Vector | None = None) -> None:
         del self.pending[id]
-        self.resolved.append(id)
+        self._resolved[id] = None
+        if self._listed is not None:
+            self._listed.append(id)
         self._status[id], self._values[id] = status, value
         if state is not None:
             self._states[id] = state
 
     def reopen(self, id: int) -> None:
-        self.resolved.remove(id)
+        del self._resolved[id]
+        self._listed = None
         self.revision += 1
         self._clear(id)
 

@@ -44,8 +44,9 @@ def _positions(count: int) -> tuple[str, ...]:
 
 
 class Ledger:
-    def __init__(self, space: Space, seed: int, store: Store) -> None:
+    def __init__(self, space: Space, seed: int, store: Store, *, widest_state: float = math.inf) -> None:
         self.space, self.seed, self.store = space, seed, store
+        self._widest_state = widest_state  # for a first state: one that the log already holds may be wider
         self.lock = threading.RLock()
         self._reset()
 
@@ -129,6 +130,11 @@ class Ledger:
         expected = self.history.state_names if self._with_state else None
         for event in events:
             if event.get("state"):
+                if not expected and len(event["state"]) > self._widest_state:
+                    raise ValueError(
+                        f"the state of trial {event['id']} has {len(event['state']):,} numbers, and the limit is "
+                        f"{self._widest_state:,}; report a few summaries of it instead"
+                    )
                 names = _state_names(event["state"])
                 expected = expected or names
                 if names != expected:

@@ -26,7 +26,7 @@ from kembo.runs.ledger import Ledger, Misfit
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, resuming
+from kembo.study import definition, limits, resuming
 from kembo.study.chooser import Chooser
 from kembo.study.recommendation import Prediction, Recommendation
 from kembo.study.review import Reviewer
@@ -59,17 +59,10 @@ class Study:
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> None:
-        sign_of(direction)
-        if not isinstance(policy, Policy | None):
-            raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
-        self._direction = direction
-        self._goal = goal_for(objective, direction)
-        self._policy = policy or Adaptive()
-        self._space = Space(space, constraints)
-        seed = None if seed is None else whole_number(seed, "seed", at_least=0)
-        self._seed = secrets.randbits(62) if seed is None else seed
+        self._define(space, direction, objective, policy, constraints, seed)
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
+        limits.check_options(self._space, stored)
         if stored is None:
             self._use(MemoryStore())  # a policy that refuses the study does so before there is a file
         if store:
@@ -91,7 +84,8 @@ class Study:
         if stored is None:
             fault = "is empty" if store.path.exists() else "does not exist"
             raise FileNotFoundError(f"{store.path} {fault}; to start a study there, use Study(..., path=)")
-        study = cls(**definition.arguments(stored, of))
+        study = cls.__new__(cls)  # the limits on a new study do not apply
+        study._define(**definition.arguments(stored, of))
         study._use(store)
         study._reviewer.check_places(range(len(study._ledger.asks)))
         return study
@@ -246,6 +240,25 @@ class Study:
             self._ledger.sync()
             return trial_frame(self._ledger)
 
+    def _define(
+        self,
+        space: Mapping[str, Parameter] | Candidates,
+        direction: Direction,
+        objective: Objective,
+        policy: Policy | None,
+        constraints: Iterable[LinearConstraint],
+        seed: int | None,
+    ) -> None:
+        sign_of(direction)
+        if not isinstance(policy, Policy | None):
+            raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
+        self._direction = direction
+        self._goal = goal_for(objective, direction)
+        self._policy = policy or Adaptive()
+        self._space: Space = Space(space, constraints)
+        seed = None if seed is None else whole_number(seed, "seed", at_least=0)
+        self._seed = secrets.randbits(62) if seed is None else seed
+
     def _checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self._space.decode(self._space.encode(params))
 
@@ -262,8 +275,8 @@ class Study:
 
     def _use(self, store: Store) -> None:
         """Take the trials from this store, and keep new ones there."""
-        self._ledger = Ledger(self._space, self._seed, store)
-        self._reviewer = Reviewer(self._ledger)
+        self._ledger: Ledger = Ledger(self._space, self._seed, store, widest_state=limits.WIDEST_STATE)
+        self._reviewer: Reviewer = Reviewer(self._ledger)
         self._chooser = Chooser(self._ledger, self._policy, self._goal)
         self._ledger.sync()
 

@@ -1,17 +1,19 @@
 """Numbers and options, as people and spreadsheets spell them."""
 
-import json
 import math
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from kembo._checks import is_number
 from kembo.space.parameters import Option
 from kembo.tables.files import Row
 from kembo.tables.table import Table, fold, listed
+from kembo.tables.text import quoted
 
 _SPELLINGS = {
     mark: re.compile(
@@ -93,15 +95,17 @@ class Numbers:
         )
 
 
-def spell(option: Option, options: Sequence[Option]) -> Option:
-    """The cell for an option. Text is put in quotes if it would be trimmed, or taken for another option."""
-    if option is None:
-        return "None"
-    if not isinstance(option, str):
-        return option
-    others = [other for other in options if not isinstance(other, str)]
-    safe = option == option.strip() and option.isprintable() and option[:1] not in ("", '"')
-    return option if safe and not _alike(option, others) else json.dumps(option, ensure_ascii=False)
+def spellings(options: Sequence[Option]) -> list[Option]:
+    """The cell for each option. Text is put in quotes if it would be trimmed, or taken for another option."""
+    others = _Lookalikes([option for option in options if not isinstance(option, str)])
+
+    def spell(option: Option) -> Option:
+        if not isinstance(option, str):
+            return "None" if option is None else option
+        safe = option == option.strip() and option.isprintable() and option[:1] not in ("", '"')
+        return option if safe and not others.of(option) else quoted(option)
+
+    return list(map(spell, options))
 
 
 class Options:
@@ -109,8 +113,12 @@ class Options:
 
     def __init__(self, table: Table, options: Sequence[Option]) -> None:
         self._table, self._options = table, options
-        self._spelled = {str(spell(option, options)): option for option in options}
+        self._spelled = dict(zip(map(str, spellings(options)), options, strict=True))
         self._typed = {} if table.file else {(type(option), option): option for option in options}
+
+    @cached_property
+    def _lookalikes(self) -> "_Lookalikes":
+        return _Lookalikes(self._options)
 
     def read(self, row: Row, column: int) -> Option:
         cell = row[1][column]
@@ -119,7 +127,7 @@ class Options:
         text = "" if cell is None else str(cell)
         if text not in self._spelled:
             found: list[Option] = (
-                _alike(text, self._options) if text else [o for o in self._options if o is None or o == ""]
+                self._lookalikes.of(text) if text else [o for o in self._options if o is None or o == ""]
             )
             if text and not all(isinstance(option, str) for option in found):  # such text would have had quotes
                 found = [option for option in found if not isinstance(option, str)]
@@ -133,14 +141,32 @@ class Options:
         return self._spelled[text]
 
 
-def _alike(text: str, options: Sequence[Option]) -> list[Option]:
-    """The options that a spreadsheet, or a hurried typist, might have turned into this text."""
-    numbers = [number for mark in ".," if (number := parse_number(text, mark)) is not None][:1]
+class _Lookalikes:
+    """Finds the options that a spreadsheet, or a hurried typist, might have turned into some text."""
 
-    def fits(option: Option) -> bool:
-        size = parse_number(option, ".") if isinstance(option, str) else option if is_number(option) else None
-        if size is not None and numbers:
-            return math.isclose(size, numbers[0], rel_tol=1e-9)
-        return fold(option) == fold(text)
+    _ROUNDING = 1e-9
 
-    return list(filter(fits, options))
+    def __init__(self, options: Sequence[Option]) -> None:
+        self._options = options
+        self._by_text: dict[str, list[int]] = {}
+        self._sizes: dict[int, float] = {}
+        for position, option in enumerate(options):
+            self._by_text.setdefault(fold(option), []).append(position)
+            size = parse_number(option, ".") if isinstance(option, str) else option if is_number(option) else None
+            if size is not None and not math.isnan(size):
+                self._sizes[position] = size
+        self._by_size = sorted(self._sizes, key=self._sizes.__getitem__)
+
+    def of(self, text: str) -> list[Option]:
+        if not self._options:
+            return []
+        found = self._by_text.get(fold(text), [])
+        number = next((number for mark in ".," if (number := parse_number(text, mark)) is not None), math.nan)
+        if not math.isnan(number):  # numbers are compared by size alone
+            low, high = sorted([number * (1 - self._ROUNDING), number * (1 + self._ROUNDING)])
+            size = self._sizes.__getitem__
+            near = self._by_size[
+                bisect_left(self._by_size, low, key=size) : bisect_right(self._by_size, high, key=size)
+            ]
+            found = sorted([*near, *(position for position in found if position not in self._sizes)])
+        return [self._options[position] for position in found]

@@ -12,6 +12,7 @@ from kembo.space import Choice, Space
 from kembo.tables.cells import Numbers, Options, parse_number
 from kembo.tables.files import Row, is_numeral
 from kembo.tables.table import Table, fold, listed, read_table
+from kembo.tables.text import heading_for
 
 _KINDS = {
     word: kind
@@ -54,7 +55,10 @@ def read_entries(
     table = read_table(source, expect=[*needed, "id"] if ids else needed)
     if not table.header:
         return table, []
-    extras = [name for name in extras if fold(name) not in map(fold, needed)]
+    # A control such as "seed_" has the first claim on a column "Seed", unless it has one under its own name.
+    present = set(table.header).difference(extras)
+    claimed = {fold(name) for name in needed if heading_for(name) not in present}
+    extras = [name for name in extras if name not in claimed]
     columns = table.find(list(dict.fromkeys([*needed, *headings.values(), *extras])))
     special = {name: columns[name] for name in extras if name in columns}
     by_id_alone = "id" in special and not any(name in columns for name in space.names)

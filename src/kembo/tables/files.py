@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 MAX_ROWS = 200_000
-MAX_COLUMNS = 1_000
+MAX_COLUMNS = 16_384  # as in Excel
+MAX_CELLS = 200_000_000
 MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000
 HEADER_ROWS = 50  # the header must be among this many rows that are not empty
+_HEADER_CELLS = 50_000  # so many are data, not a title, and searching them would delay a refusal
 
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*")
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 SEPARATORS = ("\t", ";", ",")
 FORMULA_STARTS = ("=", "+", "-", "@", "'")  # in a text file, a cell that starts so is written after an apostrophe
 
@@ -40,7 +43,7 @@ def is_numeral(cell: Any) -> bool:
 
 
 def read_text(path: Path, *, limit: int, remedy: str) -> str:
-    _check_size(path, limit)
+    check_bytes(path.name, path.stat().st_size, limit)
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -70,23 +73,33 @@ def check_rows(name: str, count: int) -> None:
         raise ValueError(f"{name} has more than {MAX_ROWS:,} rows, the limit for one table; split it")
 
 
-def check_columns(name: str, count: int) -> None:
-    if count > MAX_COLUMNS:
+def check_shape(name: str, rows: int, columns: int) -> None:
+    check_rows(name, rows)
+    if columns > MAX_COLUMNS:
         raise ValueError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit; delete those that are not needed")
+    if rows * columns > MAX_CELLS:
+        raise ValueError(f"{name} has more than {MAX_CELLS:,} cells, the limit for one table; split it")
 
 
-def _check_size(path: Path, limit: int) -> None:
-    if path.stat().st_size > limit:
-        raise ValueError(f"{path.name} is larger than {limit / 1e6:g} MB, the limit for such a file")
+def check_bytes(name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise ValueError(f"{name} is larger than {limit / 1e6:g} MB, the limit for such a file")
 
 
 def _grid(name: str, separator: str | None, rows: Iterable[Row]) -> Grid:
     filled = (row for row in rows if any(cell is not None for cell in row[1]))
-    return Grid(name, separator, list(islice(filled, HEADER_ROWS)), filled)
+    top, cells = [], 0
+    for row in islice(filled, HEADER_ROWS):
+        top.append(row)
+        cells += len(row[1]) - row[1].count(None)
+        if cells > _HEADER_CELLS and len(top) > 1:
+            break
+    return Grid(name, separator, top, filled)
 
 
 def _split(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = (line[0] for line in _LINE.finditer(text))  # a StringIO would first copy the whole text
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
@@ -115,7 +128,7 @@ def _unescaped(cell: str) -> str:
 def _sheets(path: Path) -> list[Grid]:
     import openpyxl
 
-    _check_size(path, MAX_BYTES)
+    check_bytes(path.name, path.stat().st_size, MAX_BYTES)
     data = io.BytesIO(path.read_bytes())
     try:
         with zipfile.ZipFile(data) as archive:

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -12,7 +13,8 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import records
-from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_columns, check_rows, grids, is_numeral
+from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_rows, check_shape, grids, is_numeral
+from kembo.tables.text import heading_for
 
 
 def fold(text: object) -> str:
@@ -40,18 +42,20 @@ class Table:
     def find(self, names: Sequence[str]) -> dict[str, int]:
         """The column of each name that has one. An exact match comes before one that ignores case and spacing."""
         found: dict[str, int] = {}
-        folded = [None if heading in names else fold(heading) for heading in self.header]
+        spelled, taken = {*names, *map(heading_for, names)}, set()
+        exact, folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+        for column, heading in enumerate(self.header):
+            (exact[heading] if heading in spelled else folded[fold(heading)]).append(column)
         for name in names:
-            key = fold(name)
-            columns = [column for column, heading in enumerate(self.header) if heading == name]
-            columns = columns or [column for column, heading in enumerate(folded) if heading == key]
+            columns = exact[heading_for(name)] or exact[name] or folded[fold(name)]
             if len(columns) > 1:
                 letters = " and ".join(map(_letters, columns))
                 raise ValueError(f"{self.name}: columns {letters} are each headed {name!r}; rename all but one")
-            if columns and columns[0] in found.values():
+            if columns and columns[0] in taken:
                 raise ValueError(f"{self.name}: {self.header[columns[0]]!r} fits several names; spell it exactly")
             if columns:
                 found[name] = columns[0]
+                taken.add(columns[0])
         return found
 
     def require(self, found: Iterable[str], names: Iterable[str]) -> None:
@@ -71,7 +75,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
     """Read a CSV, TSV or xlsx file, or take a table in memory. The names in `expect` help to find the header."""
     if not isinstance(source, str | os.PathLike):
         return _from_memory(source)
-    path, wanted = Path(source), set(map(fold, expect))
+    path, wanted = Path(source), set(map(fold, [*expect, *map(heading_for, expect)]))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl's, of formatting that it drops
         choices = [(*_header(grid, wanted), grid) for grid in grids(path) if grid.top]
         if not choices:
@@ -80,6 +84,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
         rivals = [other for fit, at, other in choices if fit[0] == score[0] > 0 and other.top[at + 1 :]]
         if grid.separator is None and len(rivals) > 1:
             raise ValueError(f"{rivals[0].name} and {rivals[1].name} both hold such a table; keep one in the file")
+        check_shape(grid.name, 1, sum(cell is not None for cell in grid.top[position][1]))
         rows = list(islice(chain(grid.top[position:], grid.rest), MAX_ROWS + 2))
     check_rows(grid.name, len(rows) - 1)
     if isinstance(rows[-1][1][0], UnclosedQuote):
@@ -88,7 +93,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
         )
     (number, cells), *rows = rows
     header = ["" if cell is None else str(cell) for cell in cells]
-    check_columns(grid.name, sum(map(bool, header)))
+    check_shape(grid.name, len(rows), sum(map(bool, header)))
     if not score[0] and _is_data(cells):
         example = f", such as {listed(expect)}" if len(expect) > 1 else ""
         raise ValueError(
@@ -147,12 +152,10 @@ def _check_widths(grid: Grid, width: int, rows: list[Row]) -> None:
 
 def _from_memory(source: Any) -> Table:
     if hasattr(source, "shape") and hasattr(source, "columns"):
-        check_rows("the table", source.shape[0])
-        check_columns("the table", source.shape[1])
+        check_shape("the table", *source.shape)
     given = records(source)
     names = list(dict.fromkeys(chain(getattr(source, "columns", ()), *given)))
-    check_rows("the table", len(given))
-    check_columns("the table", len(names))
+    check_shape("the table", len(given), len(names))
     if names and all(map(is_number, names)):
         raise ValueError("the table has no header row: its columns are numbered; give them the controls' names")
     rows: list[Row] = [(number, [_present(row.get(name)) for name in names]) for number, row in enumerate(given)]

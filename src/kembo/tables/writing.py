@@ -2,18 +2,22 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from kembo._files import whole_file
+from kembo._warn import warn
 from kembo.runs.frame import state_column
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.space import Choice
 from kembo.tables.answers import named_state
-from kembo.tables.cells import spell
-from kembo.tables.files import FORMULA_STARTS
+from kembo.tables.cells import spellings
+from kembo.tables.files import FORMULA_STARTS, MAX_BYTES, MAX_COLUMNS, check_bytes, check_shape
+from kembo.tables.table import listed
+from kembo.tables.text import LONGEST_CELL, heading_for, note_for
 
 
 def check_new_sheet(path: Path) -> None:
@@ -29,32 +33,43 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
     """A header, then a row a trial. A pending trial's status is left blank, so that an old copy can never reopen it."""
     space, states = ledger.space, list(dict.fromkeys([*state, *ledger.history.state_names]))
     headings = [state_column(name, (*space.names, value)) for name in states]
-    rows: list[list[Any]] = [["id", *space.names, value, *headings, "status", "reason", "seed"]]
+    rows: list[list[Any]] = [["id", *map(heading_for, [*space.names, value, *headings]), "status", "reason", "seed"]]
+    cells = {name: spellings(each.options) for name, each in space.parameters.items() if isinstance(each, Choice)}
     for id in ids:
         trial, ending = ledger.trial(id), ledger.endings.get(id, {})
         settings = [
-            spell(trial.params[name], each.options) if isinstance(each, Choice) else trial.params[name]
-            for name, each in space.parameters.items()
+            cells[name][int(number)] if name in cells else trial.params[name]
+            for name, number in zip(space.names, ledger.history.points[id], strict=True)
         ]
+        reason = note_for(ending["reason"]) if "reason" in ending else None
         status = Status(ledger.history.status[id]).name.lower() if ending else None
         seed = None if ledger.asks[id]["origin"] == "import" else trial.seed
         measured = map(named_state(ending).get, states)
-        rows.append([id, *settings, ending.get("value"), *measured, status, ending.get("reason"), seed])
+        rows.append([id, *settings, ending.get("value"), *measured, status, reason, seed])
     return rows
 
 
 def write_sheet(path: Path, rows: list[list[Any]]) -> None:
     check_new_sheet(path)
     suffix = path.suffix.lower()
+    if suffix == ".xlsx" and len(rows[0]) > MAX_COLUMNS:
+        raise ValueError(f"{path.name}: a workbook holds at most {MAX_COLUMNS:,} columns; write a .csv instead")
+    if long := next((cell for row in rows for cell in row if isinstance(cell, str) and len(cell) > LONGEST_CELL), None):
+        raise ValueError(f"{path.name}: a cell holds at most {LONGEST_CELL:,} characters; shorten {listed([long])}")
     with whole_file(path, overwrite=False) as file:
-        file.write(_workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t"))
+        size = file.write(_workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t"))
+    try:
+        check_shape(path.name, len(rows) - 1, len(rows[0]))
+        check_bytes(path.name, size, MAX_BYTES)
+    except ValueError as error:
+        warn(f"this sheet is whole, but too large to be told as it is: {error}")
 
 
 def _text(rows: list[list[Any]], separator: str) -> bytes:
     def escaped(cell: Any) -> Any:
         if not isinstance(cell, str):
             return cell
-        cell = " ".join(cell.strip().splitlines())
+        cell = re.sub(r"\r\n?|\n", " ", cell.strip())
         return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
 
     text = io.StringIO()
@@ -67,7 +82,7 @@ def _text(rows: list[list[Any]], separator: str) -> bytes:
 
 def _workbook(rows: list[list[Any]]) -> bytes:
     from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
@@ -85,7 +100,7 @@ def _workbook(rows: list[list[Any]]) -> bytes:
     def typed(content: Any, *, bold: bool) -> Any:
         if not isinstance(content, str):
             return content
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", content))
+        cell = WriteOnlyCell(sheet, content)
         cell.data_type, cell.quotePrefix = "s", True  # the prefix keeps it text when someone edits the cell
         if bold:
             cell.font = Font(bold=True)
