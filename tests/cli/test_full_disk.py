@@ -42,3 +42,11 @@ def test_a_sheet_is_written_whole_or_not_at_all(kembo, study_file, name):
     with room_for(100):
         said = kembo("show", "s.toml", "--table", name, code=2).err
     assert f"{name}: File too large" in said and contents() == before
+
+
+def test_a_good_report_outlasts_a_full_disk(kembo, study_file):
+    kembo("show", study_file(), "--html", "report.html")
+    before = contents()
+    with room_for(100):
+        said = kembo("show", "s.toml", "--html", "report.html", code=2).err
+    assert "report.html: File too large" in said and contents() == before

@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from kembo._files import whole_file
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import counted, say
 from kembo.errors import NotReady
@@ -35,7 +36,9 @@ def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) ->
     if html:
         from kembo.report import to_html
 
-        html.write_text(to_html(study, title=path.stem, value_name=file.columns.value), encoding="utf-8")
+        page = to_html(study, title=path.stem, value_name=file.columns.value)
+        with whole_file(html, overwrite=True) as draft:
+            draft.write(page.encode(errors="replace"))
         say(f"Wrote {html}.", aside=True)
     if table:
         with snapshot(study) as now:
