@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kembo import CVaR, Mean, MeanVariance
+from kembo import CVaR, Mean, MeanVariance, Probability, Quantile
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -40,3 +40,30 @@ def test_bad_settings_name_the_remedy():
     with pytest.raises(ValueError, match="direction sets its sign"):
         MeanVariance(aversion=-1)
     assert "worst 10%" in str(CVaR(tail=0.1))
+
+
+@pytest.mark.parametrize("direction", [None, "minimize", "maximize"])
+def test_quantiles_and_chances_match_numpy_whatever_the_direction(direction):
+    rng = np.random.default_rng(0)
+    values, weights = rng.integers(0, 12, 40), rng.dirichlet(np.ones(40))
+    for level in (0.05, 0.3, 0.5, 0.95):
+        objective = Quantile(level=level, direction=direction)
+        assert objective.evaluate(values) == np.quantile(values, level, method="inverted_cdf")
+        expected = np.quantile(values, level, weights=weights, method="inverted_cdf")
+        assert objective.evaluate(values, weights=weights) == expected
+    assert Probability(above=5, direction=direction).evaluate(values) == pytest.approx(np.mean(values > 5))
+    assert Probability(below=5).evaluate(values, weights=weights) == pytest.approx(weights[values < 5].sum())
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda: Quantile(level=95), "pass 0.95"),
+        (lambda: Probability(), "either above= or below="),
+        (lambda: Probability(above=1, below=2), "one threshold"),
+        (lambda: Probability(above=np.nan), "above"),
+    ],
+)
+def test_a_quantile_or_a_chance_that_makes_no_sense_is_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()

@@ -2,6 +2,8 @@
 
 python benchmarks/league/speed.py optuna      wall time a suggestion at 100 and at 1,000 runs
 python benchmarks/league/speed.py large       opening a file of 10,000 and 100,000 runs, and one suggestion
+python benchmarks/league/speed.py answers     `recommend` at 200 runs
+python benchmarks/league/speed.py sizes       large batches, wide states and long lists of options
 python benchmarks/league/speed.py threads     kembo alone; run it with and without OPENBLAS_NUM_THREADS=1
 """
 
@@ -16,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from playing import control
-from problems import latent
+from problems import PROBLEMS, latent
 
 import kembo
 
@@ -67,6 +69,36 @@ def optuna_seconds(count, asks):
     return np.mean(times[1:])  # the first imports PyTorch and fits from cold
 
 
+def seconds_of(call, *arguments):
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
+
+
+def recommend_seconds(name, objective):
+    problem = PROBLEMS[name](0)
+    space = {f"u{i}": kembo.Real(0.0, 1.0) for i in range(problem.dim)}
+    study = kembo.Study(space, direction="maximize", objective=objective)
+    for seed, u in enumerate(np.random.default_rng(0).random((200, problem.dim))):
+        state, reward = problem.simulate(u, seed)
+        study.add(dict(zip(space, u, strict=True)), reward, state=state)
+    return seconds_of(study.recommend)
+
+
+def small_study(space, width):
+    study, rng = kembo.Study(space, direction="maximize", seed=0), np.random.default_rng(0)
+    for _ in range(25):
+        study.tell(study.ask(), rng.normal(), state=rng.normal(size=width))
+    study.recommend()
+
+
+SIZES = {
+    "ask_batch": (100, lambda size: seconds_of(filled(40).ask_batch, size)),
+    "state": (1000, lambda size: seconds_of(small_study, SPACE, size)),
+    "options": (500, lambda size: seconds_of(small_study, {"c": kembo.Choice(range(size))}, 0)),
+}
+
+
 def open_and_suggest(path):
     start = time.perf_counter()
     kembo.Study.open(path).ask()
@@ -83,6 +115,11 @@ if __name__ == "__main__":
         )
     for count in (100, 1000) if "threads" in parts else ():
         print(f"{count} runs: kembo {1000 * kembo_seconds(count):.0f} ms", flush=True)
+    for name in ("stateless", "crash", "latent", "activity_network", "newsvendor") if "answers" in parts else ():
+        mean, tail = (recommend_seconds(name, objective) for objective in (kembo.Mean(), kembo.CVaR(tail=0.1)))
+        print(f"{name}: {mean:.2f} s for the mean, {tail:.2f} s for the worst 10%", flush=True)
+    for name, (size, seconds) in SIZES.items() if "sizes" in parts else ():
+        print(f"{name}: {seconds(size):.2f} s for {size}, {seconds(10 * size):.2f} s for {10 * size}", flush=True)
     for count in (10_000, 100_000) if "large" in parts else ():
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             filled(count, Path(folder, "study.db"))

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from kembo.embedding.exact import ConditionalMeanEmbedding
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
-    from kembo.objectives import CVaR, Mean, MeanVariance
+    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
     from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
     from kembo.study.recommendation import Prediction, Recommendation
@@ -30,6 +30,8 @@ __all__ = [
     "NotReady",
     "Outcome",
     "Prediction",
+    "Probability",
+    "Quantile",
     "Real",
     "Recommendation",
     "StorageError",
@@ -49,7 +51,7 @@ _HOMES = {
     "embedding.exact": ("ConditionalMeanEmbedding",),
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "inference": ("infer",),
-    "objectives": ("CVaR", "Mean", "MeanVariance"),
+    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
     "study.recommendation": ("Prediction", "Recommendation"),
     "study.study": ("Study",),

@@ -1,20 +1,21 @@
 """What to optimise: functionals of atoms with signed weights.
 
-Below the public methods everything is a reward: larger is better, and the worst tail is the lower one.
+An objective knows nothing of models. To add one, subclass `Objective` and give it `_of`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kembo._arrays import Matrix, Vector, own_errstate, unmasked
+from kembo._arrays import Matrix, own_errstate, unmasked
 from kembo._checks import finite_number
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
+Subject: TypeAlias = str | Callable[[Any], float] | None  # a named state, a function of the state, or the value
 
 
 def sign_of(direction: object) -> float:
@@ -24,18 +25,27 @@ def sign_of(direction: object) -> float:
     return 1.0 if direction == "maximize" else -1.0
 
 
-def lower_tail_mean(atoms: Vector, weights: Matrix, *, tail: float, ceiling: float) -> Vector:
+def _in_order(atoms: Matrix, weights: Matrix) -> tuple[Matrix, Matrix]:
+    """Sorted along the last axis. One row of atoms may serve many rows of weights."""
+    order = np.argsort(atoms, axis=-1, kind="stable")
+    if atoms.ndim == 1:
+        return atoms[order], weights[..., order]
+    return np.take_along_axis(atoms, order, axis=-1), np.take_along_axis(weights, order, axis=-1)
+
+
+def lower_tail_mean(atoms: Matrix, weights: Matrix, *, tail: float, ceiling: float) -> Matrix:
     """Return the maximum over t <= ceiling of t - sum_i w_i max(t - y_i, 0) / tail, for each row of weights.
 
     This is CVaR (Rockafellar and Uryasev). Without the ceiling it is unbounded when the weights sum to less
     than the tail. Atoms above the ceiling change nothing.
     """
-    order = np.argsort(atoms, kind="stable")
-    levels = np.append(np.minimum(atoms[order], ceiling), ceiling)
+    if not atoms.shape[-1]:
+        return np.full(weights.shape[:-1], ceiling)
+    atoms, weights = _in_order(np.minimum(atoms, ceiling), weights)
     # Negative weights break concavity, so a quantile look-up can miss the maximum.
     # The function is still piecewise linear: checking every atom is enough.
-    slopes = 1 - np.cumsum(weights[..., order], axis=-1) / tail
-    return levels[0] + np.cumsum(slopes * np.diff(levels), axis=-1).max(axis=-1, initial=0.0)
+    slopes = 1 - np.cumsum(weights, axis=-1) / tail
+    return atoms[..., 0] + np.cumsum(slopes * np.diff(atoms, append=ceiling), axis=-1).max(axis=-1, initial=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +55,10 @@ class Objective(ABC):
     `direction` overrides the study's.
     """
 
-    of: str | Callable[[Any], float] | None = field(default=None, hash=False)  # a callable may be unhashable
+    of: Subject = field(default=None, hash=False)  # a callable may be unhashable
     direction: Direction | None = None
+    _needs_direction: ClassVar[bool] = True  # to tell which results are the bad ones
+    _in_own_units: ClassVar[bool] = True  # those of the output, so that the two can share an axis
 
     def __post_init__(self) -> None:
         if not (self.of is None or isinstance(self.of, str) or callable(self.of)):
@@ -59,18 +71,31 @@ class Objective(ABC):
         self, values: ArrayLike, *, weights: ArrayLike | None = None, direction: Direction | None = None
     ) -> float:
         """The objective of a sample. Weights default to equal ones; they may be negative and are not normalised."""
-        sign = 1.0 if isinstance(self, Mean) else sign_of(self.direction or direction)
-        atoms = sign * unmasked(values)
+        sign = sign_of(self.direction or direction) if self._needs_direction else 1.0
+        atoms = unmasked(values)
         if atoms.ndim != 1 or not len(atoms) or not np.isfinite(atoms).all():
             raise ValueError("values must be a 1-D array of at least one finite number")
         masses = np.full(len(atoms), 1 / len(atoms)) if weights is None else np.asarray(weights, dtype=float)
         if masses.shape != atoms.shape:
             raise ValueError(f"expected a weight for each of the {len(atoms)} values, got the shape {masses.shape}")
-        return sign * float(self._of_rewards(atoms, masses))
+        return float(self._of(atoms, masses, sign))
 
     @abstractmethod
-    def _of_rewards(self, atoms: Vector, weights: Matrix) -> Vector:
-        """The objective under each row of weights."""
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        """The objective of weighted samples along the last axis. `sign` is 1 to maximise, and -1 to minimise."""
+
+    @property
+    def _tail_share(self) -> float:
+        """The share of runs that decide it, of which an estimate must have seen a few."""
+        return 1.0
+
+    @property
+    def _tail_name(self) -> str:
+        return f"the most extreme {100 * self._tail_share:g}%"
+
+    def _noun(self, subject: str) -> str:
+        """What it measures, for a reader who calls the output `subject`."""
+        return f"{self} ({subject})"
 
     def _subject(self) -> str:
         return "" if self.of is None else f" of {getattr(self.of, '__name__', self.of)}"
@@ -80,8 +105,13 @@ class Objective(ABC):
 class Mean(Objective):
     """The average result."""
 
-    def _of_rewards(self, atoms: Vector, weights: Matrix) -> Vector:
-        return weights @ atoms
+    _needs_direction = False
+
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        return np.vecdot(weights, values)
+
+    def _noun(self, subject: str) -> str:
+        return f"average {subject}"
 
     def __str__(self) -> str:
         return f"mean{self._subject()}"
@@ -99,8 +129,20 @@ class CVaR(Objective):
         if not 0 < self.tail <= 1:
             raise ValueError(f"tail must be in (0, 1], got {self.tail:g}; for the worst 5%, pass 0.05")
 
-    def _of_rewards(self, atoms: Vector, weights: Matrix) -> Vector:
-        return lower_tail_mean(atoms, weights, tail=self.tail, ceiling=atoms.max())
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        rewards = sign * values
+        return sign * lower_tail_mean(rewards, weights, tail=self.tail, ceiling=rewards.max())
+
+    @property
+    def _tail_share(self) -> float:
+        return self.tail
+
+    @property
+    def _tail_name(self) -> str:
+        return f"the worst {100 * self.tail:g}%"
+
+    def _noun(self, subject: str) -> str:
+        return f"average {subject} in the worst {100 * self.tail:g}% of runs"
 
     def __str__(self) -> str:
         return f"mean of the worst {100 * self.tail:g}%{self._subject()}"
@@ -118,11 +160,73 @@ class MeanVariance(Objective):
         if self.aversion < 0:
             raise ValueError(f"aversion must be at least 0, got {self.aversion:g}; the direction sets its sign")
 
-    def _of_rewards(self, atoms: Vector, weights: Matrix) -> Vector:
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         # Raw second moments would cancel to nothing for values far from zero.
-        centred = atoms - atoms.mean()
-        variance = np.maximum(weights @ centred**2 - (weights @ centred) ** 2, 0)
-        return weights @ atoms - self.aversion * variance
+        centred = values - values.mean(axis=-1, keepdims=True)
+        variance = np.maximum(np.vecdot(weights, centred**2) - np.vecdot(weights, centred) ** 2, 0)
+        return np.vecdot(weights, values) - sign * self.aversion * variance
+
+    def _noun(self, subject: str) -> str:
+        return f"average {subject} with a penalty for variance"
 
     def __str__(self) -> str:
         return f"mean{self._subject()} with a penalty of {self.aversion:g} × variance"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantile(Objective):
+    """The result that the share `level` of runs falls below, whatever the direction."""
+
+    level: float
+    _needs_direction = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "level", finite_number(self.level, "level"))
+        if not 0 < self.level < 1:
+            raise ValueError(f"level must be between 0 and 1, got {self.level:g}; for the 95th percentile, pass 0.95")
+
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        values, weights = _in_order(values, weights)
+        reached = np.cumsum(weights, axis=-1) >= self.level - 1e-12  # or rounding would pass over an exact share
+        reached[..., -1] = True
+        return np.take_along_axis(values, reached.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+
+    @property
+    def _tail_share(self) -> float:
+        return min(self.level, 1 - self.level)
+
+    def _noun(self, subject: str) -> str:
+        return f"{subject} that {100 * self.level:g}% of runs fall below"
+
+    def __str__(self) -> str:
+        return f"{100 * self.level:g}% quantile{self._subject()}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probability(Objective):
+    """The chance of a result strictly `above` a threshold, or strictly `below` one. Give one of the two."""
+
+    above: float | None = None
+    below: float | None = None
+    _needs_direction = _in_own_units = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.above is None) == (self.below is None):
+            raise ValueError("Probability needs one threshold: either above= or below=")
+        object.__setattr__(self, self._side, finite_number(getattr(self, self._side), self._side))
+
+    @property
+    def _side(self) -> str:
+        return "below" if self.above is None else "above"
+
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        past = np.greater if self._side == "above" else np.less
+        return np.vecdot(weights, past(values, getattr(self, self._side)))
+
+    def _noun(self, subject: str) -> str:
+        return f"chance of {subject} {self._side} {getattr(self, self._side):.15g}"
+
+    def __str__(self) -> str:
+        return self._noun(self._subject().removeprefix(" of ") or "a result")

@@ -203,3 +203,16 @@ def test_correcting_a_setting_does_not_warn_of_the_mistake_again(kembo, study_fi
     assert "outside the space" in kembo("tell", "s.toml", "next.csv").err
     Path("next.csv").write_text("id,x,value\n0,0.25,1\n")
     assert kembo("tell", "s.toml", "next.csv", "--correct").err == ""
+
+
+@pytest.mark.parametrize(
+    "keys, name, expected",
+    [('type = "Quantile"\nlevel = 0.9', "90% quantile", 8.5), ('type = "probability"\nbelow = 3', "below 3", 0.3)],
+)
+def test_a_quantile_or_a_chance_comes_from_the_study_file(kembo, study_file, shown, keys, name, expected):
+    study_file(f'[objective]\n{keys}\n[table]\nrepeats = "independent"\n')
+    Path("runs.csv").write_text("x,value\n" + "".join(f"0.5,{run % 10}\n" for run in range(50)))
+    kembo("tell", "s.toml", "runs.csv")
+    assert name in kembo("show", "s.toml", "--html", "report.html").out
+    found = shown()["recommendation"]
+    assert found["lower"] < expected < found["upper"]

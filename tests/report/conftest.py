@@ -6,9 +6,9 @@ from scipy.special import ndtri
 
 import kembo
 from kembo.policies.base import Assessment, Policy
-from kembo.runs.history import Status
+from kembo.policies.goal import results
 
-NOISE = ndtri((np.arange(400) + 0.5) / 400)
+NOISE = ndtri((np.arange(20_000) + 0.5) / 20_000)
 
 
 def centre(points):
@@ -30,18 +30,21 @@ class Assessor:
         return self.space.sample(rng, 1)[0]
 
     def assess(self, points, goal, level):
-        offset = goal.objective.evaluate(goal.sign * NOISE, direction="maximize")
+        offset = goal.reward(NOISE, np.full(len(NOISE), 1 / len(NOISE)))
         estimate = goal.sign * centre(points) + offset * spread(points)
         return Assessment(estimate, estimate - 0.25, estimate + 0.5, estimate, "estimated", level)
 
 
 class Explainer(Assessor):
-    def draws(self, point, goal):
-        return goal.sign * (centre(point) + spread(point) * NOISE)
+    def contenders(self, points, goal):
+        return np.arange(len(points))
 
-    def held_out(self, goal):
-        ids = self.history.ids(Status.DONE)
-        middle, half = goal.sign * centre(self.history.points[ids]), 1.645 * spread(self.history.points[ids])
+    def quantiles(self, point, of, levels):
+        return centre(point) + spread(point) * ndtri(levels)
+
+    def left_out(self, of, level):
+        ids = results(self.history, of).ids
+        middle, half = centre(self.history.points[ids]), 1.645 * spread(self.history.points[ids])
         return ids, middle, middle - half, middle + half
 
 

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -122,14 +123,21 @@ assert "matplotlib.pyplot" not in sys.modules and list(dict.items(matplotlib.rcP
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_no_tail_is_drawn_as_better_than_its_mean(make_study, monkeypatch):
-    study = make_study(30)
-    assess = study._engine.assess
+def test_a_chance_is_drawn_on_a_scale_of_its_own(make_study):
+    runs, chances = report.plot_progress(make_study(30, objective=kembo.Probability(above=0.5)), value_name="cost").axes
+    assert (runs.get_ylabel(), chances.get_ylabel()) == ("cost", "chance of cost above 0.5")
 
-    def hopeful(points, goal, level):
-        found = assess(points, goal, level)
-        return replace(found, estimate=found.estimate + 100.0 * isinstance(goal.objective, kembo.CVaR))
 
-    monkeypatch.setattr(study._engine, "assess", hopeful)
+@pytest.mark.parametrize("objective", [kembo.CVaR(tail=0.1), kembo.Quantile(level=0.1), kembo.Probability(above=30)])
+def test_the_pages_figures_for_the_tail_can_all_be_true(objective):
+    study, rng = (
+        kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", objective=objective),
+        np.random.default_rng(0),
+    )
+    for u in rng.random(25):
+        study.add({"u": u}, 40 * u - 6 * u * rng.exponential())
+    start, average = map(float, re.search(r"start at ([\d.]+) and average ([\d.]*\d)", report.to_html(study)).groups())
+    expected = study.predict([study.recommend().params], objective=kembo.CVaR(tail=0.1)).estimate[0]
+    assert average < start and average == pytest.approx(expected, abs=0.5)
     means, tails = np.asarray(report.plot_trade_off(study).axes[0].collections[0].get_offsets()).T
-    assert (tails >= means).all()
+    assert (tails < means).all()

@@ -42,9 +42,12 @@ class _Section(BaseModel):
 
 
 class ObjectiveSection(_Section):
-    type: Annotated[Literal["mean", "cvar", "mean-variance"], _Keyword] = "mean"
+    type: Annotated[Literal["mean", "cvar", "mean-variance", "quantile", "probability"], _Keyword] = "mean"
     tail: _Number | None = None
     aversion: _Number | None = None
+    level: _Number | None = None
+    above: _Number | None = None
+    below: _Number | None = None
     of: str | None = None
     direction: _Direction | None = None
 

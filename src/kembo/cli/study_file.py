@@ -8,7 +8,7 @@ from typing import Any
 
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
-from kembo.objectives import CVaR, Mean, MeanVariance, Objective
+from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
 from kembo.study.study import Study
 from kembo.tables import read_table
@@ -24,6 +24,8 @@ _OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
     "mean": (Mean, set(), {"of", "direction"}),
     "cvar": (CVaR, {"tail"}, {"of", "direction"}),
     "mean-variance": (MeanVariance, {"aversion"}, {"of", "direction"}),
+    "quantile": (Quantile, {"level"}, {"of", "direction"}),
+    "probability": (Probability, set(), {"above", "below", "of", "direction"}),
 }
 
 

@@ -7,7 +7,8 @@ from typing import Literal, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.policies.history import Goal
+from kembo.objectives import Subject
+from kembo.policies.goal import Goal
 from kembo.runs.history import History
 from kembo.space import Space
 
@@ -21,7 +22,7 @@ class Assessment:
     estimate: Vector
     lower: Vector
     upper: Vector
-    merit: Vector  # the tried setting with the most is recommended
+    merit: Vector  # only its order counts: the tried setting with the most is recommended
     kind: Kind
     level: float  # the interval's own: a certified rule ignores the level asked for
     notes: tuple[str, ...] = ()
@@ -43,13 +44,16 @@ class Engine(Protocol):
 
 @runtime_checkable
 class Explains(Protocol):
-    """An engine that also predicts single runs. Both methods raise NotReady if there are too few results."""
+    """An engine with a model of whole distributions. Each method raises NotReady if there are too few results."""
 
-    def draws(self, point: Vector, goal: Goal) -> Vector:
-        """Equally likely rewards of one run at this point."""
+    def contenders(self, points: Matrix, goal: Goal) -> Indices:
+        """Which of these points could have the most merit. It is far quicker than assessing them all."""
 
-    def held_out(self, goal: Goal) -> tuple[Indices, Vector, Vector, Vector]:
-        """Trial ids, each one's reward as predicted without it, and a 90% interval for that single draw."""
+    def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
+        """Those of one new run's output at this point."""
+
+    def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
+        """Trial ids, each one's output as predicted without it, and an interval for that single run."""
 
 
 class Policy(ABC):

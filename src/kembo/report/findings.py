@@ -8,15 +8,17 @@ import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
-from kembo.objectives import CVaR, Mean, Objective
-from kembo.policies.history import penalties
+from kembo.models.extremes import off_the_chart
+from kembo.objectives import CVaR, Objective
+from kembo.policies.goal import results
 from kembo.report.charts import Chart
-from kembo.runs.history import Status
 from kembo.study.recommendation import Prediction, Recommendation, rounded
 from kembo.study.snapshot import Snapshot
 from kembo.study.study import Study, snapshot
 
 LEVEL = 0.9
+_USUAL_TAIL = 0.1
+_DRAWS = 2000
 
 
 class Findings:
@@ -33,14 +35,13 @@ class Findings:
         of = self.objective.of
         self.value_name = value_name
         self.subject = value_name if of is None else str(getattr(of, "__name__", of)).replace("<lambda>", "result")
-        self.tail = self.objective.tail if isinstance(self.objective, CVaR) and self.objective.tail < 1 else 0.1
+        self.tail = self.objective._tail_share if self.objective._tail_share < 1 else _USUAL_TAIL
         self.worst = f"worst {100 * self.tail:g}%"
-        done = self.history.ids(Status.DONE)
-        results = self.goal.sign * self.goal.rewards(self.history, done)
-        usable = ~np.isnan(results)
-        self.ids: Indices = done[usable]
-        self.results: Vector = results[usable]
-        self.ordinary = ~penalties(self.results)  # the rest would flatten every plot
+        usable = results(self.history, of)
+        self.ids: Indices = usable.ids
+        self.results: Vector = usable.values
+        self.ordinary = ~off_the_chart(self.results)  # the rest would flatten every plot
+        self.hidden = np.count_nonzero(~self.ordinary) + len(usable.stand_ins)
 
     @property
     def recommendation(self) -> Recommendation:
@@ -55,7 +56,15 @@ class Findings:
     @cached_property
     def draws(self) -> Vector:
         """Equally likely results of one run at the recommendation."""
-        return self.goal.sign * self.snapshot.explainer.draws(self.point, self.goal)
+        return self.snapshot.explainer.quantiles(self.point, self.objective.of, (np.arange(_DRAWS) + 0.5) / _DRAWS)
+
+    def aimed(self, kind: type[Objective], **fields: float) -> Objective:
+        """Another objective, of the same output and in the same direction."""
+        return kind(of=self.objective.of, direction=self.objective.direction, **fields)
+
+    @property
+    def risk(self) -> Objective:
+        return self.aimed(CVaR, tail=self.tail)
 
     def predict(self, points: Matrix, objective: Objective | None = None) -> Prediction:
         return self.snapshot.predict(points, objective, LEVEL)
@@ -63,15 +72,15 @@ class Findings:
     @property
     def measure(self) -> str:
         """The objective as a noun."""
-        if isinstance(self.objective, Mean):
-            return f"average {self.subject}"
-        if isinstance(self.objective, CVaR):
-            return f"average {self.subject} in the worst {100 * self.objective.tail:g}% of runs"
-        return f"average {self.subject} with a penalty for variance"
+        return self.objective._noun(self.subject)
 
     @property
     def short_measure(self) -> str:
-        return f"{self.subject}, {self.worst}" if self.tail == getattr(self.objective, "tail", 0) else self.measure
+        return f"{self.subject}, {self.worst}" if self.objective == self.risk else self.measure
+
+    def result(self, number: float) -> str:
+        """A number in the output's own units, which the objective's need not be."""
+        return self.number(number) if self.objective._in_own_units else rounded(number, 0)
 
     def number(self, number: float) -> str:
         """With the digits that the recommendation's interval warrants."""

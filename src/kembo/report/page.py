@@ -64,13 +64,14 @@ def _conclusion(findings: Findings) -> dict[str, Any]:
         found = findings.recommendation
     except NotReady as error:
         return {"found": None, "not_ready": str(error) if len(findings.ids) else "no run has given a result yet"}
-    numbers = {name: findings.number(getattr(found, name)) for name in ("estimate", "lower", "upper", "best_draw")}
+    numbers = {name: findings.number(getattr(found, name)) for name in ("estimate", "lower", "upper")}
     return {
         "found": found,
         "settings": {name: f"{v:.6g}" if isinstance(v, float) else str(v) for name, v in found.params.items()},
         "measure": findings.measure,
         "level": f"{100 * found.level:g}%",
         "basis": _KINDS[found.kind],
+        "best_draw": findings.result(found.best_draw),
         **numbers,
     }
 

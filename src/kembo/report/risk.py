@@ -6,23 +6,32 @@ from matplotlib.ticker import PercentFormatter
 
 from kembo._arrays import Indices, Vector
 from kembo.errors import NotReady
-from kembo.objectives import CVaR, Mean
+from kembo.objectives import Mean, Quantile
 from kembo.report.charts import BLUE, ORANGE, PALE, Chart, Panel, dots, label, legend, mark, printable
 from kembo.report.findings import Findings
 from kembo.study.recommendation import settings
 
 _MOST_SETTINGS = 400
+_NOTICEABLE = 1.2  # times the tail's share
+_SHOWN = (0.002, 0.998)  # the quantiles that the histogram spans
 
 
 def distribution(findings: Findings) -> Chart:
-    draws, sign, number = findings.draws, findings.goal.sign, findings.number
-    cut = sign * float(np.quantile(sign * draws, findings.tail))
-    low, high = np.quantile(draws, [0.1, 0.9])
+    draws, sign, number = findings.draws, findings.goal.sign, findings.result
+    edge = findings.aimed(Quantile, level=findings.tail if sign > 0 else 1 - findings.tail)
+    average, cut, tail = (
+        float(findings.predict(findings.point[None], objective).estimate[0])
+        for objective in (findings.aimed(Mean), edge, findings.risk)
+    )
+    low, high = np.quantile(draws, [0.1, 0.9], method="nearest")
     text = (
         f"Single runs vary. At the recommended setting, 8 runs in 10 should give between {number(low)} and "
-        f"{number(high)}. The {findings.worst} start at {number(cut)} and go {'down' if sign > 0 else 'up'} from there."
+        f"{number(high)}, allowing for what is not yet known. The best estimate is that the {findings.worst} start "
+        f"at {number(cut)} and average {number(tail)}."
     )
-    first, last = np.quantile(draws, [0.002, 0.998], method="nearest")
+    if (beyond := np.mean(sign * draws < sign * cut)) > _NOTICEABLE * findings.tail:
+        text += f" That is itself in doubt, so {beyond:.0%} of the predicted runs lie past it."
+    first, last = np.quantile(draws, _SHOWN, method="nearest")
     first, last = min(first, cut), max(last, cut)
     width = max((last - first) / np.clip(np.sqrt(len(draws)) * 1.5, 6, 30), 1e-9 * abs(cut)) or 1.0
     edges = cut + width * np.arange(np.floor((first - cut) / width), np.floor((last - cut) / width) + 2)
@@ -39,7 +48,7 @@ def distribution(findings: Findings) -> Chart:
             edgecolor="white",
             label=["", findings.worst],
         )
-        axes.axvline(float(draws.mean()), color=BLUE, linewidth=2, label="average")
+        axes.axvline(average, color=BLUE, linewidth=2, label="average")
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.locator_params(axis="y", steps=[1, 2, 5, 10])
         label(axes, f"{findings.subject} of one run", "share of runs")
@@ -49,7 +58,7 @@ def distribution(findings: Findings) -> Chart:
 
 
 def trade_off(findings: Findings) -> Chart:
-    point, objective, sign = findings.point, findings.objective, findings.goal.sign
+    point, sign = findings.point, findings.goal.sign
     tried = findings.history.points[findings.ids]
     tried = tried[np.sort(np.unique(tried, axis=0, return_index=True)[1])]
     tried = tried[findings.space.contains(tried) & np.any(tried != point, axis=1)]
@@ -57,19 +66,16 @@ def trade_off(findings: Findings) -> Chart:
         raise NotReady("only one setting has been tried")
     total = len(tried) + 1
     points = np.vstack([point, tried[:: -(-len(tried) // _MOST_SETTINGS)]])
-    aim = {"of": objective.of, "direction": objective.direction}
     try:
-        mean = findings.predict(points, Mean(**aim))  # type: ignore[arg-type]
-        tail = findings.predict(points, CVaR(tail=findings.tail, **aim))  # type: ignore[arg-type]
+        mean, tail = (findings.predict(points, objective) for objective in (findings.aimed(Mean), findings.risk))
     except ValueError:
         raise NotReady("this study's policy does not estimate both the average and the worst runs") from None
     # A setting about which little is known can look best by accident, and would then be named as such.
     doubt = mean.upper - mean.lower + tail.upper - tail.lower
     known = doubt <= max(3 * np.median(doubt), doubt[0])
     points, means, tails = points[known], mean.estimate[known], tail.estimate[known]
-    tails = sign * np.minimum(sign * tails, sign * means)  # estimated apart, a tail could otherwise beat its mean
     front = _front(sign * means, sign * tails)
-    best, safest, number = front[0], front[-1], findings.number
+    best, safest, number = front[0], front[-1], findings.result
     text = f"Each dot is a tried setting; the best lie towards the {'top right' if sign > 0 else 'bottom left'}. "
     if number(tails[best]) == number(tails[safest]) or number(means[best]) == number(means[safest]):
         text += f"The best setting on average is about the best in its {findings.worst} too: there is no trade-off."

@@ -8,12 +8,13 @@ from matplotlib.ticker import MaxNLocator
 
 from kembo._arrays import Vector
 from kembo.errors import NotReady
-from kembo.policies.history import penalties
+from kembo.models.extremes import off_the_chart
 from kembo.report.charts import BLUE, GREY, ORANGE, Chart, Panel, dots, label, legend
 from kembo.report.findings import LEVEL, Findings
 from kembo.runs.history import Status
 
 _MOST_STATES = 6
+_MOST_ASSESSED = 200
 
 
 def progress(findings: Findings) -> Chart:
@@ -29,18 +30,26 @@ def progress(findings: Findings) -> Chart:
         )
     except NotReady:
         best = None
-    if not shown.all():
-        text += f" Results far beyond all the others are not drawn: {np.count_nonzero(~shown):,}."
+    if findings.hidden:
+        text += f" Results far beyond all the others are not drawn: {findings.hidden:,}."
 
     def draw(axes: Axes) -> None:
         dots(axes, numbers[shown], findings.results[shown], name="one run")
         if best is not None:
-            axes.plot(numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far")
+            own = axes if findings.objective._in_own_units else _second_scale(axes, findings.short_measure)
+            own.plot(numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
         label(axes, "runs with a result, in order", findings.subject)
         legend(axes)
 
     return Chart(text, [Panel(f"{findings.subject} of each run, in order", draw)])
+
+
+def _second_scale(axes: Axes, name: str) -> Axes:
+    other = axes.twinx()
+    label(other, "", name)
+    other.tick_params(axis="y", colors=BLUE)
+    return other
 
 
 def _best_so_far(findings: Findings) -> tuple[Vector, int]:
@@ -49,18 +58,22 @@ def _best_so_far(findings: Findings) -> tuple[Vector, int]:
     reached = int(np.argmax(np.all(points == findings.point, axis=1))) + 1
     tried, which = np.unique(points[:reached], axis=0, return_inverse=True)
     which = which.ravel()
-    found = findings.snapshot.assess(tried, LEVEL)
-    merit = np.where(findings.space.contains(tried), found.merit, -np.inf)[which]
-    leader = np.maximum.accumulate(np.where(merit >= np.maximum.accumulate(merit), np.arange(reached), 0))
+    # The earliest settings and the best ones give the line its shape, so the rest may be thinned.
+    some = np.union1d(which[:_MOST_ASSESSED], which[:: reached // _MOST_ASSESSED + 1])
+    some = np.union1d(some, findings.snapshot.contenders(tried))
+    found, merit, estimate = findings.snapshot.assess(tried[some], LEVEL), *np.full((2, len(tried)), -np.inf)
+    merit[some], estimate[some] = found.merit, found.estimate
+    merit = np.where(findings.space.contains(tried), merit, -np.inf)[which]
+    incumbent = np.maximum.accumulate(np.where(merit >= np.maximum.accumulate(merit), np.arange(reached), 0))
     best = np.full(len(points), findings.recommendation.estimate)
-    best[: reached - 1] = np.where(merit > -np.inf, findings.goal.sign * found.estimate[which], np.nan)[leader][:-1]
+    best[: reached - 1] = np.where(merit > -np.inf, findings.goal.sign * estimate[which], np.nan)[incumbent][:-1]
     return best, reached
 
 
 def states(findings: Findings) -> Chart:
     history = findings.history
     done = history.ids(Status.DONE)
-    done = done[~penalties(history.values[done])]
+    done = done[~off_the_chart(history.values[done])]
     pairs = {}
     for name, column in zip(history.state_names, history.states[done].T, strict=True):
         if (measured := ~np.isnan(column)).any():
@@ -95,10 +108,9 @@ def _rank_correlation(first: Vector, second: Vector) -> float:
 def held_out(findings: Findings) -> Chart:
     if not len(findings.ids):
         raise NotReady("there are no results yet")
-    goal = findings.goal
-    ids, predicted, lower, upper = findings.snapshot.explainer.held_out(goal)
-    rewards = goal.rewards(findings.history, ids)
-    inside, shown = (lower <= rewards) & (rewards <= upper), ~penalties(rewards)
+    ids, predicted, lower, upper = findings.snapshot.explainer.left_out(findings.objective.of, LEVEL)
+    actual, shown = findings.results, findings.ordinary
+    inside = (lower <= actual) & (actual <= upper)
     share, slack = inside.mean(), max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(ids)))
     if len(ids) < 20:
         verdict = "That is too few runs to judge by."
@@ -112,7 +124,7 @@ def held_out(findings: Findings) -> Chart:
     )
 
     def draw(axes: Axes) -> None:
-        x, y = goal.sign * predicted, goal.sign * rewards
+        x, y = predicted, actual
         for chosen, color, name in ((inside, BLUE, "inside its range"), (~inside, ORANGE, "outside")):
             dots(axes, x[chosen & shown], y[chosen & shown], color=color, name=name, among=len(ids))
         ends = [x[shown].min(), x[shown].max()]

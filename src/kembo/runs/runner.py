@@ -36,7 +36,6 @@ class Owner:
     ledger: Ledger
     propose: Proposer
     review: Callable[[Sequence[Event]], None] = lambda events: None  # sees each ending, once it is recorded
-    state_needed_for: str = ""  # what a run that gives no state says nothing of
 
 
 def run(
@@ -207,9 +206,6 @@ class _Runner:
                     self.warned_state = True
                     kept = "with only part of" if event["state"] else "without"
                     remarks.append(f"trial {id} was recorded {kept} its state, as later ones like it will be: {fault}")
-                elif self.owner.state_needed_for and not event["state"] and not self.warned_state:
-                    self.warned_state = True
-                    remarks.append(f"trial {id} gave no state, so it says nothing of {self.owner.state_needed_for}")
             try:
                 return ledger.ending(event)
             except ValueError:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kembo._arrays import Vector
 from kembo.policies.base import Engine, Policy
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
 

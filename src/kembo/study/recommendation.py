@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.objectives import Direction, Objective
-from kembo.policies.base import Engine, Kind
-from kembo.policies.history import Goal
+from kembo.policies.base import Engine, Explains, Kind
+from kembo.policies.goal import Goal, results
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 
@@ -32,7 +32,7 @@ class Recommendation:
 
     `kind` is "estimated" for a learned model's interval, "certified" for a theorem's, and "uncertified" for a
     theorem's formula used outside its assumptions. `runs` and `failures` count the whole study, since the
-    estimate draws on all of it; `runs_here` counts the results at this very setting.
+    estimate draws on all of it; `runs_here` and `failures_here` count those at this very setting.
     """
 
     params: dict[str, Any]
@@ -46,6 +46,7 @@ class Recommendation:
     runs: int
     runs_here: int
     failures: int
+    failures_here: int
     best_draw: float
     best_draw_params: dict[str, Any]
     notes: tuple[str, ...]
@@ -86,16 +87,19 @@ def predict(engine: Engine, points: Matrix, goal: Goal, level: float) -> Predict
     return Prediction(goal.sign * found.estimate, lower, upper, found.kind, found.level)
 
 
+def contenders(engine: Engine, points: Matrix, goal: Goal) -> Indices:
+    """Which of these points are worth assessing as the best."""
+    return engine.contenders(points, goal) if isinstance(engine, Explains) else np.arange(len(points))
+
+
 def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recommendation:
     history, space = ledger.history, ledger.space
-    done, failed = history.ids(Status.DONE), history.ids(Status.FAILED)
-    rewards = goal.rewards(history, done)
-    usable = ~np.isnan(rewards)
-    if not usable.any():
+    usable, failed = results(history, goal.objective.of), history.ids(Status.FAILED)
+    if not len(usable.ids):
         cause = f"{len(failed)} runs failed and {len(history.pending)} are pending"
-        cause = f"no run has the state that the {goal.objective} needs" if len(done) else cause
+        cause = f"no run has the state that the {goal.objective} needs" if len(usable.missing) else cause
         raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
-    rewards, points = rewards[usable], history.points[done[usable]]
+    rewards, points = goal.sign * usable.values, history.points[usable.ids]
     tried = np.unique(points, axis=0)
     allowed, notes = space.contains(tried), []
     if allowed.any():
@@ -103,8 +107,18 @@ def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recom
     else:
         tried = space.near(tried, np.random.default_rng(0))
         notes.append("every result lies outside the space, so this setting has not been run; confirm it with a trial.")
+    tried = tried[contenders(engine, tried, goal)]
     found = engine.assess(tried, goal, level)
     best = int(np.argmax(found.merit))
+    runs_here, failures_here = (
+        int(np.all(history.points[ids] == tried[best], axis=1).sum())
+        for ids in (usable.ids, np.r_[failed, usable.stand_ins])
+    )
+    if failures_here:
+        notes.append(
+            f"{failures_here} of the {runs_here + failures_here} runs at this setting failed. "
+            "The estimate describes only runs that give a result."
+        )
     lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
     return Recommendation(
         params=space.decode(tried[best]),
@@ -116,8 +130,9 @@ def recommend(ledger: Ledger, engine: Engine, goal: Goal, level: float) -> Recom
         objective=goal.objective,
         direction="maximize" if goal.sign > 0 else "minimize",
         runs=len(rewards),
-        runs_here=int(np.all(points == tried[best], axis=1).sum()),
+        runs_here=runs_here,
         failures=len(failed),
+        failures_here=failures_here,
         best_draw=goal.sign * float(rewards.max()),
         best_draw_params=space.decode(points[np.argmax(rewards)]),
         notes=(*found.notes, *notes),

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kembo._warn import warn
-from kembo.policies.history import penalties
+from kembo.models.extremes import off_the_chart
+from kembo.objectives import Objective
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
@@ -15,13 +16,19 @@ _EARLY = 32  # until there are this many results, a new one can show an earlier 
 _WINDOW = 256
 
 
+def _magnitude(size: float) -> str:
+    """Disasters of about one size get one warning between them."""
+    return f"{size:.0e}"
+
+
 class Reviewer:
     """Says each thing once, in constant time for each event."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, objective: Objective) -> None:
+        self._ledger, self._objective = ledger, objective
+        self._warned_missing = objective.of is None
         self._warned_outside = False
-        self._warned_values: set[float] = set()
+        self._warned_values: set[str] = set()
         self._largest = 0.0
         self._largest_ordinary = 0.0
 
@@ -32,10 +39,13 @@ class Reviewer:
                 placed.append(event["id"])
             size = max(size, abs(event.get("value", 0.0)))
         self.check_places(placed)
+        self._check_state(events)
         self._largest = max(self._largest, size)
         if self._largest < _LARGE:
             return
-        stands_out = size >= _LARGE and size > 10 * self._largest_ordinary and size not in self._warned_values
+        stands_out = (
+            size >= _LARGE and size > 10 * self._largest_ordinary and _magnitude(size) not in self._warned_values
+        )
         if stands_out or len(self._ledger.history.resolved) <= _EARLY:
             self._check_values(len(events) + _WINDOW)
 
@@ -51,16 +61,29 @@ class Reviewer:
                 "such runs are learned from, but never suggested or recommended"
             )
 
+    def _check_state(self, events: Sequence[Event]) -> None:
+        of = self._objective.of
+        for event in () if self._warned_missing else events:
+            state = event.get("state")
+            absent = not state or (isinstance(of, str) and isinstance(state, dict) and state.get(of) is None)
+            if event["kind"] == "tell" and absent:
+                self._warned_missing = True
+                warn(
+                    f"trial {event['id']} gave no {repr(of) if state else 'state'}, so it says nothing of the "
+                    f"{self._objective}; the search avoids such runs' settings, as it does those that fail"
+                )
+                return
+
     def _check_values(self, count: int) -> None:
         history = self._ledger.history
         recent = np.array(history.resolved[-count:], dtype=np.intp)
         done = recent[history.status[recent] == Status.DONE]
         sizes = np.abs(history.values[done])
-        suspect = penalties(sizes)
+        suspect = off_the_chart(history.values[done]) & (sizes >= _LARGE)
         self._largest_ordinary = float(sizes[~suspect].max(initial=0.0))
         for id, size in zip(done[suspect].tolist(), sizes[suspect].tolist(), strict=True):
-            if size not in self._warned_values:
-                self._warned_values.add(size)
+            if _magnitude(size) not in self._warned_values:
+                self._warned_values.add(_magnitude(size))
                 warn(
                     f"trial {id} has the value {history.values[id]:g}, far beyond the others; if that is a penalty "
                     f"for a run that gave no result, call retract({id}) and then fail({id}, reason)"

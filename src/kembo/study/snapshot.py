@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.objectives import Direction, Objective, sign_of
 from kembo.policies.base import Assessment, Engine, Explains
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.trials import Trial
@@ -21,7 +21,9 @@ from kembo.tables import trial_rows
 def goal_for(objective: Objective, direction: Direction) -> Goal:
     """The objective with its direction settled: its own, or else this one."""
     if not isinstance(objective, Objective):
-        raise TypeError(f"objective must be Mean(), CVaR(tail=...) or MeanVariance(aversion=...), got {objective!r}")
+        raise TypeError(
+            f"objective must be one such as Mean(), CVaR(tail=...) or Quantile(level=...), got {objective!r}"
+        )
     return Goal(objective, sign_of(objective.direction or direction))
 
 
@@ -65,6 +67,9 @@ class Snapshot:
 
     def assess(self, points: Matrix, level: float) -> Assessment:
         return self._engine.assess(points, self.goal, level)
+
+    def contenders(self, points: Matrix) -> Indices:
+        return recommendation.contenders(self._engine, points, self.goal)
 
     def propose(self, rng: np.random.Generator) -> Vector:
         """The point that the policy would run next. No trial is opened."""

@@ -26,7 +26,7 @@ from kembo.runs.ledger import Ledger, Misfit
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, limits, resuming
+from kembo.study import definition, limits, resuming, sampling
 from kembo.study.chooser import Chooser
 from kembo.study.recommendation import Prediction, Recommendation
 from kembo.study.review import Reviewer
@@ -234,6 +234,13 @@ class Study:
         with snapshot(self) as now:
             return now.predict(points, objective, interval_level(level))
 
+    def sample(self, params: Mapping[str, Any], n: int, *, seed: int | None = None) -> "pd.DataFrame":
+        """`n` predicted single runs at this setting, doubt about the model included: `value`, and each named state."""
+        point, count = self._space.encode(params), whole_number(n, "n", at_least=0)
+        rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
+        with snapshot(self) as now:
+            return sampling.sample(now.explainer, now.history, self._space.names, point, count, rng)
+
     def table(self) -> "pd.DataFrame":
         """Every trial: id, status, the controls, value, the states, seed, and the reason for a failure."""
         with self._ledger.lock:
@@ -276,7 +283,7 @@ class Study:
     def _use(self, store: Store) -> None:
         """Take the trials from this store, and keep new ones there."""
         self._ledger: Ledger = Ledger(self._space, self._seed, store, widest_state=limits.WIDEST_STATE)
-        self._reviewer: Reviewer = Reviewer(self._ledger)
+        self._reviewer: Reviewer = Reviewer(self._ledger, self.objective)
         self._chooser = Chooser(self._ledger, self._policy, self._goal)
         self._ledger.sync()
 
@@ -321,8 +328,7 @@ def run_job(
     study: Study, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
 ) -> None:
     """`optimize`, for a function of the whole trial."""
-    needy = f"the {study.objective}" if study.objective.of else ""
-    owner = runner.Owner(study._ledger, study._chooser.propose, study._review, state_needed_for=needy)
+    owner = runner.Owner(study._ledger, study._chooser.propose, study._review)
     runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
 
 

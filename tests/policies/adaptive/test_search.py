@@ -1,10 +1,15 @@
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
+from scipy.stats import norm
 
 import kembo
+from kembo.models.belief import Belief
+from kembo.objectives import Objective
+from kembo.policies.adaptive.gain import log_gain
 
 
 def noise(seed):
@@ -45,14 +50,71 @@ def test_a_batch_takes_account_of_its_own_pending_trials():
     assert spacing(study.ask_batch(8)) > 2 * spacing(alone)
 
 
-def test_the_search_for_a_safe_tail_leaves_the_best_mean():
-    found, tail = [], kembo.CVaR(tail=0.1)
-    for seed in range(5):
-        study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", objective=tail, seed=seed)
-        # The mean is best at 1; the tail, u - 1.755 (0.05 + u^2), at 0.285.
-        study.optimize(lambda params, seed: params["u"] + (0.05 + params["u"] ** 2) * noise(seed), budget=80)
-        found.append(study.recommend().params["u"])
-    assert np.median(found) == pytest.approx(0.285, abs=0.15)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_for_a_safe_tail_leaves_the_best_mean(seed):
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", objective=kembo.CVaR(tail=0.1), seed=seed)
+    # The mean is best at 1; the tail, u - 1.755 (0.05 + u^2), at 0.285.
+    study.optimize(lambda params, seed: params["u"] + (0.05 + params["u"] ** 2) * noise(seed), budget=80)
+    assert study.recommend().params["u"] == pytest.approx(0.285, abs=0.15)
+
+
+def test_the_gain_is_the_expected_improvement_of_the_updated_means():
+    belief = Belief(np.array([0, -0.3, 0.2]), np.array([0.2, 0.5, 0.3]), np.array([0.2, 0.1, 0.05]), np.full(3, 1.0))
+    shocks = norm.ppf((np.arange(10**5) + 0.5) / 10**5)
+    for index in (1, 2):
+        result = shocks / np.sqrt(belief.variance[index] + 1 / 5)
+        own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[index] * result
+        assert np.exp(log_gain(belief, 1.0)[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
+
+
+def test_a_new_objective_needs_one_class_and_nothing_else():
+    @dataclass(frozen=True, kw_only=True)
+    class MissFromTarget(Objective):
+        target: float
+
+        def _of(self, values, weights, sign):
+            return np.sum(weights * np.abs(values - self.target), axis=-1)
+
+    def simulate(params, seed):
+        return 4 * params["aim"] + 0.1 * 8 ** params["grip"] * noise(seed)
+
+    space = {"aim": kembo.Real(0, 1), "grip": kembo.Real(0, 1)}
+    study = kembo.Study(space, direction="minimize", objective=MissFromTarget(target=1), seed=0)
+    study.optimize(simulate, budget=60)
+    best = study.recommend()
+    miss = np.mean([abs(simulate(best.params, seed) - 1) for seed in range(1000)])
+    assert best.lower < miss < best.upper and miss < 0.25  # 0.08 at best, and 1.2 at a typical setting
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [kembo.Quantile(level=0.9), kembo.Probability(above=1.1)],
+    ids=str,
+)
+def test_a_quantile_or_a_chance_leads_the_search_away_from_the_best_mean(objective):
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", objective=objective, seed=0)
+    study.optimize(lambda params, seed: params["u"] + (1.6 - 1.5 * params["u"]) ** 2 * noise(seed), budget=60)
+    assert study.recommend().params["u"] > 0.7
+
+
+def test_the_search_avoids_settings_that_lack_the_objectives_state():
+    def simulate(params, seed):
+        return kembo.Outcome(0.0, state={"w": None if params["u"] > 0.7 else -params["u"] + 0.02 * noise(seed)})
+
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", objective=kembo.Mean(of="w"), seed=0)
+    with pytest.warns(UserWarning, match="gave no 'w'") as caught:
+        study.optimize(simulate, budget=40)
+    best = study.recommend()
+    assert len(caught) == 1 and study.table()["w"][6:].isna().sum() <= 9
+    assert 0.6 < best.params["u"] <= 0.7 and "lacked the state" in str(best)
+
+
+def test_noise_is_judged_on_the_objectives_own_output():
+    study = kembo.Study({"n": kembo.Int(0, 30)}, direction="minimize", objective=kembo.Mean(of="w"), seed=0)
+    study.optimize(
+        lambda params, seed: kembo.Outcome(5.0, state={"w": abs(params["n"] - 10) + 0.5 * noise(seed)}), budget=31
+    )
+    assert study.table()["n"].duplicated().sum() > 8
 
 
 def test_looking_at_a_study_changes_no_proposal():

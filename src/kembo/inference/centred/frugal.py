@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.embedding.centred import Kernels
-from kembo.embedding.learning import DEFAULT_PRIOR, KernelPrior, LearnedKernel, learn_kernel, standard
-from kembo.embedding.regression import Regression, regress
 from kembo.inference.centred.trends import excess, probes
 from kembo.inference.rows import in_pieces
+from kembo.models.kernel import LearnedKernel
+from kembo.models.learning import DEFAULT_PRIOR, KernelPrior, learn_kernel, standard
+from kembo.models.regression import Regression, regress
 
 _NO_ROUGHNESS = 1e-12
 _ROWS = 256  # predicted at once: more would leave the processor's cache
@@ -40,11 +40,11 @@ def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKe
     return kernel, excess(curves - design @ (solver @ curves), errors)
 
 
-class FrugalKernels(Kernels):
+class FrugalHyperparameters:
     """Keeps, for each name, the simplest kernel and the fewest landmarks that predict held-out runs as well."""
 
     def __init__(self, *, careful: bool) -> None:
-        super().__init__()
+        self.learned: dict[str, LearnedKernel] = {}
         self._careful = careful
         self._runs = 200 if careful else 110
         self._choices: tuple[int, ...] = (40, 100, 200) if careful else (40,)
@@ -68,7 +68,7 @@ class FrugalKernels(Kernels):
             return regress(kernel, inputs, targets, noise_shape=shape, exact_up_to=0, landmarks=landmarks)
 
         def loss(regression: Regression) -> float:
-            return len(targets) / 2 * np.log(np.mean((targets - regression.held_out) ** 2 / shape) + 1e-300)
+            return len(targets) / 2 * np.log(np.mean((targets - regression.leave_one_out) ** 2 / shape) + 1e-300)
 
         if name in self.learned:
             return fitted(self.learned[name], self._chosen[name])
@@ -79,7 +79,7 @@ class FrugalKernels(Kernels):
             prior = replace(prior, lengthscale_scatter=1.3)
             kernel = learn_kernel(inputs, targets, noise_shape=shape, prior=prior, most_runs=self._runs)
             for landmarks in (1, *self._choices):
-                rival = fitted(replace(kernel, rough=_NO_ROUGHNESS) if landmarks == 1 else kernel, landmarks)
+                rival = fitted(replace(kernel, matern_variance=_NO_ROUGHNESS) if landmarks == 1 else kernel, landmarks)
                 if loss(rival) < loss(best) - 2:
                     best, self._chosen[name] = rival, landmarks
                 elif landmarks > 1:
@@ -96,7 +96,7 @@ def rough_fit(inputs: Matrix, targets: Vector) -> Vector:
     """Held-out predictions under a kernel that is guessed, not learned."""
     lengthscales = np.full(inputs.shape[1], 0.4 * np.sqrt(inputs.shape[1]))
     kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, *standard(targets))
-    return regress(kernel, inputs, targets, exact_up_to=0, landmarks=30).held_out
+    return regress(kernel, inputs, targets, exact_up_to=0, landmarks=30).leave_one_out
 
 
 def mean_function(regression: Regression) -> Callable[[Matrix], Vector]:

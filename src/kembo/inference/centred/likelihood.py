@@ -14,7 +14,7 @@ from scipy.special import expit, log_expit
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.inference.centred.comparable import comparable
-from kembo.inference.centred.frugal import FrugalKernels, is_flat, mean_function
+from kembo.inference.centred.frugal import FrugalHyperparameters, is_flat, mean_function
 from kembo.inference.centred.region import Frame
 from kembo.inference.centred.residuals import Twist, densities, twisted_pairs
 from kembo.inference.centred.statistic import Statistic, first_fit, relocated, rescaled
@@ -31,11 +31,11 @@ def fewest_runs(width: int) -> int:
 class _Rate:
     """The log probability of an event. A logistic curve, fitted to held-out predictions, sharpens the regression."""
 
-    def __init__(self, kernels: FrugalKernels, inputs: Matrix, happened: Mask) -> None:
+    def __init__(self, kernels: FrugalHyperparameters, inputs: Matrix, happened: Mask) -> None:
         self._mean: Callable[[Matrix], Vector] | None = None
         if happened.all() or is_flat(regression := kernels.fit("rate", inputs, happened.astype(float))):
             return
-        design, weights = np.column_stack([np.ones(len(inputs)), regression.held_out - 0.5]), np.zeros(2)
+        design, weights = np.column_stack([np.ones(len(inputs)), regression.leave_one_out - 0.5]), np.zeros(2)
         for _ in range(25):
             rates = expit(design @ weights)
             curvature = design.T * (rates * (1 - rates)) @ design + 0.003 * np.eye(2)
@@ -57,7 +57,7 @@ class CentredLikelihood:
     def __init__(
         self, inputs: Matrix, simulated: Matrix, observed: Vector, rng: np.random.Generator, *, careful: bool
     ) -> None:
-        quick, fine = FrugalKernels(careful=False), FrugalKernels(careful=True)
+        quick, fine = FrugalHyperparameters(careful=False), FrugalHyperparameters(careful=True)
         self._frame = Frame.of(inputs)
         inputs, least = self._frame(inputs), fewest_runs(inputs.shape[1])
         kept = succeeded(simulated)
@@ -98,7 +98,7 @@ class CentredLikelihood:
     def _residuals(self) -> Matrix:
         return np.column_stack([each.residuals for each in self._statistics])
 
-    def _refine(self, kernels: FrugalKernels, inputs: Matrix, rng: np.random.Generator) -> None:
+    def _refine(self, kernels: FrugalHyperparameters, inputs: Matrix, rng: np.random.Generator) -> None:
         statistics = self._statistics
         statistics[:] = [rescaled(kernels, f"{index} scale", inputs, each) for index, each in enumerate(statistics)]
         for group, density in densities(self._residuals(), rng, careful=False):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.centred.frugal import FrugalKernels, mean_function
+from kembo.inference.centred.frugal import FrugalHyperparameters, mean_function
 from kembo.inference.centred.statistic import bounded, fit_scale
 from kembo.inference.centred.summaries import normal_scores
 from kembo.inference.centred.trends import excess, lines_and_probes
@@ -52,15 +52,15 @@ def twisted_pairs(inputs: Matrix, residuals: Matrix) -> list[list[int]]:
 class Twist:
     """Removes a pair's changing correlation, which shows in the scales of their sum and their difference."""
 
-    def __init__(self, kernels: FrugalKernels, inputs: Matrix, residuals: Matrix, pair: list[int]) -> None:
+    def __init__(self, kernels: FrugalHyperparameters, inputs: Matrix, residuals: Matrix, pair: list[int]) -> None:
         self.pair = pair
         self._turn = np.array([[1, 1], [1, -1]]) / np.abs(residuals[:, pair]).mean(axis=0)[:, None]
         turned, fits = residuals[:, pair] @ self._turn, []
         for side, errors in enumerate(turned.T):
             rough = fit_scale(kernels, f"{pair} {side} start", inputs, errors, np.zeros(len(inputs)))
-            fits.append(fit_scale(kernels, f"{pair} {side}", inputs, errors, bounded(rough.held_out)))
+            fits.append(fit_scale(kernels, f"{pair} {side}", inputs, errors, bounded(rough.leave_one_out)))
         self._log_scales = [mean_function(fit) for fit in fits]
-        self.residuals = turned * np.exp(-bounded(np.column_stack([fit.held_out for fit in fits])))
+        self.residuals = turned * np.exp(-bounded(np.column_stack([fit.leave_one_out for fit in fits])))
 
     def at(self, inputs: Matrix, residuals: Matrix) -> tuple[Matrix, Vector]:
         """The pair's new residuals, and the sum of their log scales."""

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.embedding.centred import SCALE_PRIOR, centre
-from kembo.embedding.regression import Regression
-from kembo.inference.centred.frugal import FrugalKernels, is_flat, mean_function, rough_fit
+from kembo.inference.centred.embedding import SCALE_PRIOR, centre
+from kembo.inference.centred.frugal import FrugalHyperparameters, is_flat, mean_function, rough_fit
 from kembo.inference.centred.summaries import standardised
 from kembo.inference.mixture import Mixture
+from kembo.models.regression import Regression
 
 
 def bounded(log_scales: Vector) -> Vector:
@@ -30,17 +30,19 @@ class Statistic:
 
     @property
     def scales(self) -> Vector:
-        return self.unit * np.exp(bounded(self.log_scale.held_out))
+        return self.unit * np.exp(bounded(self.log_scale.leave_one_out))
 
     @property
     def residuals(self) -> Vector:
-        return (self.simulated - self.location.held_out) / self.scales
+        return (self.simulated - self.location.leave_one_out) / self.scales
 
     @property
     def leverage(self) -> float:
         """The number of coefficients fitted, in effect, for each run."""
         fits = self.location, self.log_scale
-        return float(sum(np.mean(fit.held_out_variance / (fit.held_out_variance + fit.noise)) for fit in fits))
+        return float(
+            sum(np.mean(fit.leave_one_out_variance / (fit.leave_one_out_variance + fit.noise)) for fit in fits)
+        )
 
     @cached_property
     def _means(self) -> tuple[Callable[[Matrix], Vector], Callable[[Matrix], Vector]]:
@@ -73,7 +75,7 @@ def _misfit(inputs: Matrix, values: Vector) -> float:
     return log_sizes.sum() + len(errors) * np.log(np.mean(errors * np.exp(-log_sizes)))
 
 
-def first_fit(kernels: FrugalKernels, name: str, inputs: Matrix, column: Vector) -> Statistic:
+def first_fit(kernels: FrugalHyperparameters, name: str, inputs: Matrix, column: Vector) -> Statistic:
     """`column` holds the simulated values, then the observed one. It is warped if that clearly helps."""
     raw, column = column, standardised(column[:, None])[:, 0]
     warps = _warps(column)
@@ -86,25 +88,25 @@ def first_fit(kernels: FrugalKernels, name: str, inputs: Matrix, column: Vector)
     return Statistic(embedding.location, embedding.log_scale, embedding.unit, column[:-1], column[-1])
 
 
-def fit_scale(kernels: FrugalKernels, name: str, inputs: Matrix, errors: Vector, logs: Vector) -> Regression:
+def fit_scale(kernels: FrugalHyperparameters, name: str, inputs: Matrix, errors: Vector, logs: Vector) -> Regression:
     """Fisher scoring of the log scale from `logs`, as if the errors followed a t with 8 degrees of freedom."""
     for _ in range(3):
         sizes = np.abs(errors) * np.exp(-logs)
         squares = (0.884 * sizes / (sizes.mean() + 1e-300)) ** 2  # such a t has a mean size of 0.884
         regression = kernels.fit(name, inputs, logs + (9 * squares / (8 + squares) - 1) * 11 / 16, prior=SCALE_PRIOR)
-        logs = bounded(regression.held_out)
+        logs = bounded(regression.leave_one_out)
         if is_flat(regression):
             break
     return regression
 
 
-def rescaled(kernels: FrugalKernels, name: str, inputs: Matrix, statistic: Statistic) -> Statistic:
-    errors, logs = statistic.simulated - statistic.location.held_out, bounded(statistic.log_scale.held_out)
+def rescaled(kernels: FrugalHyperparameters, name: str, inputs: Matrix, statistic: Statistic) -> Statistic:
+    errors, logs = statistic.simulated - statistic.location.leave_one_out, bounded(statistic.log_scale.leave_one_out)
     return replace(statistic, log_scale=fit_scale(kernels, name, inputs, errors, logs))
 
 
 def relocated(
-    kernels: FrugalKernels, name: str, inputs: Matrix, statistics: list[Statistic], density: Mixture
+    kernels: FrugalHyperparameters, name: str, inputs: Matrix, statistics: list[Statistic], density: Mixture
 ) -> list[Statistic]:
     """A Fisher scoring step for the locations, given the density of their residuals.
 
@@ -114,8 +116,8 @@ def relocated(
     steps = pulls @ np.linalg.pinv(pulls.T @ pulls / len(pulls))
     moved = []
     for index, (each, step) in enumerate(zip(statistics, steps.T, strict=True)):
-        working = each.location.held_out + each.scales * step
-        shape = each.scales**2 * step.var() + each.location.held_out_variance + 1e-300
+        working = each.location.leave_one_out + each.scales * step
+        shape = each.scales**2 * step.var() + each.location.leave_one_out_variance + 1e-300
         location = kernels.fit(f"{name} {index}", inputs, working, noise_shape=shape / shape.mean())
         moved.append(replace(each, location=location))
     return moved

@@ -16,7 +16,7 @@ from kembo.kernels import Kernel
 from kembo.objectives import CVaR, MeanVariance
 from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
 from kembo.policies.certified.rule import Rule
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 
 FEATURE_LEVELS = 257  # with features, CVaR's level is sought on this many points of the range
 

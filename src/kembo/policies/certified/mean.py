@@ -22,7 +22,7 @@ from kembo.objectives import Mean, Objective
 from kembo.policies.certified.estimators import Estimator, Moments, ThroughState
 from kembo.policies.certified.features import Nystrom
 from kembo.policies.certified.ucb import UCBRule
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 
 
 @dataclass(frozen=True, kw_only=True)

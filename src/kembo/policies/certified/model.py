@@ -11,7 +11,7 @@ from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
 from kembo.policies.base import Assessment
 from kembo.policies.certified.features import POOL
 from kembo.policies.certified.rule import Rule
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 from kembo.runs.history import History, Status
 from kembo.space import Space
 

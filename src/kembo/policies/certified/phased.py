@@ -13,7 +13,7 @@ from kembo.objectives import CVaR, MeanVariance, Objective
 from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.bounded import FORMS, TailRule, aversion_of, tail_of
 from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 from kembo.runs.history import History, Status
 from kembo.space import Space
 

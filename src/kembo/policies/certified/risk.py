@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from kembo.objectives import CVaR, MeanVariance, Objective
 from kembo.policies.certified.bounded import CVAR_FORMS, RiskRule, TailRule, tail_of
 from kembo.policies.certified.ucb import UCBRule
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 
 
 @dataclass(frozen=True, kw_only=True)

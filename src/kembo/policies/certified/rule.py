@@ -17,7 +17,7 @@ from kembo.objectives import Objective, sign_of
 from kembo.policies.base import Policy
 from kembo.policies.certified.estimators import Estimator
 from kembo.policies.certified.features import Fourier, Nystrom
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 
 
 def _features(value: object, name: str) -> object:

@@ -16,7 +16,7 @@ from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.failures import Failures
 from kembo.policies.certified.model import Controls, Model, require_states, usable_reward
 from kembo.policies.certified.rule import Rule
-from kembo.policies.history import Goal
+from kembo.policies.goal import Goal
 from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 

@@ -1,4 +1,4 @@
-"""Kernel regression with its uncertainty and its leave-one-out predictions: exact, or on finite features."""
+"""Gaussian process regression with leave-one-out predictions: exact, or on finite features."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import blas, cholesky, lapack
 
 from kembo._arrays import Matrix, Vector
-from kembo.embedding.learning import LearnedKernel
+from kembo.models.kernel import LearnedKernel
 
 _CHUNK = 4096  # rows of a kernel matrix held at once
+_PAIRS = 128
 _LEAST_NOISE = 1e-7
 
 
@@ -34,28 +35,28 @@ def _chunks(count: int) -> list[slice]:
 class Regression(ABC):
     """The Gaussian posterior of a function, given noisy values of it.
 
-    `noise` is each run's noise variance. `held_out` and `held_out_variance` give the function at each run as
+    `noise` is each run's noise variance. `leave_one_out` and `leave_one_out_variance` give the function at each run as
     predicted from the other runs.
     """
 
-    held_out: Vector
-    held_out_variance: Vector
+    leave_one_out: Vector
+    leave_one_out_variance: Vector
 
     def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector) -> None:
         self.kernel, self.inputs = kernel, inputs
         self.noise = np.maximum(noise, _LEAST_NOISE * kernel.spread**2)
-        self.held_out_variance = kernel.spread**2 * np.maximum(self._factorise(self.noise / kernel.spread**2), 0)
+        self.leave_one_out_variance = kernel.spread**2 * np.maximum(self._factorise(self.noise / kernel.spread**2), 0)
         self._condition(targets)
 
     def _condition(self, targets: Vector) -> None:
         errors = self._solve((targets - self.kernel.centre) / self.kernel.spread)
-        self.targets, self.held_out = targets, targets - self.kernel.spread * errors
+        self.targets, self.leave_one_out = targets, targets - self.kernel.spread * errors
 
     @property
     def fitted(self) -> Vector:
         """The mean at the runs themselves."""
-        trust = self.held_out_variance / (self.held_out_variance + self.noise)
-        return self.held_out + trust * (self.targets - self.held_out)
+        trust = self.leave_one_out_variance / (self.leave_one_out_variance + self.noise)
+        return self.leave_one_out + trust * (self.targets - self.leave_one_out)
 
     def mean(self, inputs: Matrix) -> Vector:
         means = [self._mean(inputs[rows]) for rows in _chunks(len(inputs))]
@@ -67,24 +68,24 @@ class Regression(ABC):
         for rows in _chunks(len(inputs)):
             mean, gained, lost = self._posterior(inputs[rows])
             means.append(mean)
-            variances.append(np.maximum(self.kernel.rough + _squares(gained) - _squares(lost), 0))
+            variances.append(np.maximum(self.kernel.matern_variance + _squares(gained) - _squares(lost), 0))
         spread = self.kernel.spread
         return self.kernel.centre + spread * np.concatenate(means), spread**2 * np.concatenate(variances)
 
-    def compare(self, inputs: Matrix, awaited_noise: Vector) -> tuple[Vector, Vector, Vector]:
+    def compare(self, inputs: Matrix, pending_noise: Vector) -> tuple[Vector, Vector, Vector]:
         """Each input's mean, variance, and covariance with the first input.
 
-        The inputs after the first, one for each awaited noise variance, are runs under way. The variances
+        The inputs after the first, one for each pending noise variance, are runs under way. The variances
         are those that will be left once their results are in.
         """
-        kernel, head = self.kernel, slice(1 + len(awaited_noise))
+        kernel, head = self.kernel, slice(1 + len(pending_noise))
         mean, gained, lost = self._posterior(inputs)
-        variance = kernel.rough + _squares(gained) - _squares(lost)
-        cross = kernel.rough_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
+        variance = kernel.matern_variance + _squares(gained) - _squares(lost)
+        cross = kernel.matern_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
         covariance = cross[:, 0]
-        if len(awaited_noise):
+        if len(pending_noise):
             gram = cross[head][1:, 1:]
-            noise = awaited_noise / kernel.spread**2 + 1e-6 * (1 + gram.diagonal().max())
+            noise = pending_noise / kernel.spread**2 + 1e-6 * (1 + gram.diagonal().max())
             learned = _whiten(cross[:, 1:], _inverse_factor(gram + np.diag(noise)))
             variance, covariance = variance - _squares(learned), covariance - learned @ learned[0]
         square = kernel.spread**2
@@ -98,7 +99,12 @@ class Regression(ABC):
 
     def covariance(self, a: Matrix, b: Matrix) -> Matrix:
         (_, gained_a, lost_a), (_, gained_b, lost_b) = self._posterior(a), self._posterior(b)
-        return self.kernel.spread**2 * (self.kernel.rough_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
+        return self.kernel.spread**2 * (self.kernel.matern_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
+
+    def paired_covariance(self, a: Matrix, b: Matrix) -> Vector:
+        """The covariance of each row of `a` with the same row of `b`."""
+        pieces = (slice(start, start + _PAIRS) for start in range(0, len(a), _PAIRS))
+        return np.concatenate([self.covariance(a[rows], b[rows]).diagonal() for rows in pieces])
 
     @abstractmethod
     def _factorise(self, noise: Vector) -> Vector:
@@ -113,13 +119,13 @@ class Regression(ABC):
 
     @abstractmethod
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
-        """The mean, and G and L such that the covariance is the kernel's rough part + G G' - L L'."""
+        """The mean, and G and L such that the covariance is the kernel's Matérn part + G G' - L L'."""
 
 
 class _Exact(Regression):
     def _factorise(self, noise: Vector) -> Vector:
         self._trends = self.kernel.trends(self.inputs)
-        gram = self.kernel.rough_part(self.inputs, self.inputs) + self._trends @ self._trends.T
+        gram = self.kernel.matern_part(self.inputs, self.inputs) + self._trends @ self._trends.T
         gram.flat[:: len(gram) + 1] += noise + 1e-12 * gram.diagonal()
         self._whitener = _inverse_factor(gram)
         self._precisions = _squares(self._whitener.T)
@@ -131,35 +137,37 @@ class _Exact(Regression):
 
     def _mean(self, inputs: Matrix) -> Vector:
         trend = self.kernel.trends(inputs) @ (self._trends.T @ self._coefficients)
-        return self.kernel.rough_part(inputs, self.inputs) @ self._coefficients + trend
+        return self.kernel.matern_part(inputs, self.inputs) @ self._coefficients + trend
 
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
         trends = self.kernel.trends(inputs)
-        cross = self.kernel.rough_part(inputs, self.inputs) + trends @ self._trends.T
+        cross = self.kernel.matern_part(inputs, self.inputs) + trends @ self._trends.T
         return cross @ self._coefficients, trends, _whiten(cross, self._whitener)
 
 
 class _OnFeatures(Regression):
-    """The rough part on Nystrom features. Time is linear in the runs."""
+    """The Matérn part on Nystrom features. Time is linear in the runs."""
 
     def __init__(self, kernel: LearnedKernel, inputs: Matrix, targets: Vector, noise: Vector, landmarks: int) -> None:
         # Pivoting keeps the runs that the ones before explain least, and stops at the numerical rank.
         pool = inputs[np.linspace(0, len(inputs) - 1, min(len(inputs), 2 * landmarks)).round().astype(int)]
-        factor, pivots, rank, _ = lapack.dpstrf(kernel.rough_part(pool, pool), lower=True, tol=1e-8 * kernel.rough)
+        factor, pivots, rank, _ = lapack.dpstrf(
+            kernel.matern_part(pool, pool), lower=True, tol=1e-8 * kernel.matern_variance
+        )
         rank = min(rank, landmarks)
         self._landmarks = pool[pivots[:rank] - 1]
         self._basis = lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
         super().__init__(kernel, inputs, targets, noise)
 
     def _features(self, inputs: Matrix) -> tuple[Matrix, Matrix]:
-        """All the features, and those of the rough part alone."""
-        rough = _whiten(self.kernel.rough_part(inputs, self._landmarks), self._basis)
-        return np.hstack([rough, self.kernel.trends(inputs)]), rough
+        """All the features, and those of the Matérn part alone."""
+        matern = _whiten(self.kernel.matern_part(inputs, self._landmarks), self._basis)
+        return np.hstack([matern, self.kernel.trends(inputs)]), matern
 
     def _factorise(self, noise: Vector) -> Vector:
         self._blocks = [(rows, self._features(self.inputs[rows])[0]) for rows in _chunks(len(noise))]
         explained = np.concatenate([_squares(block[:, : len(self._landmarks)]) for _, block in self._blocks])
-        missed = np.maximum(self.kernel.rough - explained, 0)
+        missed = np.maximum(self.kernel.matern_variance - explained, 0)
         self._weights = 1 / (noise + missed)  # what the features cannot express acts as more noise
         precision = np.eye(self._blocks[0][1].shape[1])
         for rows, block in self._blocks:
@@ -174,26 +182,28 @@ class _OnFeatures(Regression):
         return variance / self._unexplained + missed
 
     def _solve(self, targets: Vector) -> Vector:
-        pull, chunks = self._weights * targets, _chunks(len(targets))
+        weighted, chunks = self._weights * targets, _chunks(len(targets))
         if self._blocks:
-            moments = pull @ self._blocks[0][1]
+            moments = weighted @ self._blocks[0][1]
         else:
-            rough = sum(pull[rows] @ self.kernel.rough_part(self.inputs[rows], self._landmarks) for rows in chunks)
-            trend = sum(pull[rows] @ self.kernel.trends(self.inputs[rows]) for rows in chunks)
-            moments = np.r_[self._basis @ rough, trend]
+            matern = sum(
+                weighted[rows] @ self.kernel.matern_part(self.inputs[rows], self._landmarks) for rows in chunks
+            )
+            trend = sum(weighted[rows] @ self.kernel.trends(self.inputs[rows]) for rows in chunks)
+            moments = np.r_[self._basis @ matern, trend]
         self._coefficients = self._whitener.T @ (self._whitener @ moments)
         if self._blocks:
             return (targets - self._blocks[0][1] @ self._coefficients) / self._unexplained
         return (targets - np.concatenate([self._mean(self.inputs[rows]) for rows in chunks])) / self._unexplained
 
     def _mean(self, inputs: Matrix) -> Vector:
-        rough, trend = np.split(self._coefficients, [len(self._landmarks)])
-        cross = self.kernel.rough_part(inputs, self._landmarks)
-        return cross @ (self._basis.T @ rough) + self.kernel.trends(inputs) @ trend
+        matern, trend = np.split(self._coefficients, [len(self._landmarks)])
+        cross = self.kernel.matern_part(inputs, self._landmarks)
+        return cross @ (self._basis.T @ matern) + self.kernel.trends(inputs) @ trend
 
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
-        features, rough = self._features(inputs)
-        return features @ self._coefficients, _whiten(features, self._whitener), rough
+        features, matern = self._features(inputs)
+        return features @ self._coefficients, _whiten(features, self._whitener), matern
 
 
 def regress(

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import norm
 
 import kembo
-from kembo.embedding.centred import Kernels
-from kembo.policies.adaptive.belief import Belief
-from kembo.policies.adaptive.gain import log_gain
-from kembo.policies.adaptive.mean import MeanModel
+from kembo.study.study import snapshot
 
 
 def filled(count, simulate, **options):
@@ -34,6 +33,9 @@ def study():
         (kembo.CVaR(tail=0.1), lambda mean, sd: mean + sd * norm.pdf(norm.ppf(0.1)) / 0.1),
         (kembo.CVaR(tail=0.1, direction="maximize"), lambda mean, sd: mean - sd * norm.pdf(norm.ppf(0.1)) / 0.1),
         (kembo.MeanVariance(aversion=2), lambda mean, sd: mean + 2 * sd**2),
+        (kembo.Quantile(level=0.8), lambda mean, sd: norm.ppf(0.8, mean, sd)),
+        (kembo.Probability(above=1), lambda mean, sd: norm.sf(1, mean, sd)),
+        (kembo.Probability(below=1.5, of="more"), lambda mean, sd: norm.cdf(0.5, mean, sd)),
         (kembo.Mean(of="more"), lambda mean, sd: mean + 1),
         (kembo.Mean(of=lambda state: (state["more"] - 1) ** 2), lambda mean, sd: mean**2 + sd**2),
     ],
@@ -62,64 +64,12 @@ def test_a_tails_interval_never_promises_better_than_the_typical_run():
 
 
 def test_predicted_draws_and_held_out_intervals_match_the_simulator(study):
-    draws = -study._engine.draws(np.array([0.6]), study._goal)
+    draws = study.sample({"u": 0.6}, 4000, seed=0)["value"]
     assert (draws.mean(), draws.std()) == pytest.approx((0.6, 0.7), abs=0.1)
-    ids, _, lower, upper = study._engine.held_out(study._goal)
-    rewards = -study.table()["value"].to_numpy()[ids]
+    with snapshot(study) as now:
+        ids, _, lower, upper = now.explainer.left_out(None, 0.9)
+    rewards = study.table()["value"].to_numpy()[ids]
     assert np.mean((lower < rewards) & (rewards < upper)) == pytest.approx(0.9, abs=0.04)
-
-
-def test_the_gain_is_the_expected_improvement_of_the_updated_means():
-    belief = Belief(np.array([0, -0.3, 0.2]), np.array([0.2, 0.5, 0.3]), np.array([0.2, 0.1, 0.05]), np.full(3, 1.0))
-    shocks = norm.ppf((np.arange(10**5) + 0.5) / 10**5)
-    for index in (1, 2):
-        result = shocks / np.sqrt(belief.variance[index] + 1 / 5)
-        own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[index] * result
-        assert np.exp(log_gain(belief, 1.0)[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
-
-
-def missing_some(states, rng):
-    return np.where(rng.random((len(states), 1)) < 0.3, np.nan, states)
-
-
-@pytest.mark.parametrize(
-    "change, most",
-    [
-        (lambda states, rng: states, 0.5),
-        (lambda states, rng: np.hstack([states, 3 * states, np.ones_like(states)]), 0.5),
-        (lambda states, rng: np.hstack([rng.normal(size=(len(states), 49)), states]), 0.5),
-        (missing_some, 0.7),
-        (lambda states, rng: rng.normal(size=states.shape), 1.1),
-    ],
-    ids=["plain", "duplicated and constant", "fifty wide", "missing", "irrelevant"],
-)
-def test_a_state_cuts_the_error_if_it_explains_the_reward_and_is_harmless_if_not(change, most):
-    rng = np.random.default_rng(0)
-    controls, mixing = rng.random((260, 6)), rng.normal(size=(6, 1))
-    means = (controls - 0.5) @ mixing
-    states = means[:60] + 0.02 * rng.normal(size=(60, 1))
-    rewards = np.sin(8 * states[:, 0]) + 0.1 * rng.normal(size=60)
-
-    def error(states):
-        model = MeanModel(Kernels(), controls[:60], rewards, states)
-        return np.sqrt(np.mean((model.report(controls[60:]).mean - np.sin(8 * means[60:, 0])) ** 2))
-
-    assert error(change(states, rng)) < most * error(states[:, :0])
-
-
-def test_a_state_that_grows_exponentially_is_followed_where_it_is_small():
-    rng = np.random.default_rng(0)
-    controls = rng.random((240, 3))
-    means = np.exp(6 * controls.mean(axis=1))
-    backlogs = means[:40] * rng.gamma(10, 0.1, 40)
-    small = means[40:] < np.median(means)
-
-    def error(states):
-        model = MeanModel(Kernels(), controls[:40], -backlogs, states)
-        return np.sqrt(np.mean((model.report(controls[40:]).mean + means[40:])[small] ** 2))
-
-    # Shifted below zero, the same state cannot be logged.
-    assert error(backlogs[:, None]) < 0.7 * error(backlogs[:, None] - 1000)
 
 
 def test_a_tail_is_never_estimated_better_than_the_mean():
@@ -128,3 +78,48 @@ def test_a_tail_is_never_estimated_better_than_the_mean():
     tail, mean = study.predict(places, objective=kembo.CVaR(tail=0.5)), study.predict(places)
     assert (tail.estimate >= mean.estimate).all() and (tail.estimate > mean.estimate + 0.1).any()
     assert (tail.lower <= tail.estimate).all() and (tail.estimate <= tail.upper).all()
+
+
+LAWS = {
+    "normal": lambda u, rng: u + rng.normal(),
+    "skewed": lambda u, rng: np.exp(u + rng.normal()),
+    "counts": lambda u, rng: rng.poisson(3 * u),
+    "yes or no": lambda u, rng: rng.random() < u,
+    "mostly zero": lambda u, rng: max(0, rng.normal(u - 1)),
+    "crashes": lambda u, rng: u + 0.1 * rng.normal() + 9 * (rng.random() < 0.2),
+    "no noise": lambda u, rng: np.sin(5 * u),
+}
+
+
+@settings(derandomize=True, max_examples=14, deadline=None)
+@given(st.sampled_from(list(LAWS)), st.integers(2, 50), st.floats(0.02, 0.5))
+def test_figures_from_one_distribution_can_all_be_true(law, count, tail):
+    study, places = filled(count, LAWS[law]), {"u": [0, 0.4, 1]}
+
+    def figures(objective):
+        found = study.predict(places, objective=objective)
+        assert (found.lower <= found.estimate).all() and (found.estimate <= found.upper).all()
+        return np.array([found.lower, found.estimate, found.upper])
+
+    worst, start = figures(kembo.CVaR(tail=tail)), figures(kembo.Quantile(level=1 - tail))
+    assert (worst >= start - 1e-9).all() and (start >= figures(kembo.Quantile(level=0.5))).all()
+    assert (worst >= figures(kembo.Mean()) - 1e-9).all()
+    assert figures(kembo.CVaR(tail=1 - 1e-12)) == pytest.approx(figures(kembo.Mean()), abs=1e-6)
+    chances = figures(kembo.Probability(above=0.5))
+    assert ((chances >= 0) & (chances <= 1 + 1e-12)).all()
+
+
+def test_the_shape_follows_the_controls_when_the_location_and_scale_do_not():
+    study = filled(400, lambda u, rng: (1 if u > 0.5 else -1) * (rng.exponential() - 1))
+    median, high = (study.predict({"u": [0.1, 0.9]}, objective=kembo.Quantile(level=q)).estimate for q in (0.5, 0.97))
+    assert median == pytest.approx([0.31, -0.31], abs=0.2) and high[1] - high[0] > 0.3  # 0 for a pooled shape
+
+
+def test_an_answer_does_not_depend_on_what_else_is_asked():
+    def last(places, *before):
+        study = filled(40, LAWS["skewed"])
+        for objective in before:
+            study.predict({"u": [0.2]}, objective=objective)
+        return study.predict({"u": places}, objective=kembo.CVaR(tail=0.2)).upper[-1]
+
+    assert last([0.5]) == pytest.approx(last([*np.linspace(0, 1, 200), 0.5], kembo.Mean()), rel=1e-9)

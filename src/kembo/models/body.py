@@ -1,0 +1,170 @@
+"""The ordinary runs of an output, in standard units: result = location(u) + scale(u) * residual.
+
+It takes one of two forms. If the errors look symmetric, the location is the mean and there is one scale. If they are
+skewed, the location is a robust centre with a scale for each side, so that windfalls cannot pass for risk.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.models.belief import Belief, believe
+from kembo.models.hyperparameters import Hyperparameters
+from kembo.models.learning import KernelPrior
+from kembo.models.location import NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation
+from kembo.models.scale import SIDE_PRIOR, SPREAD_PRIOR, Scale, WithLevel, skewed_scores
+from kembo.models.shape import Shape
+from kembo.models.state import ThroughState, through_state
+
+_STATE_TRUST = 4  # the prior precision of the state's weight, about 1: where the runs cannot tell, it is trusted
+_FEWEST_FOR_SKEW, _SKEWED = 20, 2.5  # runs; and standard errors of the skewness
+_MILD_SKEW = 0.8  # below this, one scale and a tilt serve as well, and need fewer runs
+_PRIOR_RUNS = 2  # the weight of the location's noise in the errors' sizes, which a few runs cannot give
+_OTHER_SIDE, _ORDINARY = 0.3, 2  # the weight, in one side's scale, of the other's errors up to this many deviations
+
+
+class Body:
+    """The scales and the shape are fitted when first needed, since the mean may need neither."""
+
+    def __init__(
+        self, hyperparameters: Hyperparameters, controls: Matrix, values: Vector, states: Matrix, prior: KernelPrior
+    ) -> None:
+        self._hyperparameters, self._controls, self._values, self._states = hyperparameters, controls, values, states
+        self._prior = prior
+        self.skewed = skewed = hyperparameters.estimate("skewed", self._skew) > 0
+        self.direct = RobustLocation(hyperparameters, controls, values) if skewed else self._least_squares
+        self.with_level = WithLevel(self.direct.regression.leave_one_out)
+        self._weight = float(np.clip(hyperparameters.estimate("state weight", self._weigh), 0, 1))
+        # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.
+        self._off_centre = (1 - self._weight) * skewed
+
+    @cached_property
+    def _least_squares(self) -> MeanLocation:
+        return MeanLocation(self._hyperparameters, "location", self._controls, self._values, self._prior)
+
+    @cached_property
+    def _through(self) -> ThroughState | None:
+        return through_state(self._hyperparameters, self._controls, self._values, self._states)
+
+    def _skew(self) -> tuple[float, float]:
+        """How far the skewness of the least-squares errors is past the threshold, and its standard error."""
+        if len(self._values) < _FEWEST_FOR_SKEW:
+            return -1.0, 0.0
+        fit = LeftOut.of(self._least_squares.regression)
+        scores = (self._values - fit.mean) / np.sqrt(fit.noise + fit.variance)
+        scores = (scores - scores.mean()) / (scores.std() + 1e-300)
+        threshold, error = _SKEWED * np.sqrt(6 / len(scores)), np.std(scores**3 - 3 * scores) / np.sqrt(len(scores))
+        return abs(float(np.mean(scores**3))) - max(threshold, _MILD_SKEW), float(error)
+
+    def _weigh(self) -> tuple[float, float]:
+        """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""
+        if self._through is None:
+            return 0.0, 0.0
+        direct, (rows, through) = LeftOut.of(self._least_squares.regression), self._through.left_out()
+        deviation = np.sqrt(direct.noise + direct.variance)[rows]
+        lead, error = (through.mean - direct.mean[rows]) / deviation, (self._values - direct.mean)[rows] / deviation
+        precision = lead @ lead + _STATE_TRUST
+        return float((lead @ error + _STATE_TRUST) / precision), float(precision**-0.5)
+
+    def location(self, controls: Matrix, pending: int) -> tuple[Belief, Matrix]:
+        """The belief about the location, and the inputs of the scales and the shape at these controls."""
+        belief = self.direct.believe(controls, pending)
+        inputs = self.with_level(controls, belief.mean)
+        if self._weight and self._through:
+            belief = belief.blend(self._through.believe(controls, pending), self._weight)
+        return belief, inputs
+
+    def spread(self, inputs: Matrix, pending: int, *, mean_only: bool) -> list[Belief]:
+        """Beliefs about the log scales and then the tilts, or as many as the mean depends on."""
+        if mean_only and not self._off_centre:
+            return []
+        fits = [scale.logs for scale in self.scales] + ([] if mean_only else self.shape.tilts)
+        return [believe(fit, inputs, pending) for fit in fits]
+
+    def fields(self, latents: Sequence[Belief], scores: Matrix) -> list[Matrix]:
+        """The location and the latents of `spread`, at these standard normal scores."""
+        scales = range(1, 1 + len(self.scales)) if len(latents) > 1 else ()
+        return [
+            latent.at(skewed_scores(latent, row) if index in scales else row)
+            for index, (latent, row) in enumerate(zip(latents, scores, strict=True))
+        ]
+
+    def mean(self, fields: list[Matrix]) -> Matrix:
+        if not self._off_centre:
+            return fields[0]
+        below, above = self._sides(fields)
+        return fields[0] + self._off_centre * (above - below)
+
+    def deviations(self, fields: list[Matrix], rng: np.random.Generator | None) -> tuple[Matrix, Matrix]:
+        """Atoms about the mean, and their weights."""
+        atoms, weights = self.shape.sample(fields[1 + len(self.scales) :], len(fields[0]), rng)
+        below, above = (side[..., None] for side in self._sides(fields))
+        return atoms * np.where(atoms < 0, below, above) - (above - below), weights
+
+    def _sides(self, fields: list[Matrix]) -> tuple[Matrix, Matrix]:
+        """The expected shortfall below the location, and the expected excess above it."""
+        below, above = self._side_sizes
+        return below * self.scales[0].of(fields[1]), above * self.scales[-1].of(fields[len(self.scales)])
+
+    def drift(self, times: Vector) -> tuple[float, float]:
+        """The slope of the values against time that the controls do not explain, and its standard error."""
+        fit, times = self.direct.regression, times - times.mean()
+        # Leave-one-out errors over their variances are K^-1 times the targets, so this is generalised least squares.
+        shifted = fit.retarget(fit.kernel.centre + times)
+        solved = (shifted.targets - shifted.leave_one_out) / (fit.noise + fit.leave_one_out_variance)
+        information = float(solved @ times) + 1e-300
+        return float(solved @ (self._values - fit.kernel.centre)) / information, information**-0.5
+
+    @cached_property
+    def left_out(self) -> LeftOut:
+        blended = np.array(LeftOut.of(self.direct.regression))
+        if self._weight and self._through:
+            rows, through = self._through.left_out()
+            blended[:, rows] += self._weight * (np.array(through) - blended[:, rows])
+        return LeftOut(*blended)
+
+    @cached_property
+    def _errors(self) -> Vector:
+        """About the direct location's own centre, of which the state says nothing if it is robust."""
+        return (LeftOut.of(self.direct.regression) if self.skewed else self.left_out).errors(self._values)
+
+    @cached_property
+    def scales(self) -> list[Scale]:
+        """One for both sides, or the lower side's and then the upper's."""
+        errors, cache = self._errors, self._hyperparameters
+        if isinstance(self.direct, RobustLocation):
+            # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
+            others = _OTHER_SIDE * np.minimum(np.abs(errors), _ORDINARY * self.direct.deviations)
+            return [
+                Scale(cache, name, self._inputs, np.where(side * errors > 0, np.abs(errors), others), SIDE_PRIOR)
+                for side, name in ((-1, "lower scale"), (1, "upper scale"))
+            ]
+        share, expected = _PRIOR_RUNS / (len(errors) + _PRIOR_RUNS), NORMAL_SIZE * np.sqrt(self.left_out.noise)
+        return [Scale(cache, "scale", self._inputs, (1 - share) * np.abs(errors) + share * expected, SPREAD_PRIOR)]
+
+    @cached_property
+    def _residuals(self) -> Vector:
+        below, above = (scale.of(scale.logs.fitted) for scale in (self.scales[0], self.scales[-1]))
+        residuals = self._errors / np.where(self._errors < 0, below, above)
+        return residuals if len(self.scales) > 1 else residuals - residuals.mean()
+
+    @cached_property
+    def _side_sizes(self) -> tuple[float, float]:
+        if len(self.scales) == 1:
+            return 0.5, 0.5
+        errors = self._errors
+        below, above = (
+            float(np.mean(np.maximum(side * errors, 0) / scale.of(scale.logs.leave_one_out)))
+            for side, scale in zip((-1, 1), self.scales, strict=True)
+        )
+        return below, above
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self._hyperparameters, self._inputs, self._residuals)
+
+    @property
+    def _inputs(self) -> Matrix:
+        return self.with_level(self._controls, self.direct.regression.leave_one_out)

@@ -1,0 +1,113 @@
+"""The middle of the results at each control: their mean, or a robust centre where they are skewed."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.models.belief import Belief, believe
+from kembo.models.hyperparameters import Hyperparameters
+from kembo.models.learning import KernelPrior
+from kembo.models.regression import Regression
+from kembo.models.scale import SPREAD_PRIOR, Scale, WithLevel
+
+NORMAL_SIZE, MEDIAN_SIZE = np.sqrt(2 / np.pi), 0.6745  # the mean and the median size of a standard normal
+_FEWEST_TO_VARY = 12
+_CLEARLY = 3.0  # nats of leave-one-out likelihood that weighting the runs by their scale must gain
+_CHOICE_DEVIATION = np.pi / np.sqrt(3)  # a logistic's, so that a form is drawn about as often as its odds say
+_TRIMMED = 0.05  # the share at each end that a robust fit's pilot clips
+_SIZE_FLOOR = 0.3  # medians, added before the logarithm so that the smallest errors do not dominate it
+_DEGREES_OF_FREEDOM = 5
+_CORE_PRIOR = KernelPrior(
+    lengthscale=(0.45, 0.5),
+    lengthscale_scatter=0.5,
+    matern_variance=(0.3, 1),
+    linear=(0.15, 1),
+    curved=(0.02, 1),
+    noise=(0.7, 0.5),
+)
+_ROBUST_PRIOR = KernelPrior(lengthscale=(0.35, 0.7), linear=(0.3, 1.2), shared=(0.2, 1.5))
+_ROBUST_NOISE = (1, 0.5)  # times what the pilot's errors give
+
+
+class LeftOut(NamedTuple):
+    """Each run as the other runs predict it."""
+
+    mean: Vector
+    variance: Vector  # of that mean
+    noise: Vector
+
+    @classmethod
+    def of(cls, regression: Regression) -> "LeftOut":
+        return cls(regression.leave_one_out, regression.leave_one_out_variance, regression.noise)
+
+    def errors(self, targets: Vector) -> Vector:
+        """Shrunk to the size of the noise alone. Each run's own noise would confirm itself wherever it is low."""
+        noise = self.noise.mean()
+        return (targets - self.mean) * (noise / (noise + self.variance)) ** 0.5
+
+    def misfit(self, targets: Vector) -> float:
+        """Minus the log likelihood, as if errors were Laplace: a normal law would let one outlier decide."""
+        sizes = np.sqrt((self.noise + self.variance) / 2) + 1e-12
+        return float(np.sum(np.abs(targets - self.mean) / sizes + np.log(sizes)))
+
+
+class MeanLocation:
+    """A least-squares Gaussian process. Runs are weighted by their scale if that clearly predicts them better."""
+
+    def __init__(
+        self, hyperparameters: Hyperparameters, name: str, controls: Matrix, targets: Vector, prior: KernelPrior
+    ) -> None:
+        even = hyperparameters.fit(name, controls, targets, prior)
+        self._with_level, self._scale = WithLevel(even.leave_one_out), None
+        self.regression = even
+
+        def weighted() -> tuple[Scale, Regression, float]:
+            inputs, sizes = self._with_level(controls, even.leave_one_out), np.abs(LeftOut.of(even).errors(targets))
+            scale = Scale(hyperparameters, f"{name} scale", inputs, sizes, SPREAD_PRIOR)
+            # The expected square, whose allowance for doubt keeps it up where nothing has happened yet.
+            squares = scale.of(scale.logs.leave_one_out + scale.logs.leave_one_out_variance) ** 2
+            shape = squares / squares.mean()
+            fit = hyperparameters.fit(f"{name} weighted", controls, targets, prior, noise_shape=shape)
+            return scale, fit, fit.noise.mean() / squares.mean()
+
+        def odds() -> tuple[float, float]:
+            if len(targets) < _FEWEST_TO_VARY:
+                return -1.0, 0.0
+            gain = LeftOut.of(even).misfit(targets) - LeftOut.of(weighted()[1]).misfit(targets)
+            return gain - _CLEARLY, _CHOICE_DEVIATION
+
+        if hyperparameters.estimate(f"{name} varies", odds) > 0:
+            self._scale, self.regression, self._noise_factor = weighted()
+
+    def noise(self, controls: Matrix) -> Vector:
+        if self._scale is None:
+            return np.full(len(controls), self.regression.noise[0])
+        logs, variances = self._scale.logs.predict(self._with_level(controls, self.regression.mean(controls)))
+        return self._noise_factor * self._scale.of(logs + variances) ** 2
+
+    def believe(self, controls: Matrix, pending: int) -> Belief:
+        return believe(self.regression, controls, pending, self.noise(controls))
+
+
+class RobustLocation:
+    """One step of reweighting for Student's t errors: a run counts less the further it lies from the others."""
+
+    def __init__(self, hyperparameters: Hyperparameters, controls: Matrix, targets: Vector) -> None:
+        trimmed = np.clip(targets, *np.quantile(targets, [_TRIMMED, 1 - _TRIMMED]))
+        pilot = hyperparameters.fit("trimmed", controls, trimmed, _ROBUST_PRIOR)
+        sizes = np.abs(targets - pilot.leave_one_out)
+        logs = np.log(sizes + _SIZE_FLOOR * max(np.median(sizes), 1e-4))
+        self._core = hyperparameters.fit("core scale", controls, logs, _CORE_PRIOR)
+        unit = max(float(np.median(sizes / np.exp(self._core.fitted))), 1e-4) / MEDIAN_SIZE
+        self.deviations = unit * np.exp(self._core.fitted)  # of the runs near the centre
+        noise = (_DEGREES_OF_FREEDOM * self.deviations**2 + sizes**2) / (_DEGREES_OF_FREEDOM + 1)
+        # In the pilot's units, which the long tail has not inflated.
+        self._centre, spread = pilot.kernel.centre, pilot.kernel.spread
+        prior = replace(_ROBUST_PRIOR, noise=_ROBUST_NOISE, fixed_units=(self._centre, spread))
+        self.regression = hyperparameters.fit("robust", controls, targets, prior, noise_shape=noise / spread**2)
+        self._unit = unit * self.regression.kernel.noise**0.5
+
+    def believe(self, controls: Matrix, pending: int) -> Belief:
+        return believe(self.regression, controls, pending, (self._unit * np.exp(self._core.mean(controls))) ** 2)

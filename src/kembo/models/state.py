@@ -1,0 +1,150 @@
+"""The location by way of the state: g(u) = E f(x), for x drawn about the state's own location at u.
+
+This pays when many controls act through a few states, for then f and the state's location are both simpler than g.
+"""
+
+import itertools
+
+import numpy as np
+
+from kembo._arrays import Indices, Matrix, Vector
+from kembo.models.belief import Belief, believe
+from kembo.models.extremes import without_stand_ins
+from kembo.models.hyperparameters import Hyperparameters
+from kembo.models.learning import KernelPrior
+from kembo.models.location import LeftOut, MeanLocation
+from kembo.models.state_directions import directions, project, to_unit
+
+_FEWEST_RUNS = 6
+_MOST_COORDINATES = 3
+_WEAKEST_EFFECT = 0.1  # of a coordinate that is kept, beside the strongest
+_LOG_GATE = 0.2  # a state may be logged if its 10th percentile is under this share of its 90th
+_LOG_OFFSET = 0.1  # times the mean, added so that zero has a logarithm
+_FURTHEST = 2  # ranges of the state, as far as a prediction may go
+
+_VALUE_PRIOR = KernelPrior(
+    lengthscale=(0.3, 0.8),
+    lengthscale_scatter=1.2,
+    matern_variance=(0.3, 2.5),
+    linear=(0.5, 2),
+    curved=(0.03, 2.5),
+    noise=(0.03, 3),
+)
+_STATE_PRIOR = KernelPrior(
+    lengthscale=(0.6, 0.8), matern_variance=(0.2, 2), linear=(0.5, 1.2), curved=(0.05, 2), shared=(2, 2)
+)
+
+
+class _Coordinate:
+    """One direction of the state, as a function of the controls.
+
+    A positive state that varies severalfold, such as a queue or a backlog, is often simpler as a logarithm.
+    """
+
+    def __init__(
+        self, hyperparameters: Hyperparameters, name: str, controls: Matrix, raw: Vector, unit: Vector
+    ) -> None:
+        self._offset = max(raw.min(), 0) / max(np.ptp(raw), 1e-300) + _LOG_OFFSET * unit.mean() + 1e-3
+        logs = np.log(unit + self._offset)
+
+        def simpler_logged() -> bool:
+            low, high = np.quantile(raw, [0.1, 0.9])
+            if raw.min() < 0 or low > _LOG_GATE * high:
+                return False
+            plain = hyperparameters.fit(name, controls, unit, _STATE_PRIOR)
+            logged = hyperparameters.fit(f"log {name}", controls, logs, _STATE_PRIOR)
+            return bool(LeftOut.of(logged).misfit(logs) + logs.sum() < LeftOut.of(plain).misfit(unit))
+
+        self._logged = hyperparameters.once(f"{name} logged", simpler_logged)
+        name, targets = (f"log {name}", logs) if self._logged else (name, unit)
+        self.location = MeanLocation(hyperparameters, name, controls, targets, _STATE_PRIOR)
+
+    def in_units(self, embedded: Matrix) -> Matrix:
+        """Undo the logarithm, without going far beyond the states seen, which span 0 to 1."""
+        return (
+            np.exp(np.minimum(embedded, np.log(_FURTHEST + self._offset))) - self._offset if self._logged else embedded
+        )
+
+
+class ThroughState:
+    def __init__(self, hyperparameters: Hyperparameters, controls: Matrix, values: Vector, states: Matrix) -> None:
+        self._rows = np.flatnonzero(~np.isnan(states).any(axis=1))
+        self._controls, known = controls[self._rows], to_unit(states[self._rows])
+        self._coordinates = [
+            _Coordinate(hyperparameters, f"state {axis}", self._controls, states[self._rows, axis], column)
+            for axis, column in enumerate(known.T)
+        ]
+        self._locations = [coordinate.location for coordinate in self._coordinates]
+        self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=states.shape[1])))
+        self._by_state = hyperparameters.fit("value by state", known, values[self._rows], _VALUE_PRIOR)
+        if len(known) < len(states):
+            # A run without a state still tells of f: near its predicted state, and with that much more noise.
+            others = np.delete(np.arange(len(states)), self._rows)
+            means, variances = np.transpose(
+                [e.regression.predict(controls[others]) for e in self._locations], (1, 2, 0)
+            )
+            variances += np.column_stack([location.noise(controls[others]) for location in self._locations])
+            blur = np.sum(self._average(means, variances)[1] ** 2 * variances, axis=1) / self._by_state.noise[0]
+            self._by_state = hyperparameters.fit(
+                "value by state",
+                np.vstack([known, self._in_units(means)]),
+                values[np.r_[self._rows, others]],
+                _VALUE_PRIOR,
+                noise_shape=np.r_[np.ones(len(known)), 1 + blur + blur.mean()],
+            )
+
+    def _in_units(self, embedded: Matrix) -> Matrix:
+        return np.column_stack([each.in_units(embedded[:, axis]) for axis, each in enumerate(self._coordinates)])
+
+    def _average(self, means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
+        """The mean of f over atoms one deviation to each side, and its slope along each embedded coordinate."""
+        deviations = np.sqrt(variances + 1e-10)
+        atoms = means[:, None] + deviations[:, None] * self._corners
+        values = self._by_state.mean(self._in_units(atoms.reshape(-1, means.shape[1]))).reshape(atoms.shape[:2])
+        return values.mean(axis=1), values @ self._corners / len(self._corners) / deviations
+
+    def believe(self, controls: Matrix, pending: int) -> Belief:
+        states = [location.believe(controls, pending) for location in self._locations]
+        means, variances, _, noises = np.transpose(states, (1, 2, 0))
+        average, slopes = self._average(means, variances + noises)
+        belief = believe(self._by_state, self._in_units(means), pending)._replace(mean=average)
+        for state, slope in zip(states, slopes.T, strict=True):
+            belief += state.mapped(np.zeros(len(controls)), slope)
+        return belief
+
+    def left_out(self) -> tuple[Indices, LeftOut]:
+        """The runs that have a state, and each one's value as predicted from its controls and the other runs."""
+        means, variances, noises = np.transpose([LeftOut.of(each.regression) for each in self._locations], (1, 2, 0))
+        fit, rows, expected = self._by_state, slice(len(self._rows)), self._in_units(means)
+        average, slopes = self._average(means, variances + noises)
+        # Dropping run i moves f(x) by its weight at x times its own leave-one-out error.
+        weights = fit.paired_covariance(expected, fit.inputs[rows]) / fit.noise[rows]
+        return self._rows, LeftOut(
+            average - weights * (fit.targets - fit.leave_one_out)[rows],
+            fit.predict(expected)[1] + np.vecdot(slopes**2, variances),
+            fit.noise[rows] + np.vecdot(slopes**2, noises),
+        )
+
+
+def through_state(
+    hyperparameters: Hyperparameters, controls: Matrix, values: Vector, states: Matrix
+) -> ThroughState | None:
+    """The model on the few directions of the state that move the value, or None if there are none."""
+
+    states = without_stand_ins(states)
+
+    def choose() -> Matrix | None:
+        found = directions(controls, values, states)
+        projected = project(states, found)
+        rows = ~np.isnan(projected).any(axis=1)
+        if not found.shape[1] or rows.sum() < _FEWEST_RUNS:
+            return None
+        known = to_unit(projected[rows])
+        fit = hyperparameters.fit("value by whole state", known, values[rows], _VALUE_PRIOR)
+        flattened = (np.where(only, known.mean(axis=0), known) for only in np.eye(known.shape[1], dtype=bool))
+        effects = np.array([np.std(fit.mean(inputs) - fit.fitted) for inputs in flattened])
+        strongest = np.argsort(-effects, kind="stable")[:_MOST_COORDINATES]
+        return found[:, np.sort(strongest[effects[strongest] >= _WEAKEST_EFFECT * effects.max()])]
+
+    chosen = hyperparameters.once("state directions", choose) if states.shape[1] else None
+    return None if chosen is None else ThroughState(hyperparameters, controls, values, project(states, chosen))

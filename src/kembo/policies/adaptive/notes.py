@@ -1,0 +1,67 @@
+"""What a reader of an estimate should be wary of."""
+
+import numpy as np
+
+from kembo._arrays import Indices, Vector
+from kembo.models.extremes import off_the_chart
+from kembo.models.output import Output
+from kembo.policies.goal import Goal, Results
+
+_TAIL_RUNS = 5  # runs in a tail that show it
+_DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
+
+
+def notes(output: Output, usable: Results, goal: Goal, control: Vector) -> list[str]:
+    said = _unusable(usable, goal) + _unseen_tail(output, goal, control) + _drift(output, usable)
+    if not np.ptp(usable.values):
+        said.append("every result so far is the same, so no setting stands out.")
+    if (huge := off_the_chart(usable.values)).any():
+        said.append(
+            f"{_trials(usable.ids[huge])} gave results far beyond the others, such as {usable.values[huge][0]:g}. "
+            "They count in full; if they only mark runs that gave no result, retract them and fail them instead."
+        )
+    return said
+
+
+def _trials(ids: Indices) -> str:
+    return f"trial {ids[0]}" + (f" and {len(ids) - 1} more" if len(ids) > 1 else "")
+
+
+def _unusable(usable: Results, goal: Goal) -> list[str]:
+    causes = {
+        f"lacked the state that the {goal.objective} needs": usable.missing,
+        "gave a number too large to be a result": usable.stand_ins,
+    }
+    return [
+        f"{_trials(ids)} {cause}. Such runs count as failed: the estimate leaves them out, and the search avoids "
+        "their settings."
+        for cause, ids in causes.items()
+        if len(ids)
+    ]
+
+
+def _unseen_tail(output: Output, goal: Goal, control: Vector) -> list[str]:
+    share, count = goal.objective._tail_share, len(output.runs)
+    if share >= 0.5 or output.body is None:
+        return []
+    log_scale = output.latents(control[None])[len(output.parts) + 1]
+    near = min(float(log_scale.noise[0] / max(log_scale.variance[0], 1e-12)), count)
+    if count * share >= _TAIL_RUNS and near * share >= 1:
+        return []
+    return [
+        f"too few runs to see {goal.objective._tail_name}: about {near:.0f} bear on this setting, "
+        f"and {_TAIL_RUNS / share:.0f} would show it. Rare results may be missing."
+    ]
+
+
+def _drift(output: Output, usable: Results) -> list[str]:
+    if output.body is None:
+        return []
+    slope, error = output.body.drift(usable.ids[output.ordinary].astype(float))
+    if abs(slope) < _DRIFT * error:
+        return []
+    return [
+        f"results drift: whatever the setting, they {'rise' if slope > 0 else 'fall'} by about "
+        f"{abs(slope) * output.spread:.2g} from one trial to the next. The estimate takes no account of that, "
+        "so new runs will differ from it."
+    ]

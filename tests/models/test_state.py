@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+import kembo
+
+
+def estimates(controls, values, states, places, objective=None):
+    space = {f"u{axis}": kembo.Real(0, 1) for axis in range(controls.shape[1])}
+    study = kembo.Study(space, direction="maximize")
+    for control, value, state in zip(controls, values, states, strict=True):
+        study.add(dict(zip(space, control, strict=True)), value, state=state)
+    return study.predict(dict(zip(space, places.T, strict=True)), objective=objective).estimate
+
+
+def with_stand_in(states, rng):
+    return np.vstack([states[:-1], [[1e50]]])
+
+
+def missing_some(states, rng):
+    return np.where(rng.random((len(states), 1)) < 0.3, np.nan, states)
+
+
+@pytest.mark.parametrize(
+    "change, most",
+    [
+        (lambda states, rng: states, 0.5),
+        (lambda states, rng: np.hstack([states, 3 * states, np.ones_like(states)]), 0.5),
+        (lambda states, rng: np.hstack([rng.normal(size=(len(states), 49)), states]), 0.5),
+        (lambda states, rng: np.hstack([rng.normal(size=(len(states), 999)), states]), 0.5),
+        (with_stand_in, 0.5),
+        (missing_some, 0.7),
+        (lambda states, rng: rng.normal(size=states.shape), 1.1),
+    ],
+    ids=["plain", "duplicated and constant", "fifty wide", "a thousand wide", "stand-in", "missing", "irrelevant"],
+)
+def test_a_state_cuts_the_error_if_it_explains_the_reward_and_is_harmless_if_not(change, most):
+    rng = np.random.default_rng(0)
+    controls, mixing = rng.random((260, 6)), rng.normal(size=(6, 1))
+    means = (controls - 0.5) @ mixing
+    states = means[:60] + 0.02 * rng.normal(size=(60, 1))
+    rewards = np.sin(8 * states[:, 0]) + 0.1 * rng.normal(size=60)
+
+    def error(states):
+        found = estimates(controls[:60], rewards, states, controls[60:])
+        return np.sqrt(np.mean((found - np.sin(8 * means[60:, 0])) ** 2))
+
+    assert error(change(states, rng)) < most * error(states[:, :0])
+
+
+def test_a_state_that_grows_exponentially_is_followed_where_it_is_small():
+    rng = np.random.default_rng(0)
+    controls = rng.random((240, 3))
+    means = np.exp(6 * controls.mean(axis=1))
+    backlogs = means[:40] * rng.gamma(10, 0.1, 40)
+    small = means[40:] < np.median(means)
+
+    def error(states):
+        found = estimates(controls[:40], -backlogs, states, controls[40:])
+        return np.sqrt(np.mean((found + means[40:])[small] ** 2))
+
+    # Shifted below zero, the same state cannot be logged.
+    assert error(backlogs[:, None]) < 0.7 * error(backlogs[:, None] - 1000)
+
+
+def test_a_tail_gains_from_the_state_too():
+    rng = np.random.default_rng(0)
+    controls = rng.random((160, 6))
+    means = (controls - 0.5) @ rng.normal(size=(6, 1))
+    values, truth = np.sin(8 * means[:60, 0]) + 0.1 * rng.normal(size=60), np.sin(8 * means[60:, 0]) - 0.1755
+    errors = [
+        np.linalg.norm(estimates(controls[:60], values, states, controls[60:], kembo.CVaR(tail=0.1)) - truth)
+        for states in (means[:60], means[:60, :0])
+    ]
+    assert errors[0] < 0.5 * errors[1]

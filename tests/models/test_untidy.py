@@ -1,0 +1,116 @@
+"""Results that once gave a confident wrong answer."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import kembo
+
+
+def filled(count, simulate, **options):
+    study = kembo.Study({"u": kembo.Real(0, 1)}, **{"direction": "minimize", "seed": 0, **options})
+    rng = np.random.default_rng(0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for u in rng.random(count):
+            study.add({"u": u}, simulate(u, rng))
+    return study
+
+
+def with_disasters(size, of):
+    def simulate(u, rng):
+        cost = size if u > 0.5 and rng.random() < 1 / 8 else 20 - 10 * u + 0.3 * rng.normal()
+        return kembo.Outcome(0, state={of: cost}) if of else cost
+
+    return filled(120, simulate, objective=kembo.Mean(of=of))
+
+
+@pytest.mark.parametrize("of", [None, "cost"])
+def test_disasters_count_in_full(of):
+    study = with_disasters(5e7, of)
+    best, risky = study.recommend(level=0.99), study.predict([{"u": 0.8}])
+    assert best.params["u"] < 0.5 and best.lower < 20 - 10 * best.params["u"] < best.upper
+    assert risky.lower[0] < 5e7 / 8 < risky.upper[0] and "count in full" in str(best)
+
+
+@pytest.mark.parametrize("of", [None, "cost"])
+@pytest.mark.parametrize("size", [1e50, -1e300])
+def test_a_stand_in_counts_as_a_failure_and_the_answer_says_so(size, of):
+    best = with_disasters(size, of).recommend()
+    assert best.lower - 0.2 < 20 - 10 * best.params["u"] < best.upper + 0.2 and best.upper - best.lower < 1
+    assert "too large to be a result. Such runs count as failed" in str(best)
+
+
+def test_the_search_finds_the_best_setting_beside_a_region_of_large_penalties():
+    def simulate(params, seed):
+        return 1e9 if params["u"] > 0.8 else (params["u"] - 0.5) ** 2 + 0.005 * np.random.default_rng(seed).normal()
+
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", seed=0)
+    with pytest.warns(UserWarning, match="far beyond"):
+        study.optimize(simulate, budget=50)
+    assert study.recommend().params["u"] == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("result", [0, 1])
+def test_sixty_runs_that_agree_still_allow_one_in_twenty_that_does_not(result):
+    best = filled(60, lambda u, rng: result).recommend()
+    assert sorted(abs(end - result) for end in (best.lower, best.upper)) == pytest.approx([0, 0.0487], abs=0.003)
+
+
+def test_passes_at_one_setting_give_about_the_binomial_interval():
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize")
+    for run in range(50):
+        study.add({"u": 0.5}, run % 10 == 0)
+    best = study.recommend()
+    assert (best.lower, best.upper) == pytest.approx((0.047, 0.186), abs=0.02)  # Jeffreys' interval for 5 in 50
+
+
+@pytest.mark.parametrize(
+    "simulate, possible",
+    [
+        (lambda u, rng: rng.random() < u, lambda runs: runs.isin([0, 1])),
+        (lambda u, rng: rng.poisson(0.5 + 3 * u), lambda runs: (runs >= 0) & (runs % 1 == 0)),
+        (lambda u, rng: max(0, rng.normal(u - 1)), lambda runs: runs >= 0),
+    ],
+    ids=["yes or no", "counts", "mostly zero"],
+)
+def test_predicted_runs_are_possible_and_zero_about_as_often_as_real_ones(simulate, possible):
+    runs, rng = filled(150, simulate).sample({"u": 0.3}, 2000, seed=0)["value"], np.random.default_rng(1)
+    assert possible(runs).all()
+    assert np.mean(runs == 0) == pytest.approx(np.mean([simulate(0.3, rng) == 0 for _ in range(2000)]), abs=0.13)
+
+
+def test_a_setting_that_failed_in_one_of_two_runs_is_not_recommended_in_silence():
+    study = filled(12, lambda u, rng: 1 + u + 0.01 * rng.normal())
+    study.add({"u": 0.0}, 0.99)
+    study.add({"u": 0.0}, np.nan)
+    best = study.recommend()
+    assert (best.params, best.runs_here, best.failures_here) == ({"u": 0.0}, 1, 1)
+    assert "1 of the 2 runs at this setting failed" in str(best)
+
+
+@pytest.mark.parametrize("slope", [0, -0.02])
+def test_a_drift_is_named(slope):
+    count = iter(range(40))
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", seed=0)
+    rng = np.random.default_rng(0)
+    study.optimize(lambda p, seed: (p["u"] - 0.5) ** 2 + slope * next(count) + 0.05 * rng.normal(), budget=40)
+    assert ("results drift: whatever the setting, they fall by about 0.02" in str(study.recommend())) == bool(slope)
+
+
+def test_three_runs_leave_single_runs_less_certain_than_their_mean():
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize")
+    for u, value in ((0.1, 41.5), (0.5, 58.2), (0.9, 47.0)):
+        study.add({"u": u}, value)
+    best = study.recommend(level=0.8)
+    low, high = study.sample(best.params, 4000, seed=0)["value"].quantile([0.1, 0.9])
+    assert low < best.lower < best.upper < high
+
+
+def test_a_scale_is_not_carried_far_past_the_runs():
+    study, rng = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize"), np.random.default_rng(0)
+    for u in 0.4 * rng.random(80):
+        study.add({"u": u}, 2000 + 30 * np.exp(10 * u) * rng.exponential())
+    found = study.predict({"u": np.linspace(0, 1, 11)}, objective=kembo.CVaR(tail=0.1))
+    assert found.upper.max() < 4 * study.table()["value"].max()
