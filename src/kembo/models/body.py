@@ -20,7 +20,8 @@ from kembo.models.state import ThroughState, through_state
 
 _STATE_TRUST = 4  # the prior precision of the state's weight, about 1: where the runs cannot tell, it is trusted
 _FEWEST_FOR_SKEW, _SKEWED = 20, 2.5  # runs; and standard errors of the skewness
-_MILD_SKEW = 0.8  # below this, one scale and a tilt serve as well, and need fewer runs
+_MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need fewer runs
+_SKEW_DOUBT = 2  # times the standard error, since the threshold only roughly says which form is better
 _PRIOR_RUNS = 2  # the weight of the location's noise in the errors' sizes, which a few runs cannot give
 _OTHER_SIDE, _ORDINARY = 0.3, 2  # the weight, in one side's scale, of the other's errors up to this many deviations
 
@@ -56,7 +57,7 @@ class Body:
         scores = (self._values - fit.mean) / np.sqrt(fit.noise + fit.variance)
         scores = (scores - scores.mean()) / (scores.std() + 1e-300)
         threshold, error = _SKEWED * np.sqrt(6 / len(scores)), np.std(scores**3 - 3 * scores) / np.sqrt(len(scores))
-        return abs(float(np.mean(scores**3))) - max(threshold, _MILD_SKEW), float(error)
+        return abs(float(np.mean(scores**3))) - max(threshold, _MILD_SKEW), _SKEW_DOUBT * float(error)
 
     def _weigh(self) -> tuple[float, float]:
         """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""

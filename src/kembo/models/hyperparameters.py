@@ -16,7 +16,10 @@ from kembo.models.regression import Regression, regress
 
 _T = TypeVar("_T")
 _TOLERANCE = 0.3  # nats for each unit of a logarithm: a finer mode changes no prediction
-_CHAIN_WORK, _MOST_MOVES = 300, 6  # a chain makes this over the number of runs moves a draw, and at least one
+_CHAIN_WORK, _MOST_MOVES = (
+    400,
+    4,
+)  # for each draw, a chain makes the first over the number of runs moves, or at least one
 
 
 @dataclass

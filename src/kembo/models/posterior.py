@@ -19,18 +19,20 @@ from kembo.models.schedule import MOST_FOR_DECISIONS
 # Broader than the search's, above all about the noise, which a few runs can hardly tell from the signal.
 _PRIOR = KernelPrior(
     lengthscale=(0.3, 0.7),
-    matern_variance=(0.7, 1.3),
+    matern_variance=(0.6, 1.5),
     linear=(0.08, 1.5),
     curved=(0.03, 2),
-    noise=(0.15, 1.8),
+    noise=(0.4, 1.7),
     shared=(0.1, 2),
 )
 _MOST_FOR_KERNELS = 256
 _DRAWS, _LEFT_OUT_DRAWS = 384, 24
-_FEWEST_MEMBERS, _MOST_MEMBERS = 8, 16
-_MEMBER_RUNS = 2000  # within those limits, the members together are fitted to about this many runs
-_MOST_FOR_MEMBERS = 3000  # past this many runs the hyperparameters hardly matter, and each fit is dear
+# The fewer the runs, the more the hyperparameters matter, and the cheaper a member is.
+_MEMBERS = ((12, 48), (120, 16), (300, 10), (3000, 8))  # up to this many runs, this many members; past the last, one
 _MOST_LATENTS = 7  # three parts, the location, two scales and a tilt
+# Where a tail is long, missing its few runs misleads the location and the tilt together, though they are
+# uncorrelated on average. This is about the correlation of an exponential variable with its distance from the mean.
+_TILT_CORRELATION = 0.7
 _CHUNK = 2048  # weighted samples held at once
 
 
@@ -54,9 +56,9 @@ class OutputPosterior:
     @cached_property
     def _members(self) -> list[Output]:
         runs = self.likeliest.runs
-        if len(runs) > _MOST_FOR_MEMBERS:
+        count = next((count for most, count in _MEMBERS if len(runs) <= most), 0)
+        if not count:
             return [self.likeliest]
-        count = int(np.clip(_MEMBER_RUNS // len(runs), _FEWEST_MEMBERS, _MOST_MEMBERS))
         members = [Output(view, runs, _PRIOR, self._screen) for view in self._hyperparameters.draws(count)]
         # The first model to need a kernel learns it, so that must not be left to the order of the questions.
         first_of_each_form = {each.body.skewed: each for each in [*members[::-1], self.likeliest] if each.body}
@@ -105,7 +107,9 @@ def _chunks(
     output: Output, latents: list[Belief], scores: Matrix, seed: int, *, mean_only: bool
 ) -> Iterator[tuple[Matrix, Matrix]]:
     """The draws' atoms and weights, for a few controls at a time."""
-    size, scores = _CHUNK // scores.shape[1], scores[: len(latents)]
+    size, scores = _CHUNK // scores.shape[1], scores[: len(latents)].copy()
+    if not mean_only and output.body and output.body.shape.tilts:
+        scores[-1] = _TILT_CORRELATION * scores[len(output.parts)] + np.sqrt(1 - _TILT_CORRELATION**2) * scores[-1]
     for start in range(0, len(latents[0].mean), size):
         some = [latent.rows(slice(start, start + size)) for latent in latents]
         yield output.sample(some, scores, np.random.default_rng(seed), mean_only=mean_only)

@@ -15,12 +15,13 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 
-# The median amplitude is small, so the shape is pooled until the runs object.
+# The median amplitude is small, so the shape is pooled until the runs object. The lengthscale is short, since a
+# shape often switches between two regimes, and a smooth kernel would be too sure of the places in between.
 _PRIOR = KernelPrior(
-    lengthscale=(0.4, 0.4),
+    lengthscale=(0.22, 0.4),
     lengthscale_scatter=0.5,
-    matern_variance=(0.015, 1.5),
-    linear=(0.01, 1.5),
+    matern_variance=(0.06, 1.5),
+    linear=(0.04, 1.5),
     curved=(0.002, 1.0),
     noise=(1.0, 0.1),
     fixed_units=(0, 1),
@@ -28,7 +29,7 @@ _PRIOR = KernelPrior(
 _EDGES = np.r_[0, ndtr(np.linspace(-3.4, 3.4, 35)), 1]
 _MASSES = np.diff(_EDGES)
 _NORMAL_RUNS = 6  # the weight of a normal law in the quantiles, which a few residuals cannot give
-_FEATURE_RANGE = 1.75  # mean absolute deviations, past which a residual is simply "in the tail"
+_FEATURE_RANGE = 3.0  # mean absolute deviations, past which a residual is simply "in the tail"
 _FEWEST_TO_TILT = 30
 _LEAST_TILT = 1e-3  # of a cell's mass, so that neither side is ever empty
 _MARGIN = 0.01  # of a cell, which keeps a drawn atom finite in the outermost ones
