@@ -22,21 +22,33 @@ _STATE_TRUST = 4  # the prior precision of the state's weight, about 1: where th
 _FEWEST_FOR_SKEW, _SKEWED = 20, 2.5  # runs; and standard errors of the skewness
 _MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need fewer runs
 _SKEW_DOUBT = 2  # times the standard error, since the threshold only roughly says which form is better
+_LEVEL_SPAN = 2.25  # as an input, where a control's is 1: risk follows the level more often than any one control
 _PRIOR_RUNS = 2  # the weight of the location's noise in the errors' sizes, which a few runs cannot give
 _OTHER_SIDE, _ORDINARY = 0.3, 2  # the weight, in one side's scale, of the other's errors up to this many deviations
 
 
 class Body:
-    """The scales and the shape are fitted when first needed, since the mean may need neither."""
+    """The scales and the shape are fitted when first needed, since the mean may need neither.
+
+    A search for anything but the mean is `guarded`, because it acts on the model long before the runs can show a tail.
+    It takes the skewed form from the start, and leaves the shape pooled.
+    """
 
     def __init__(
-        self, hyperparameters: Hyperparameters, controls: Matrix, values: Vector, states: Matrix, prior: KernelPrior
+        self,
+        hyperparameters: Hyperparameters,
+        controls: Matrix,
+        values: Vector,
+        states: Matrix,
+        prior: KernelPrior,
+        *,
+        guarded: bool,
     ) -> None:
         self._hyperparameters, self._controls, self._values, self._states = hyperparameters, controls, values, states
-        self._prior = prior
-        self.skewed = skewed = hyperparameters.estimate("skewed", self._skew) > 0
+        self._prior, self._guarded = prior, guarded
+        self.skewed = skewed = guarded or hyperparameters.estimate("skewed", self._skew) > 0
         self.direct = RobustLocation(hyperparameters, controls, values) if skewed else self._least_squares
-        self.with_level = WithLevel(self.direct.regression.leave_one_out)
+        self.with_level = WithLevel(self.direct.regression.leave_one_out, _LEVEL_SPAN)
         self._weight = float(np.clip(hyperparameters.estimate("state weight", self._weigh), 0, 1))
         # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.
         self._off_centre = (1 - self._weight) * skewed
@@ -164,7 +176,7 @@ class Body:
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape(self._hyperparameters, self._inputs, self._residuals)
+        return Shape(self._hyperparameters, self._inputs, self._residuals, pooled=self._guarded)
 
     @property
     def _inputs(self) -> Matrix:

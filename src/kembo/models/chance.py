@@ -15,7 +15,7 @@ from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.regression import Regression, regress
 
-_PRIOR = KernelPrior(  # in log odds; the working noise is known
+CHANCE_PRIOR = KernelPrior(  # in log odds; the working noise is known
     lengthscale=(0.4, 0.4),
     lengthscale_scatter=0.6,
     matern_variance=(0.5, 1.4),
@@ -24,6 +24,8 @@ _PRIOR = KernelPrior(  # in log odds; the working noise is known
     noise=(1.0, 0.01),
     fixed_units=(0, 1),
 )
+# A crash is usually a matter of where the controls are, so its chance is expected to change steeply.
+OUTLIER_PRIOR = replace(CHANCE_PRIOR, matern_variance=(2.0, 1.4), linear=(2.0, 2.0))
 _MOST_STEPS, _LONGEST_STEP, _SETTLED = 8, 2.0, 0.2  # of Newton's method, the last two in log odds
 _LOG_ODDS_RANGE = 12.0
 _PILOTS = 2  # fits that only give the next one the working targets to learn its kernel from
@@ -32,7 +34,15 @@ _HOPEFUL = 0.5  # the second applies only this many standard deviations towards 
 
 
 class Chance:
-    def __init__(self, hyperparameters: Hyperparameters, name: str, inputs: Matrix, events: Mask) -> None:
+    def __init__(
+        self,
+        hyperparameters: Hyperparameters,
+        name: str,
+        inputs: Matrix,
+        events: Mask,
+        prior: KernelPrior = CHANCE_PRIOR,
+    ) -> None:
+        self._prior = prior
         self._hyperparameters, self._inputs, self._events = hyperparameters, inputs, events
         self._base = math.log((events.sum() + 1) / ((~events).sum() + 1))
         self.regression: Regression | None = None
@@ -54,7 +64,7 @@ class Chance:
             noise = 1 / (chances * (1 - chances))
             working = offsets + (self._events - chances) * noise
             if found is None:
-                found = self._hyperparameters.fit(name, self._inputs, working, _PRIOR, noise_shape=noise)
+                found = self._hyperparameters.fit(name, self._inputs, working, self._prior, noise_shape=noise)
             else:
                 found = regress(replace(found.kernel, noise=1.0), self._inputs, working, noise_shape=noise)
             steps = found.fitted - offsets

@@ -77,6 +77,12 @@ def for_search(hyperparameters: Hyperparameters, runs: Runs, functional: Functio
 
     Only outliers that are off the chart are set apart. A side's scale turns a search from lesser ones sooner.
     """
-    output = Output(hyperparameters, runs, _PRIOR, lambda controls, values: sides_off_the_chart(values))
+    output = Output(
+        hyperparameters,
+        runs,
+        _PRIOR,
+        lambda controls, values: sides_off_the_chart(values),
+        guarded=not functional.is_mean,
+    )
     output.latents(runs.controls[:1], mean_only=functional.is_mean)
     return Linearised(output, functional)

@@ -18,7 +18,7 @@ import numpy as np
 from kembo._arrays import Mask, Matrix, Vector
 from kembo.models.belief import Belief
 from kembo.models.body import Body
-from kembo.models.chance import Chance
+from kembo.models.chance import OUTLIER_PRIOR, Chance
 from kembo.models.extremes import left_out, spike, standardised
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
@@ -50,6 +50,8 @@ class Output:
         runs: Runs,
         prior: KernelPrior,
         screen: Callable[[Matrix, Vector], Vector],
+        *,
+        guarded: bool = False,
     ) -> None:
         self._hyperparameters, values = hyperparameters, runs.values
         self.runs, self.sides = runs, np.zeros(len(runs))
@@ -68,7 +70,7 @@ class Output:
         self.ordinary = loose & (self.sides == 0)
         kept = runs[self.ordinary]
         standard, self.centre, self.spread = standardised(kept.values, otherwise=self.spread)
-        self.body = body = Body(hyperparameters, kept.controls, standard, kept.states, prior)
+        self.body = body = Body(hyperparameters, kept.controls, standard, kept.states, prior, guarded=guarded)
         if self.ordinary.all():
             return
         levels = left_out(body.direct.regression, runs.controls, self.ordinary)[0]
@@ -77,7 +79,7 @@ class Output:
             self._add_part("spike", inputs, ~loose, np.array([tied]))
         for side, name in ((-1, "low"), (1, "high")):
             if (far := self.sides == side).any():
-                chance = Chance(hyperparameters, name, inputs[loose], far[loose])
+                chance = Chance(hyperparameters, name, inputs[loose], far[loose], OUTLIER_PRIOR)
                 groups = np.array_split(np.sort(offsets[far]), min(far.sum(), _MOST_ATOMS))
                 atoms, counts = np.array([(group.mean(), len(group)) for group in groups]).T
                 self.parts.append(_Part(chance, loose, atoms, counts, about_location=True))

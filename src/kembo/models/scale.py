@@ -43,11 +43,14 @@ def skewed_scores(log_scale: Belief, scores: Matrix) -> Matrix:
 class WithLevel:
     """Spread and shape often follow the location, so it is one more input of theirs."""
 
-    def __init__(self, levels: Vector) -> None:
+    def __init__(self, levels: Vector, span: float = 1) -> None:
+        self._span = span
         self._centre, self._spread = levels.mean(), _LEVEL_RANGE * levels.std() + 1e-9
 
     def __call__(self, controls: Matrix, levels: Vector) -> Matrix:
-        return np.column_stack([controls, 0.5 + np.clip((levels - self._centre) / self._spread, -1, 1) / 2])
+        return np.column_stack(
+            [controls, 0.5 + self._span * np.clip((levels - self._centre) / self._spread, -1, 1) / 2]
+        )
 
 
 class Scale:
