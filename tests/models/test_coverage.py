@@ -5,7 +5,7 @@ import pytest
 
 import kembo
 
-STUDIES = 20
+STUDIES = 36
 # The number of runs, a run's cost given the height of a random landscape, and its mean.
 CASES = {
     "few runs": (6, lambda height, rng: height + 0.5 * rng.normal(), lambda height: height),
@@ -31,5 +31,5 @@ def holds(case, seed):
 
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_at_the_recommendation_hold(case):
-    # Intervals that held 90% of the time would fail this for one set of seeds in ninety.
-    assert sum(holds(case, seed) for seed in range(STUDIES)) >= 15
+    # Intervals that held 90% of the time would fail this for one set of seeds in five hundred.
+    assert sum(holds(case, seed) for seed in range(STUDIES)) >= 0.75 * STUDIES
