@@ -61,11 +61,12 @@ class Linearised:
         rewards = self._functional.reward(*output.sample(latents, scores, mean_only=mean_only))
         middle, changes = (rewards[0] - self._centre) / self._spread, (rewards[1:] - rewards[0]) / self._spread
         up, down = np.split(changes, 2)
-        deviations = np.abs(up - down) / (2 * _NODE)
-        risks = np.delete(deviations, np.s_[len(output.parts) : len(output.parts) + 1], axis=0)
-        mean = middle + _NODE_WEIGHT * changes.sum(axis=0) - _GUARD * np.sqrt(np.sum(risks**2, axis=0))
-        # Only the favourable side of a doubt makes a run worth making.
-        slopes = np.where(up > down, np.maximum(up, 0), -np.maximum(down, 0)) / _NODE
+        guards = _GUARD * (np.arange(len(latents)) != len(output.parts))[:, None]  # none for the location
+        risks, curvatures = guards * np.abs(up - down) / (2 * _NODE), _NODE_WEIGHT * (up + down)
+        mean = middle + curvatures.sum(axis=0) - np.sqrt(np.sum(risks**2, axis=0))
+        # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
+        # or a place that the guard has marked down would never look worth a second try.
+        slopes = np.sign(up - down) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
         belief = Belief(mean, *np.zeros((3, len(mean))))
         for latent, slope in zip(latents, slopes, strict=True):
             belief += latent.mapped(np.zeros(len(mean)), slope / np.sqrt(latent.variance + 1e-18))
