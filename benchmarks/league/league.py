@@ -1,6 +1,6 @@
 """Score the default policy against the peers' stored results, and check its intervals.
 
-    python benchmarks/league/league.py [PROBLEM ...]                 the table; with no names, the figure too
+    python benchmarks/league/league.py [PROBLEM ...]                 the table; with no names, a figure in cache/
     python benchmarks/league/league.py --first 100 [PROBLEM ...]     other instances, for tuning
     python benchmarks/league/league.py --peer optuna [PROBLEM ...]   measure a peer again and store it
 
@@ -73,7 +73,7 @@ def draw(runs):
         label: line for axes in figure.axes for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     figure.legend(labels.values(), labels, loc="outside lower center", ncols=4)
-    figure.savefig(HERE.parents[1] / "docs" / "images" / "league.png", dpi=90)
+    figure.savefig(HERE.parent / "cache" / "league.png", dpi=90)
 
 
 def compare(names, repeats, workers):
