@@ -4,8 +4,9 @@ A point holds one number a control (see `parameters`). Models see `unit` or `nat
 in which a choice takes several columns.
 """
 
+import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,11 @@ import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
 from kembo._checks import same_names
+from kembo.space import changes
 from kembo.space.candidates import Candidates
-from kembo.space.constraints import LinearConstraint, Region
-from kembo.space.parameters import Choice, Parameter
+from kembo.space.constraints import LinearConstraint
+from kembo.space.parameters import ON_STEP, Choice, Option, Parameter
+from kembo.space.region import NO_SETTING, Region
 
 RESERVED_NAMES = ("id", "status", "value", "seed", "reason")
 LARGEST_GRID = 100_000
@@ -32,27 +35,90 @@ def _check_names(names: Iterable[object]) -> None:
 
 
 class Space:
-    """The settings that a study may suggest."""
+    """The settings that a study may suggest.
+
+    Two things outlive a change of plan, for the sake of the earlier runs (see `after`). `retired` gives the options
+    that are encoded but never suggested; one that the definition has is in use again. `spans` gives the two values
+    at which a control's `unit` coordinate is 0 and 1, and makes a Choice of numbers a quantity.
+    """
 
     def __init__(
-        self, definition: Mapping[str, Parameter] | Candidates, constraints: Iterable[LinearConstraint] = ()
+        self,
+        definition: Mapping[str, Parameter] | Candidates,
+        constraints: Iterable[LinearConstraint] = (),
+        *,
+        retired: Mapping[str, Sequence[Option]] = {},
+        spans: Mapping[str, Sequence[float]] = {},
     ) -> None:
         if not isinstance(definition, Mapping | Candidates) or not definition:
             raise TypeError("space must map at least one name to Real, Int or Choice, or be Candidates(table)")
         self.definition = definition if isinstance(definition, Candidates) else dict(definition)
-        self.parameters = definition._parameters if isinstance(definition, Candidates) else dict(definition)
-        self.names = tuple(self.parameters)
+        given = definition._parameters if isinstance(definition, Candidates) else dict(definition)
+        self.names = tuple(given)
         _check_names(self.names)
-        for name, parameter in self.parameters.items():
+        for name, parameter in given.items():
             if not isinstance(parameter, Parameter):
                 raise TypeError(f"control {name!r} must be a kembo.Real, Int or Choice, got {parameter!r}")
         self.constraints = (constraints,) if isinstance(constraints, LinearConstraint) else tuple(constraints)
         if not all(isinstance(constraint, LinearConstraint) for constraint in self.constraints):
             raise TypeError(f"constraints must be a list of kembo.LinearConstraint, got {constraints!r}")
+        self._given = given
+        self.retired, self.spans = changes.checked(given, retired, spans)
+        self.parameters = {
+            name: changes.widened(each, self.retired.get(name), self.spans.get(name)) for name, each in given.items()
+        }
+        self._scales = [changes.scale(each, self.spans.get(name)) for name, each in self.parameters.items()]
         self.unordered = np.array([isinstance(each, Choice) for each in self.parameters.values()])
-        self._region = Region(self.parameters, self.constraints) if self.constraints else None
+        self._held: dict[int, float] = {}  # by column
+        self._region = Region(given, self.constraints, {}) if self.constraints else None
         if self._region:
-            self.sample(np.random.default_rng(0), 16)  # raises if the region is empty
+            self.sample(np.random.default_rng(0), 1)  # raises if the region is empty
+
+    def after(self, earlier: "Space") -> "Space":
+        """This space, able to encode and to learn from the runs of an earlier one.
+
+        Options that have gone are retired. A range that was pinned, much narrowed or replaced by a Choice of numbers
+        keeps a span. Controls that only one of the spaces has are left alone.
+        """
+        retired, spans = dict(self.retired), dict(self.spans)
+        for name in self.names:
+            if name in earlier.parameters:
+                before = earlier.parameters[name]
+                if span := changes.span_after(self._given[name], before, earlier.spans.get(name)):
+                    spans.setdefault(name, span)
+                elif isinstance(now := self.parameters[name], Choice) and (gone := now._lacks(changes.options(before))):
+                    retired[name] = [*retired.get(name, ()), *gone]
+        if (retired, spans) == (self.retired, self.spans):
+            return self
+        return Space(self.definition, self.constraints, retired=retired, spans=spans)
+
+    def holding(self, fixed: Mapping[str, Any]) -> "Space":
+        """The same space and encoding, allowing only the points at which these controls have these values."""
+        if not isinstance(fixed, Mapping):
+            raise TypeError(f"fixed must map control names to settings, got {fixed!r}")
+        if not fixed:
+            return self
+        space = copy.copy(self)
+        space._held = dict(self._held)
+        vars(space).pop("grid", None)
+        for name, value in fixed.items():
+            column, parameter = self._column(name), self.parameters[name]
+            number = parameter._encode(value, name)
+            if fault := self._fault(column, number):
+                raise ValueError(f"{name} cannot be held there: {fault}")
+            space._held[column] = parameter._snap(np.array([number]))[0]
+        held = ", ".join(f"{name} = {value!r}" for name, value in fixed.items())
+        try:
+            if isinstance(self.definition, Candidates):
+                assert self.grid is not None
+                space.grid = self.grid[space._is_held(self.grid)]
+            elif self._region:
+                space._region = self._region.holding(space._held)
+        except ValueError as error:
+            raise ValueError(f"with {held}, {error}") from None
+        if isinstance(self.definition, Candidates) and not np.size(space.grid):  # type: ignore[arg-type]
+            raise ValueError(f"no candidate has {held}" + (" and obeys the constraints" if self._region else ""))
+        return space
 
     def encode(self, params: Mapping[str, Any]) -> Vector:
         """The point for these settings, which may lie outside the space."""
@@ -67,7 +133,7 @@ class Space:
 
     def unit(self, points: Matrix) -> Matrix:
         """Coordinates in which every control spans 0 to 1."""
-        return np.hstack([each._unit(column) for each, column in self._columns(points)])
+        return np.hstack([each._unit(column) for each, column in zip(self._scales, points.T, strict=True)])
 
     def natural(self, points: Matrix) -> Matrix:
         """The user's own units: the logarithm of a log control, and one-hot for a choice."""
@@ -80,42 +146,54 @@ class Space:
     @cached_property
     def grid(self) -> Matrix | None:
         """Every allowed point, or None if the space is continuous or has over `LARGEST_GRID` combinations."""
+        levels = [1 if column in self._held else each._levels for column, each in enumerate(self.parameters.values())]
         if isinstance(self.definition, Candidates):
-            points = np.array([self.encode(row) for row in self.definition.rows])
-            points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
-        elif math.prod(each._levels for each in self.parameters.values()) <= LARGEST_GRID:
-            axes = [each._at_level(np.arange(each._levels, dtype=float)) for each in self.parameters.values()]
-            points = np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")])
+            points = self._listed
+        elif math.prod(levels) <= LARGEST_GRID:
+            axes = [
+                each._at_level(np.arange(count, dtype=float))
+                for each, count in zip(self.parameters.values(), levels, strict=True)
+            ]
+            points = self._hold(np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")]))
         else:
             return None
-        points = points[self._region.contains(points)] if self._region else points
+        points = points[self._region.obeys(points)] if self._region else points
         if not len(points):
-            raise ValueError("no setting obeys the constraints within the bounds and steps; loosen one of them")
+            raise ValueError(NO_SETTING)
         return points
 
     def contains(self, points: Matrix) -> Mask:
-        """Which of these points could be suggested."""
+        """Which of these points are allowed. A sum may miss its constraint by the rounding of the numbers written."""
         if isinstance(self.definition, Candidates):
-            return np.array([tuple(point) in self._rows for point in points.tolist()], dtype=bool)
-        inside = np.all([each._contains(column) for each, column in self._columns(points)], axis=0)
-        return inside & self._region.contains(points) if self._region else inside
+            inside = np.array([tuple(point) in self._rows for point in points.tolist()], dtype=bool)
+        else:
+            inside = np.all([each._contains(column) for each, column in self._columns(points)], axis=0)
+        inside &= self._is_held(points)
+        return inside & self._region.tolerates(points) if self._region else inside
+
+    def faults(self, point: Vector) -> list[tuple[tuple[str, ...], str]]:
+        """Each limit that a point breaks: the controls concerned, and a phrase. Empty for a point of the space."""
+        if self.contains(point[None])[0]:
+            return []
+        found: list[tuple[tuple[str, ...], str]] = [
+            ((name,), fault) for column, name in enumerate(self.names) if (fault := self._fault(column, point[column]))
+        ]
+        found += self._region.faults(point) if self._region else []
+        return found or [(self.names, "no candidate has these settings")]
 
     def sample(self, rng: np.random.Generator, count: int) -> Matrix:
-        """Between one and `count` random allowed points."""
-        if self.grid is not None and (self._region or isinstance(self.definition, Candidates)):
+        """Between one and `count` random allowed points, spread evenly inside any constraints."""
+        if (self._region or isinstance(self.definition, Candidates)) and self.grid is not None:
             return self.grid[rng.choice(len(self.grid), min(count, len(self.grid)), replace=False)]
         points = self._from_quantiles(rng.random((count, len(self.names))))
-        if self._region is None:
-            return points
-        # Repair piles points on the region's edge; those that began inside fill it evenly.
-        spare = self._from_quantiles(rng.random((4 * count, len(self.names))))
-        points = np.vstack([spare[self._region.contains(spare)], self._region.repair(points, rng)])[:count]
-        return points if len(points) else self._region.solve(spare[0], rng)[None]
+        return self._region.fill(points, rng) if self._region else points
 
     def perturb(self, points: Matrix, moves: Matrix, rng: np.random.Generator) -> Matrix:
         """Allowed points near these, shifted by `moves` in quantiles. Some may be dropped. Not for Candidates."""
         quantiles = self.quantiles(points)
-        redrawn = self.unordered & (rng.random(moves.shape) < np.abs(moves))
+        retired = quantiles > 1
+        redrawn = self.unordered & ((rng.random(moves.shape) < np.abs(moves)) | retired)
+        moves = self._region.along(points, moves) if self._region else moves
         moved = np.where(redrawn, rng.random(moves.shape), quantiles + moves * ~self.unordered)
         points = self._from_quantiles(np.clip(moved, 0, 1))
         return self._region.repair(points, rng) if self._region else points
@@ -127,13 +205,86 @@ class Space:
         moved = self.perturb(points, np.zeros_like(points), rng)
         return moved if len(moved) else self.sample(rng, len(points))
 
+    def path(self, point: Vector, name: str, count: int) -> Matrix:
+        """Allowed points that take one control across all that it can really be, in ascending order of it.
+
+        A range gives up to `count` settings, and the point's own as well; a choice gives every option in use.
+        The other controls stay put unless a constraint moves them. The other parts of a blend keep their proportions
+        (Cox's direction) as far as their bounds allow.
+
+        Of Candidates it gives real rows only: for each setting, the row that is most like the point. Unless the rows
+        form a grid, other controls then change too, so the path compares rows and is not this control's effect alone.
+        """
+        column, parameter = self._column(name), self.parameters[name]
+        if isinstance(self.definition, Candidates):
+            return self._path_by_rows(point, column, count)
+        if not self.contains(point[None])[0]:
+            point = self.near(point[None], np.random.default_rng(0))[0]
+        if self._region and column in self._region.columns:
+            return self._region.path(point, column, count)
+        if isinstance(parameter, Choice) or parameter._levels <= count:
+            settings = parameter._at_level(np.arange(parameter._levels, dtype=float))
+        else:
+            settings = np.union1d(parameter._from_quantiles(np.linspace(0, 1, count)), point[column])
+        points = np.tile(point, (len(settings), 1))
+        points[:, column] = settings
+        return points[self._is_held(points)]
+
+    def _path_by_rows(self, point: Vector, column: int, count: int) -> Matrix:
+        rows = self.grid
+        assert rows is not None
+        gaps = self.quantiles(rows) - self.quantiles(point[None])
+        distances = np.sum(np.delete(np.where(self.unordered, gaps != 0, gaps**2), column, axis=1), axis=1)
+        rows = rows[np.lexsort([distances, rows[:, column]])]
+        rows = rows[np.unique(rows[:, column], return_index=True)[1]]
+        if len(rows) <= count or self.unordered[column]:
+            return rows
+        spaced = np.linspace(0, len(rows) - 1, count).round().astype(int)
+        return rows[np.union1d(spaced, np.flatnonzero(rows[:, column] == point[column]))]
+
+    def _column(self, name: str) -> int:
+        if name not in self.parameters:
+            raise ValueError(f"{name!r} is not a control; the controls are {list(self.names)}")
+        return self.names.index(name)
+
+    def _fault(self, column: int, number: float) -> str:
+        """What is wrong with this setting of one control, if anything."""
+        parameter, numbers = self.parameters[self.names[column]], np.array([number], dtype=float)
+        if not parameter._contains(numbers)[0]:
+            return parameter._fault(number)
+        if column in self._held and parameter._snap(numbers)[0] != self._held[column]:
+            setting, held = (parameter._decode(float(each)) for each in (number, self._held[column]))
+            return f"{setting!r} is not the setting at which it is held, {held!r}"
+        return ""
+
+    def _hold(self, points: Matrix) -> Matrix:
+        for column, number in self._held.items():
+            points[:, column] = number
+        return points
+
+    def _is_held(self, points: Matrix) -> Mask:
+        matching = np.ones(len(points), dtype=bool)
+        for column, number in self._held.items():
+            step = getattr(self.parameters[self.names[column]], "step", None)
+            matching &= np.abs(points[:, column] - number) <= ON_STEP * (step or 0)
+        return matching
+
     def _from_quantiles(self, quantiles: Matrix) -> Matrix:
-        return np.column_stack([each._from_quantiles(column) for each, column in self._columns(quantiles)])
+        return self._hold(np.column_stack([each._from_quantiles(column) for each, column in self._columns(quantiles)]))
 
     def _columns(self, points: Matrix) -> Iterable[tuple[Parameter, Vector]]:
         return zip(self.parameters.values(), points.T, strict=True)
 
     @cached_property
+    def _listed(self) -> Matrix:
+        """The distinct rows of the candidates, whatever the constraints."""
+        assert isinstance(self.definition, Candidates)
+        rows = self.definition.rows
+        points = np.column_stack(
+            [[each._encode(row[name], name) for row in rows] for name, each in self.parameters.items()]
+        )
+        return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+
+    @cached_property
     def _rows(self) -> set[tuple[float, ...]]:
-        assert self.grid is not None
-        return set(map(tuple, self.grid.tolist()))
+        return set(map(tuple, self._listed.tolist()))
