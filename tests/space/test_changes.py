@@ -89,7 +89,7 @@ def test_a_space_that_lost_nothing_is_returned_as_it_is():
     assert space.after(Space(LAB)) is space and space.retired == space.spans == {}
 
 
-@pytest.mark.parametrize("now", [Real(30, 30), Real(30, 30, step=2), Choice([30]), Choice([50, 30]), Real(30, 50)])
+@pytest.mark.parametrize("now", [Real(30, 30), Real(30, 30, step=2), Choice([30]), Choice([50, 30]), Real(30, 60)])
 def test_a_range_that_was_pinned_listed_or_narrowed_is_modelled_as_before(now):
     earlier = Space({"t": Real(0, 100), "x": Real(0, 1)})
     space = Space({"t": now, "x": Real(0, 1)}).after(earlier)
@@ -112,7 +112,7 @@ def test_a_range_that_was_pinned_listed_or_narrowed_is_modelled_as_before(now):
 def test_a_tiny_part_of_a_range_is_not_one_point_to_the_model(log):
     space = Space({"t": Real(30, 30.01, log=log)}).after(Space({"t": Real(1, 100, log=log)}))
     low, high = space.unit(np.array([[30], [30.01]]))[:, 0]
-    assert 0 < low < high < 1 and high - low == pytest.approx(0.1)
+    assert 0 < low < high < 1 and high - low == pytest.approx(0.25)
     assert Space(space.definition).after(reopened(space)).spans == space.spans
 
 

@@ -26,8 +26,8 @@ def records(table: Any) -> list[dict[str, Any]]:
     return [{name: plain(cell) for name, cell in row.items()} for row in rows]
 
 
-def _parameter(name: str, column: list[Any]) -> Parameter:
-    if not all(map(is_number, column)):
+def _parameter(name: str, column: list[Any], *, ordered: bool = True) -> Parameter:
+    if not (ordered and all(map(is_number, column))):
         distinct = {(isinstance(cell, bool), cell if is_number(cell) else repr(cell)): cell for cell in column}
         try:
             return Choice(list(distinct.values()))
@@ -36,7 +36,6 @@ def _parameter(name: str, column: list[Any]) -> Parameter:
     for row, cell in enumerate(column):
         finite_number(cell, f"row {row} of the candidates' column {name!r}")
     low, high = min(column), max(column)
-    high = high if high > low else low + max(1, abs(low))  # a constant column still needs a scale
     return Int(low, high) if all(isinstance(cell, int) for cell in column) else Real(low, high)
 
 
@@ -44,7 +43,8 @@ class Candidates:
     """The only settings that may be run, one a row. Repeated rows count once.
 
     `table` is a DataFrame, a mapping from names to columns, or a list of mappings.
-    Numeric columns are ordered; any other column is a choice.
+    Numeric columns are ordered; any other column is a choice. A label that is unique to each row, such as a name,
+    is not modelled if the other columns describe the row.
     """
 
     def __init__(self, table: Any) -> None:
@@ -54,6 +54,10 @@ class Candidates:
         for number, row in enumerate(self.rows):
             same_names(row, self.rows[0], f"row {number} of the candidates")
         self._parameters = {name: _parameter(name, [row[name] for row in self.rows]) for name in self.rows[0]}
+
+    def _as_choice(self, name: str) -> Parameter:
+        """A column as unordered options, even if only numbers are left in it."""
+        return _parameter(name, [row[name] for row in self.rows], ordered=False)
 
     def __len__(self) -> int:
         return len(self.rows)

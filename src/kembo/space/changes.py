@@ -11,8 +11,8 @@ from kembo.space.parameters import Choice, Listed, Option, Parameter, Real
 Span: TypeAlias = tuple[float, float]
 
 # A range that shrinks by more than the first factor keeps its span, or the earlier runs would lie too far outside
-# 0 to 1 to tell the model anything. The span is at most the second factor wider, or the new range would be one point.
-_MUCH_NARROWER, _WIDEST_SPAN = 2.0, 10.0
+# 0 to 1 to tell the model anything. The span is at most the second factor wider, or detail in the new range is lost.
+_MUCH_NARROWER, _WIDEST_SPAN = 2.0, 4.0
 _MOST_RETIRED = 1000  # settings of a stepped range that became a choice
 
 

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo._checks import same_names
+from kembo._checks import is_number, same_names
 from kembo.space import changes
 from kembo.space.candidates import Candidates
 from kembo.space.constraints import LinearConstraint
 from kembo.space.parameters import ON_STEP, Choice, Option, Parameter
 from kembo.space.region import NO_SETTING, Region
+from kembo.space.rows import Rows
 
 RESERVED_NAMES = ("id", "status", "value", "seed", "reason")
 LARGEST_GRID = 100_000
@@ -62,17 +63,25 @@ class Space:
         self.constraints = (constraints,) if isinstance(constraints, LinearConstraint) else tuple(constraints)
         if not all(isinstance(constraint, LinearConstraint) for constraint in self.constraints):
             raise TypeError(f"constraints must be a list of kembo.LinearConstraint, got {constraints!r}")
+        if isinstance(definition, Candidates):
+            given = given | {name: definition._as_choice(name) for name in given if retired.get(name)}
         self._given = given
         self.retired, self.spans = changes.checked(given, retired, spans)
         self.parameters = {
             name: changes.widened(each, self.retired.get(name), self.spans.get(name)) for name, each in given.items()
         }
-        self._scales = [changes.scale(each, self.spans.get(name)) for name, each in self.parameters.items()]
         self.unordered = np.array([isinstance(each, Choice) for each in self.parameters.values()])
         self._held: dict[int, float] = {}  # by column
+        self._last_held: Space | None = None
+        self._rows = Rows(definition, self.parameters) if isinstance(definition, Candidates) else None
+        self._scales = {
+            column: (self._rows.scale if self._rows else changes.scale)(each, self.spans.get(name))
+            for column, (name, each) in enumerate(self.parameters.items())
+            if not (self._rows and column in self._rows.labels)
+        }
         self._region = Region(given, self.constraints, {}) if self.constraints else None
-        if self._region:
-            self.sample(np.random.default_rng(0), 1)  # raises if the region is empty
+        if self._region and self.grid is None:
+            self._region.check()
 
     def after(self, earlier: "Space") -> "Space":
         """This space, able to encode and to learn from the runs of an earlier one.
@@ -86,8 +95,12 @@ class Space:
                 before = earlier.parameters[name]
                 if span := changes.span_after(self._given[name], before, earlier.spans.get(name)):
                     spans.setdefault(name, span)
-                elif isinstance(now := self.parameters[name], Choice) and (gone := now._lacks(changes.options(before))):
-                    retired[name] = [*retired.get(name, ()), *gone]
+                    continue
+                now = self._given[name]
+                if isinstance(self.definition, Candidates) and isinstance(before, Choice):
+                    now = now if all(map(is_number, before.options)) else self.definition._as_choice(name)
+                if isinstance(now, Choice) and (gone := now._lacks(changes.options(before))):
+                    retired[name] = now._lacks([*retired.get(name, ()), *gone])
         if (retired, spans) == (self.retired, self.spans):
             return self
         return Space(self.definition, self.constraints, retired=retired, spans=spans)
@@ -98,26 +111,32 @@ class Space:
             raise TypeError(f"fixed must map control names to settings, got {fixed!r}")
         if not fixed:
             return self
-        space = copy.copy(self)
-        space._held = dict(self._held)
-        vars(space).pop("grid", None)
+        held = dict(self._held)
         for name, value in fixed.items():
             column, parameter = self._column(name), self.parameters[name]
             number = parameter._encode(value, name)
             if fault := self._fault(column, number):
                 raise ValueError(f"{name} cannot be held there: {fault}")
-            space._held[column] = parameter._snap(np.array([number]))[0]
-        held = ", ".join(f"{name} = {value!r}" for name, value in fixed.items())
-        try:
-            if isinstance(self.definition, Candidates):
-                assert self.grid is not None
-                space.grid = self.grid[space._is_held(self.grid)]
-            elif self._region:
-                space._region = self._region.holding(space._held)
-        except ValueError as error:
-            raise ValueError(f"with {held}, {error}") from None
-        if isinstance(self.definition, Candidates) and not np.size(space.grid):  # type: ignore[arg-type]
-            raise ValueError(f"no candidate has {held}" + (" and obeys the constraints" if self._region else ""))
+            held[column] = parameter._snap(np.array([number]))[0]
+        if (last := self._last_held) and last._held == held:  # a round holds the same values for each of its asks
+            return last
+        space = copy.copy(self)
+        space._held, space._last_held = held, None
+        vars(space).pop("grid", None)
+        settings = ", ".join(f"{name} = {value!r}" for name, value in fixed.items())
+        if self._rows:
+            assert self.grid is not None
+            space.grid = matching = self.grid[space._is_held(self.grid)]
+            if not len(matching):
+                raise ValueError(
+                    f"no candidate has {settings}" + (" and obeys the constraints" if self._region else "")
+                )
+        elif self._region:
+            try:
+                space._region = self._region.holding(held)
+            except ValueError as error:
+                raise ValueError(f"with {settings}, {error}") from None
+        self._last_held = space
         return space
 
     def encode(self, params: Mapping[str, Any]) -> Vector:
@@ -132,23 +151,25 @@ class Space:
         return {name: each._decode(number) for (name, each), number in pairs}
 
     def unit(self, points: Matrix) -> Matrix:
-        """Coordinates in which every control spans 0 to 1."""
-        return np.hstack([each._unit(column) for each, column in zip(self._scales, points.T, strict=True)])
+        """Coordinates in which every control spans 0 to 1. A candidate's label has none."""
+        return np.hstack([each._unit(points[:, column]) for column, each in self._scales.items()])
 
     def natural(self, points: Matrix) -> Matrix:
         """The user's own units: the logarithm of a log control, and one-hot for a choice."""
         return np.hstack([each._natural(column) for each, column in self._columns(points)])
 
     def quantiles(self, points: Matrix) -> Matrix:
-        """One column a control, in which random settings are uniform on 0 to 1."""
-        return np.column_stack([each._to_quantiles(column) for each, column in self._columns(points)])
+        """One column a control, in which random settings are uniform on 0 to 1. A candidate's label is always 1/2."""
+        quantiles = np.column_stack([each._to_quantiles(column) for each, column in self._columns(points)])
+        quantiles[:, self._rows.labels if self._rows else []] = 0.5
+        return quantiles
 
     @cached_property
     def grid(self) -> Matrix | None:
         """Every allowed point, or None if the space is continuous or has over `LARGEST_GRID` combinations."""
         levels = [1 if column in self._held else each._levels for column, each in enumerate(self.parameters.values())]
-        if isinstance(self.definition, Candidates):
-            points = self._listed
+        if self._rows:
+            points = self._rows.points
         elif math.prod(levels) <= LARGEST_GRID:
             axes = [
                 each._at_level(np.arange(count, dtype=float))
@@ -164,8 +185,8 @@ class Space:
 
     def contains(self, points: Matrix) -> Mask:
         """Which of these points are allowed. A sum may miss its constraint by the rounding of the numbers written."""
-        if isinstance(self.definition, Candidates):
-            inside = np.array([tuple(point) in self._rows for point in points.tolist()], dtype=bool)
+        if self._rows:
+            inside = self._rows.contains(points)
         else:
             inside = np.all([each._contains(column) for each, column in self._columns(points)], axis=0)
         inside &= self._is_held(points)
@@ -183,7 +204,7 @@ class Space:
 
     def sample(self, rng: np.random.Generator, count: int) -> Matrix:
         """Between one and `count` random allowed points, spread evenly inside any constraints."""
-        if (self._region or isinstance(self.definition, Candidates)) and self.grid is not None:
+        if (self._region or self._rows) and self.grid is not None:
             return self.grid[rng.choice(len(self.grid), min(count, len(self.grid)), replace=False)]
         points = self._from_quantiles(rng.random((count, len(self.names))))
         return self._region.fill(points, rng) if self._region else points
@@ -214,10 +235,13 @@ class Space:
 
         Of Candidates it gives real rows only: for each setting, the row that is most like the point. Unless the rows
         form a grid, other controls then change too, so the path compares rows and is not this control's effect alone.
+        A label gives the `count` rows most like the point.
         """
         column, parameter = self._column(name), self.parameters[name]
-        if isinstance(self.definition, Candidates):
-            return self._path_by_rows(point, column, count)
+        if self._rows:
+            assert self.grid is not None
+            gaps = self.quantiles(self.grid) - self.quantiles(point[None])
+            return self._rows.path(self.grid, np.where(self.unordered, gaps != 0, gaps**2), point, column, count)
         if not self.contains(point[None])[0]:
             point = self.near(point[None], np.random.default_rng(0))[0]
         if self._region and column in self._region.columns:
@@ -229,18 +253,6 @@ class Space:
         points = np.tile(point, (len(settings), 1))
         points[:, column] = settings
         return points[self._is_held(points)]
-
-    def _path_by_rows(self, point: Vector, column: int, count: int) -> Matrix:
-        rows = self.grid
-        assert rows is not None
-        gaps = self.quantiles(rows) - self.quantiles(point[None])
-        distances = np.sum(np.delete(np.where(self.unordered, gaps != 0, gaps**2), column, axis=1), axis=1)
-        rows = rows[np.lexsort([distances, rows[:, column]])]
-        rows = rows[np.unique(rows[:, column], return_index=True)[1]]
-        if len(rows) <= count or self.unordered[column]:
-            return rows
-        spaced = np.linspace(0, len(rows) - 1, count).round().astype(int)
-        return rows[np.union1d(spaced, np.flatnonzero(rows[:, column] == point[column]))]
 
     def _column(self, name: str) -> int:
         if name not in self.parameters:
@@ -274,17 +286,3 @@ class Space:
 
     def _columns(self, points: Matrix) -> Iterable[tuple[Parameter, Vector]]:
         return zip(self.parameters.values(), points.T, strict=True)
-
-    @cached_property
-    def _listed(self) -> Matrix:
-        """The distinct rows of the candidates, whatever the constraints."""
-        assert isinstance(self.definition, Candidates)
-        rows = self.definition.rows
-        points = np.column_stack(
-            [[each._encode(row[name], name) for row in rows] for name, each in self.parameters.items()]
-        )
-        return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
-
-    @cached_property
-    def _rows(self) -> set[tuple[float, ...]]:
-        return set(map(tuple, self._listed.tolist()))

@@ -14,6 +14,7 @@ from kembo.space.walk import Walk
 NO_SETTING = "no setting obeys the constraints within the bounds and steps; loosen one of them"
 
 _WALKERS, _SETTLING = 256, 32  # that a region keeps, for draws to start from; and the sweeps that spread them out
+_TRIES = 2**14  # random settings, of which those inside are the first walkers
 _MOVES, _FEWEST_SWEEPS = 40, 2  # from a walker to a draw
 # The most that one rounded number may be out by, as a share of the total. In a blend it is that of whole percentages:
 # 0.6, 0.3 and 0 is a part left out, not 1 rounded. A limit is often there for safety, so it gets a tenth of that.
@@ -59,8 +60,12 @@ class Region:
         if held.keys().isdisjoint(self.columns):
             return self
         region = Region(self._parameters, self._constraints, held)
-        region._starts  # noqa: B018
+        region.check()
         return region
+
+    def check(self) -> None:
+        if not len(self._starts):
+            raise ValueError(NO_SETTING)
 
     def obeys(self, points: Matrix) -> Mask:
         return self._polytope.obeys(points[:, self.columns])
@@ -78,7 +83,7 @@ class Region:
         """These points, with the summed controls drawn afresh."""
         walk, walkers = self._walk, self._walkers
         starts = walkers[np.resize(rng.permutation(len(walkers)), len(points))]
-        values = walk.run(starts, max(_MOVES // max(walk.dimension, 1), _FEWEST_SWEEPS), rng)
+        values = walk.run(starts, max(_MOVES // walk.moves_in_a_sweep, _FEWEST_SWEEPS), rng)
         return self._placed(points, self._or_else(values, starts))
 
     def along(self, points: Matrix, moves: Matrix) -> Matrix:
@@ -87,10 +92,11 @@ class Region:
         Only the controls that were to move make up for one another, so a part that is left out stays out.
         One that moves alone is left for `repair`, which rescales the rest.
         """
-        polytope, shifts = self._polytope, moves[:, self.columns]
+        polytope, values, shifts = self._polytope, points[:, self.columns], moves[:, self.columns]
         slopes = np.tile(polytope.width, (len(points), 1))
         for column in np.flatnonzero(polytope.log):
-            slopes[:, column] = points[:, self.columns[column]] * np.log(polytope.high[column] / polytope.low[column])
+            slopes[:, column] = values[:, column] * np.log(polytope.high[column] / polytope.low[column])
+        shifts *= np.where(shifts > 0, values != polytope.high, values != polytope.low)
         slopes *= shifts != 0
         for weights in polytope.weights[polytope.equal]:
             normals = weights * slopes
@@ -154,15 +160,12 @@ class Region:
 
     @cached_property
     def _starts(self) -> Matrix:
-        """Some values inside, mostly on the edge."""
+        """Some values inside, mostly on the edge; none if the region is empty."""
         polytope, rng = self._polytope, np.random.default_rng(0)
         values, free = polytope.low + polytope.width * rng.random((_WALKERS, len(self.columns))), polytope.width > 0
         values = polytope.round(polytope.rescale(values, values - polytope.low, free), free, rng)
         values = values[polytope.obeys(values)]
-        values = values if len(values) else polytope.extreme(rng.normal(size=len(free)), gap=1.0)
-        if not len(values):
-            raise ValueError(NO_SETTING)
-        return values
+        return values if len(values) else polytope.extreme(rng.normal(size=len(free)), gap=1.0)
 
     @cached_property
     def _walk(self) -> Walk:
@@ -171,7 +174,16 @@ class Region:
     @cached_property
     def _walkers(self) -> Matrix:
         """Values spread evenly inside. They depend on the region alone, so a reopened study draws the same points."""
-        starts = self._starts[np.arange(_WALKERS) % len(self._starts)]
+        polytope, starts = self._polytope, self._starts
+        if polytope.steps.any():
+            # On steps the walk may not reach every setting, so it matters where it starts. Rejection is exact.
+            quantiles = np.random.default_rng(2).random((len(self.columns), _TRIES))
+            tries = np.column_stack(
+                [each._from_quantiles(row) for each, row in zip(polytope.ranges, quantiles, strict=True)]
+            )
+            kept = tries[polytope.obeys(tries)]
+            starts = kept if len(kept) >= _WALKERS // 4 else np.vstack([kept, starts])
+        starts = starts[np.arange(_WALKERS) % len(starts)]
         return self._or_else(self._walk.run(starts, _SETTLING, np.random.default_rng(1)), starts)
 
     def _or_else(self, values: Matrix, starts: Matrix) -> Matrix:

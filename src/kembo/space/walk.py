@@ -17,7 +17,7 @@ from kembo.space.polytope import Polytope
 
 _BASES = 16
 _NEGLIGIBLE = 1e-11  # of an entry of the tableau, whose variables span 0 to 1
-_LONGEST_STRIDE = 10_000  # steps of a control in one move
+_LONGEST_STRIDE, _SHORT_STRIDE = 10_000, 3  # steps of a control in an exact move, and in a rounded one
 
 
 class _Circuit(NamedTuple):
@@ -41,7 +41,7 @@ class Walk:
         self._log = np.r_[polytope.log, np.zeros(loose.sum(), dtype=bool)]
         system = np.hstack([weights, -np.eye(len(weights))[:, loose]])
         self._sweeps = [self._circuits(system, rng) for _ in range(_BASES)]
-        self.dimension = len(self._sweeps[0])
+        self.moves_in_a_sweep = max(1, *map(len, self._sweeps))
 
     def run(self, values: Matrix, sweeps: int, rng: np.random.Generator) -> Matrix:
         """Walk on from each of these values, which must be inside. A sweep moves once along each circuit of a basis."""
@@ -72,22 +72,38 @@ class Walk:
             if width[free] and free not in basis:
                 variables, rates = np.array([free, *basis]), np.concatenate([[1.0], -tableau[rows, free]])
                 moving = np.abs(rates) > _NEGLIGIBLE
-                circuits += self._on_steps(variables[moving], (rates * width[variables])[moving])
+                circuits += self._on_steps(variables[moving], (rates * width[variables])[moving], rng)
         return circuits
 
-    def _on_steps(self, variables: Indices, rates: Vector) -> list[_Circuit]:
-        """The shortest multiple of a circuit that keeps to every step, if there is one."""
+    def _on_steps(self, variables: Indices, rates: Vector, rng: np.random.Generator) -> list[_Circuit]:
+        """The shortest multiple of a circuit that keeps to every step. If that is long, a rounded one as well."""
         steps = self._steps[variables]
-        strides = [rate / step for rate, step in zip(rates.tolist(), steps.tolist(), strict=True) if step]
-        if strides:
-            ratios = [stride / strides[0] for stride in strides]
-            multiple = math.lcm(*(Fraction(ratio).limit_denominator(_LONGEST_STRIDE).denominator for ratio in ratios))
-            if any(abs(math.remainder(multiple * ratio, 1)) > 1e-9 for ratio in ratios):
-                return []
-            rates = rates * multiple / strides[0]
+        stepped = steps > 0
+        if not stepped.any():
+            return [self._circuit(variables, rates)]
+        rates = rates / np.abs(rates[stepped] / steps[stepped]).min()
+        strides = (rates[stepped] / steps[stepped]).tolist()
+        multiple = math.lcm(*(Fraction(each).limit_denominator(_LONGEST_STRIDE).denominator for each in strides))
+        exact = all(abs(math.remainder(multiple * each, 1)) < 1e-9 for each in strides)
+        circuits = [self._circuit(variables, rates * multiple)] if exact else []
+        if multiple > 1 or not exact:
+            # With prices such as 3.1 and 5.7 an exact swap outruns the ranges, but an inequality has slack.
+            polytope, move = self._polytope, np.zeros(len(self._steps))
+            move[variables] = rates * rng.integers(1, _SHORT_STRIDE + 1)
+            move[variables[stepped]] = np.round(move[variables[stepped]] / steps[stepped]) * steps[stepped]
+            totals = polytope.weights @ move[: len(polytope.low)]
+            totals[np.abs(totals) <= polytope.rounding] = 0
+            move[len(polytope.low) :] = totals[~polytope.equal]
+            if not totals[polytope.equal].any():
+                circuits.append(self._circuit(np.flatnonzero(move), move[move != 0]))
+        return circuits
+
+    def _circuit(self, variables: Indices, rates: Vector) -> _Circuit:
         low, high, rates = self._low[variables, None], self._high[variables, None], rates[:, None]
         ends = np.where(rates > 0, low, high), np.where(rates > 0, high, low)
-        return [_Circuit(variables, rates, ends, bool(strides), np.flatnonzero(self._log[variables]))]
+        return _Circuit(
+            variables, rates, ends, self._steps[variables].any().item(), np.flatnonzero(self._log[variables])
+        )
 
 
 def _move(state: Matrix, circuit: _Circuit, rng: np.random.Generator) -> None:

@@ -1,0 +1,72 @@
+"""A table of candidates as points, and what a model should see of its columns."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from kembo._arrays import Mask, Matrix, Vector
+from kembo.space import changes
+from kembo.space.candidates import Candidates
+from kembo.space.parameters import Choice, Parameter, Real
+
+_TOLD_APART = 0.9  # the share of rows that other columns must tell apart, to describe them; a few twins do no harm
+_MOST_ONE_HOT, _CODE_LENGTH = 1000, 64  # options of a column; past that, each is a code of this many signs
+
+
+class Codes:
+    """Very many options as random signs, since one-hot rows would take memory quadratic in the table's length.
+
+    Any two codes lie about 1 apart, as one-hot options do.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._signs = np.random.default_rng(0).random((count, _CODE_LENGTH)) < 0.5
+
+    def _unit(self, numbers: Vector) -> Matrix:
+        return self._signs[numbers.astype(int)] * np.sqrt(2 / _CODE_LENGTH)
+
+
+class Rows:
+    """The distinct rows as `points`, whatever the constraints, and the columns that are only `labels`."""
+
+    def __init__(self, candidates: Candidates, parameters: Mapping[str, Parameter]) -> None:
+        points = np.column_stack(
+            [[each._encode(row[name], name) for row in candidates.rows] for name, each in parameters.items()]
+        )
+        self.points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
+        count = len(self.points)
+        self._choices = {column: each for column, each in enumerate(parameters.values()) if isinstance(each, Choice)}
+        unique = [column for column, each in self._choices.items() if each._levels == count > 1]
+        others = np.delete(self.points, unique, axis=1)
+        described = bool(unique and others.size) and len(np.unique(others, axis=0)) >= _TOLD_APART * count
+        self.labels = unique if described else unique[1:]
+
+    @staticmethod
+    def scale(parameter: Parameter, span: changes.Span | None) -> Parameter | Codes:
+        """What gives a column its `unit` coordinates."""
+        if isinstance(parameter, Choice):
+            return Codes(len(parameter.options)) if len(parameter.options) > _MOST_ONE_HOT else parameter
+        if span is None and parameter.low == parameter.high:
+            return Real(parameter.low, parameter.low + max(1, abs(parameter.low)))
+        return changes.scale(parameter, span)
+
+    def contains(self, points: Matrix) -> Mask:
+        return np.array([tuple(point) in self._set for point in points.tolist()], dtype=bool)
+
+    def path(self, rows: Matrix, gaps: Matrix, point: Vector, column: int, count: int) -> Matrix:
+        """See `Space.path`. `gaps` says how unlike the point each of these rows is, in each column."""
+        distances = np.delete(gaps, column, axis=1).sum(axis=1)
+        order = np.lexsort([distances, rows[:, column]])
+        order = order[np.unique(rows[order, column], return_index=True)[1]]
+        if column in self.labels:
+            kept = np.argsort(distances[order], kind="stable")[:count]
+        elif column in self._choices:
+            kept = np.arange(len(order))
+        else:
+            kept = np.linspace(0, len(order) - 1, count).round().astype(int)
+        return rows[order[np.union1d(kept, np.flatnonzero(rows[order, column] == point[column]))]]
+
+    @cached_property
+    def _set(self) -> set[tuple[float, ...]]:
+        return set(map(tuple, self.points.tolist()))
