@@ -29,7 +29,7 @@ SPACE = {
 class Constant(Policy):
     """Takes no time, so that what is left is the study's own."""
 
-    def _start(self, space, goal, history, seed):
+    def _start(self, space, problem, history, seed):
         return self
 
     def propose(self, rng):

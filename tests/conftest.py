@@ -17,7 +17,7 @@ from kembo.policies.base import Policy
 class Uniform(Policy):
     """Proposes at random, so that a test of the study does not wait for a model."""
 
-    def _start(self, space, goal, history, seed):
+    def _start(self, space, problem, history, seed):
         return UniformEngine(space)
 
 

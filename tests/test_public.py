@@ -22,7 +22,17 @@ MODULES = [
     "kembo.policies",
     "kembo.report",
 ]
-RESULTS = {"KELFIPosterior", "Posterior", "Prediction", "Recommendation", "Trial"}  # only kembo constructs these
+RESULTS = {  # only kembo constructs these
+    "Comparison",
+    "ConstraintEstimate",
+    "Estimate",
+    "KELFIPosterior",
+    "Posterior",
+    "Prediction",
+    "Recommendation",
+    "TradeOff",
+    "Trial",
+}
 PINNED = Path(__file__).with_name("public.txt")
 
 
@@ -36,7 +46,7 @@ def members(cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("kembo")]
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     if cls.__name__ in RESULTS:
-        yield from fields
+        yield from (name for name in fields if name[0] != "_")
     for name in sorted({name for base in ours for name in vars(base) if name[0] != "_"}.difference(fields)):
         member = getattr(cls, name)
         yield name + signature(member) if callable(member) else name

@@ -9,9 +9,17 @@ if TYPE_CHECKING:
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
+    from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
-    from kembo.study.recommendation import Prediction, Recommendation
+    from kembo.study.recommendation import (
+        Comparison,
+        ConstraintEstimate,
+        Estimate,
+        Prediction,
+        Recommendation,
+        TradeOff,
+    )
     from kembo.study.study import Study
 
     __version__: str
@@ -20,7 +28,10 @@ __all__ = [
     "CVaR",
     "Candidates",
     "Choice",
+    "Comparison",
     "ConditionalMeanEmbedding",
+    "ConstraintEstimate",
+    "Estimate",
     "Failed",
     "Int",
     "KeepsFailing",
@@ -29,6 +40,7 @@ __all__ = [
     "MeanVariance",
     "NotReady",
     "Outcome",
+    "OutcomeConstraint",
     "Prediction",
     "Probability",
     "Quantile",
@@ -36,6 +48,7 @@ __all__ = [
     "Recommendation",
     "StorageError",
     "Study",
+    "TradeOff",
     "Trial",
     "bounds",
     "infer",
@@ -53,7 +66,15 @@ _HOMES = {
     "inference": ("infer",),
     "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
-    "study.recommendation": ("Prediction", "Recommendation"),
+    "study.recommendation": (
+        "Comparison",
+        "ConstraintEstimate",
+        "Estimate",
+        "Prediction",
+        "Recommendation",
+        "TradeOff",
+    ),
+    "outcome_constraints": ("OutcomeConstraint",),
     "study.study": ("Study",),
     "runs.trials": ("Outcome", "Trial"),
 }

@@ -8,10 +8,15 @@ from types import FrameType
 _PACKAGE = str(Path(__file__).parent / "_")[:-1]  # with its closing separator
 
 
+def _is_ours(frame: FrameType) -> bool:
+    """In kembo, or in the NumPy decorator that wraps its calls."""
+    return frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "").startswith("numpy.")
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep in kembo the cause was found."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and _is_ours(frame):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)

@@ -101,6 +101,14 @@ class Objective(ABC):
         return "" if self.of is None else f" of {getattr(self.of, '__name__', self.of)}"
 
 
+def checked_objective(objective: object) -> Objective:
+    if not isinstance(objective, Objective):
+        raise TypeError(
+            f"objective must be one such as Mean(), CVaR(tail=...) or Quantile(level=...), got {objective!r}"
+        )
+    return objective
+
+
 @dataclass(frozen=True, kw_only=True)
 class Mean(Objective):
     """The average result."""
@@ -221,12 +229,16 @@ class Probability(Objective):
     def _side(self) -> str:
         return "below" if self.above is None else "above"
 
+    @property
+    def _threshold(self) -> float:
+        return float(getattr(self, self._side))
+
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         past = np.greater if self._side == "above" else np.less
-        return np.vecdot(weights, past(values, getattr(self, self._side)))
+        return np.vecdot(weights, past(values, self._threshold))
 
     def _noun(self, subject: str) -> str:
-        return f"chance of {subject} {self._side} {getattr(self, self._side):.15g}"
+        return f"chance of {subject} {self._side} {self._threshold:.15g}"
 
     def __str__(self) -> str:
         return self._noun(self._subject().removeprefix(" of ") or "a result")

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
 from kembo.models import regression
+from kembo.models.belief import ALONE
 from kembo.models.chance import Chance
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.kernel import LearnedKernel
@@ -45,7 +46,7 @@ def test_predictions_and_held_out_predictions_match_dense_solves(exact_up_to, ch
 @FORMS
 def test_pending_runs_shrink_the_variance_as_real_ones_would(exact_up_to):
     fit = regress(KERNEL, INPUTS, TARGETS, noise_variances=NOISE, exact_up_to=exact_up_to)
-    mean, variance, with_first = fit.compare(QUERIES, np.array([0.2, 0.3]))
+    mean, variance, (with_first,) = fit.compare(QUERIES, np.array([0.2, 0.3]))
     after = dense(np.vstack([INPUTS, QUERIES[1:3]]), np.zeros(32), np.r_[NOISE, 0.2, 0.3], QUERIES)[1]
     assert np.allclose([variance, with_first], [after.diagonal(), after[0]], atol=1e-4)
     assert np.allclose(mean, fit.mean(QUERIES))
@@ -78,7 +79,7 @@ def test_a_chance_is_at_the_mode_of_its_posterior():
     events = INPUTS[:, 0] + 0.2 * TARGETS > 0.6
     chance = Chance(Hyperparameters(most_runs=30), "event", INPUTS, events)
     expected = gram(INPUTS, INPUTS, chance.regression.kernel) @ (events - chance.likeliest(INPUTS))
-    assert chance.believe(INPUTS, 0).mean == pytest.approx(expected, abs=0.1)
+    assert chance.believe(INPUTS, ALONE).mean == pytest.approx(expected, abs=0.1)
 
 
 def test_learning_finds_the_noise_and_the_input_that_matters():
@@ -93,6 +94,6 @@ def test_weighting_recovers_a_moving_location_and_scale():
     rng = np.random.default_rng(2)
     inputs, places = rng.random((400, 1)), np.array([[0.15], [0.85]])
     targets = 3 * inputs[:, 0] + (0.1 + inputs[:, 0]) * rng.normal(size=400)
-    belief = MeanLocation(Hyperparameters(most_runs=256), "y", inputs, targets, DEFAULT_PRIOR).believe(places, 0)
+    belief = MeanLocation(Hyperparameters(most_runs=256), "y", inputs, targets, DEFAULT_PRIOR).believe(places, ALONE)
     assert belief.mean == pytest.approx([0.45, 2.55], abs=0.2)
     assert np.sqrt(belief.noise) == pytest.approx([0.25, 0.95], rel=0.25)

@@ -52,7 +52,7 @@ class Explainer(Assessor):
 class Oracle(Policy):
     explains: bool
 
-    def _start(self, space, goal, history, seed):
+    def _start(self, space, problem, history, seed):
         return (Explainer if self.explains else Assessor)(space, history)
 
 

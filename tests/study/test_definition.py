@@ -47,6 +47,7 @@ def test_new_bounds_are_remembered_and_old_runs_outside_them_get_one_warning(res
     [
         SPACE | {"kind": kembo.Choice(["c", "b", "a"])},
         SPACE | {"kind": kembo.Choice(["a"])},
+        SPACE | {"kind": kembo.Choice(["b", "c"])},
         SPACE | {"x": kembo.Real(0.1, 10, log=True)},
         dict(reversed(SPACE.items())),
         kembo.Candidates({"x": [0.25, 0.75, 0.5], "kind": ["a", "a", "z"]}),
@@ -66,8 +67,7 @@ def test_any_space_that_can_express_the_trials_resumes(resume, path, space):
         ({"seed": 2}, "seed is 1"),
         ({"space": {"x": SPACE["x"]}}, "missing 'kind'"),
         ({"space": SPACE | {"y": kembo.Real(0, 1)}}, "unknown 'y'"),
-        ({"space": SPACE | {"kind": kembo.Choice(["b", "c"])}}, "trial 0 does not fit.*got 'a'"),
-        ({"space": SPACE | {"x": kembo.Int(0, 5)}}, "whole number"),
+        ({"space": SPACE | {"x": kembo.Int(0, 5)}}, "trial 0 does not fit.*whole number"),
     ],
 )
 def test_another_study_is_refused_and_the_file_left_untouched(resume, path, change, words):

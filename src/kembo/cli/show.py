@@ -64,7 +64,11 @@ def _as_json(file: StudyFile, now: Snapshot) -> dict[str, Any]:
     found = _recommendation(now)
     recommendation = None
     if isinstance(found, Recommendation):
-        names = [field.name for field in fields(found) if field.name not in ("objective", "direction")]
+        names = [
+            field.name
+            for field in fields(found)
+            if field.name not in ("objective", "direction", "constraints", "_spans")
+        ]
         entries = {name: getattr(found, name) for name in names}
         recommendation = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entries.items()}
     pending = map(now.trial, sorted(now.history.pending))

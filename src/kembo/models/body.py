@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.belief import Belief, believe
+from kembo.models.belief import Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.location import NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation
@@ -81,20 +81,20 @@ class Body:
         precision = lead @ lead + _STATE_TRUST
         return float((lead @ error + _STATE_TRUST) / precision), float(precision**-0.5)
 
-    def location(self, controls: Matrix, pending: int) -> tuple[Belief, Matrix]:
+    def location(self, controls: Matrix, query: Query) -> tuple[Belief, Matrix]:
         """The belief about the location, and the inputs of the scales and the shape at these controls."""
-        belief = self.direct.believe(controls, pending)
+        belief = self.direct.believe(controls, query)
         inputs = self.with_level(controls, belief.mean)
         if self._weight and self._through:
-            belief = belief.blend(self._through.believe(controls, pending), self._weight)
+            belief = belief.blend(self._through.believe(controls, query), self._weight)
         return belief, inputs
 
-    def spread(self, inputs: Matrix, pending: int, *, mean_only: bool) -> list[Belief]:
+    def spread(self, inputs: Matrix, query: Query, *, mean_only: bool) -> list[Belief]:
         """Beliefs about the log scales and then the tilts, or as many as the mean depends on."""
         if mean_only and not self._off_centre:
             return []
         fits = [scale.logs for scale in self.scales] + ([] if mean_only else self.shape.tilts)
-        return [believe(fit, inputs, pending) for fit in fits]
+        return [believe(fit, inputs, query) for fit in fits]
 
     def fields(self, latents: Sequence[Belief], scores: Matrix) -> list[Matrix]:
         """The location and the latents of `spread`, at these standard normal scores."""

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.models.belief import Belief, believe
+from kembo.models.belief import Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.regression import Regression, regress
@@ -80,14 +80,14 @@ class Chance:
     def likeliest(self, inputs: Matrix) -> Vector:
         return self._chances(np.zeros(len(inputs)) if self.regression is None else self.regression.mean(inputs))
 
-    def believe(self, inputs: Matrix, pending: int) -> Belief:
+    def believe(self, inputs: Matrix, query: Query) -> Belief:
         """About the log odds, less their average. If all runs agree, it gives the beta of a uniform prior."""
         if self.regression is None:
             # Wilson and Hilferty give an exponential variable as (8/9 + z/3)^3.
             mean, variance = np.outer([3 * math.log(9 / 8) * np.sign(self._base), (9 / 8) ** 2], np.ones(len(inputs)))
-            return Belief(mean, variance, variance, variance * len(self._events))
+            return Belief(mean, variance, np.tile(variance, (query.anchors, 1)), variance * len(self._events))
         chances = self.likeliest(inputs)
-        return believe(self.regression, inputs, pending, 1 / (chances * (1 - chances)))
+        return believe(self.regression, inputs, query, 1 / (chances * (1 - chances)))
 
     def at(self, belief: Belief, scores: Matrix) -> Matrix:
         """The chance at these standard normal scores, one row a draw.

@@ -1,17 +1,18 @@
 """A question about an output, and the quick belief about it that a search can afford."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.belief import Belief
+from kembo.models.belief import ALONE, Belief, Query
 from kembo.models.extremes import sides_off_the_chart, standardised
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.output import Output
 from kembo.models.runs import Runs
+from kembo.models.views import Views
 
 # A short lengthscale and weak trends: a search that starts out smooth writes off regions that it has barely seen.
 _PRIOR = KernelPrior(
@@ -44,6 +45,28 @@ class Functional:
         return self.reward(values[:, None], np.ones((len(values), 1)))
 
 
+def _probe(
+    output: Output, functional: Functional, views: Views, query: Query
+) -> tuple[list[Belief], Vector, Matrix, Matrix]:
+    """The latents; the reward with all at their means; and its changes as each in turn goes a node up, and down."""
+    mean_only = functional.is_mean
+    latents = [output.latents(inputs, query, mean_only=mean_only) for inputs in views.inputs]
+    nodes = _NODE * np.eye(len(latents[0]))
+    scores = np.hstack([np.zeros((len(nodes), 1)), nodes, -nodes])[..., None]
+    rewards = functional.reward(*views.mix([output.sample(each, scores, mean_only=mean_only) for each in latents]))
+    up, down = np.split(rewards[1:] - rewards[0], 2)
+    return [views.average(each) for each in zip(*latents, strict=True)], rewards[0], up, down
+
+
+def _combined(mean: Vector, latents: Sequence[Belief], slopes: Matrix) -> Belief:
+    """`slopes` are for a standard deviation of each latent."""
+    zeros = np.zeros(len(mean))
+    parts = (
+        each.mapped(zeros, row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
+    )
+    return sum(parts, Belief(mean, zeros, zeros[None], zeros))
+
+
 class Linearised:
     """The delta method, with each latent's slope taken across its own uncertainty. Rewards are standardised."""
 
@@ -52,38 +75,37 @@ class Linearised:
         rewards = functional.of_single(output.runs.values[output.ordinary | (output.body is None)])
         _, self._centre, self._spread = standardised(rewards, otherwise=output.spread)
 
-    def believe(self, controls: Matrix, pending: int = 0) -> Belief:
+    def believe(self, views: Views, query: Query = ALONE) -> Belief:
         """Doubt about risk counts against a control, or a search would chase each spot that has had no bad luck."""
-        output, mean_only = self.output, self._functional.is_mean
-        latents = output.latents(controls, pending, mean_only=mean_only)
-        nodes = _NODE * np.eye(len(latents))
-        scores = np.hstack([np.zeros((len(latents), 1)), nodes, -nodes])[..., None]
-        rewards = self._functional.reward(*output.sample(latents, scores, mean_only=mean_only))
-        middle, changes = (rewards[0] - self._centre) / self._spread, (rewards[1:] - rewards[0]) / self._spread
-        up, down = np.split(changes, 2)
-        guards = _GUARD * (np.arange(len(latents)) != len(output.parts))[:, None]  # none for the location
+        latents, middle, up, down = _probe(self.output, self._functional, views, query)
+        middle, up, down = (middle - self._centre) / self._spread, up / self._spread, down / self._spread
+        guards = _GUARD * (np.arange(len(latents)) != len(self.output.parts))[:, None]  # none for the location
         risks, curvatures = guards * np.abs(up - down) / (2 * _NODE), _NODE_WEIGHT * (up + down)
         mean = middle + curvatures.sum(axis=0) - np.sqrt(np.sum(risks**2, axis=0))
         # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
         # or a place that the guard has marked down would never look worth a second try.
         slopes = np.sign(up - down) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
-        belief = Belief(mean, *np.zeros((3, len(mean))))
-        for latent, slope in zip(latents, slopes, strict=True):
-            belief += latent.mapped(np.zeros(len(mean)), slope / np.sqrt(latent.variance + 1e-18))
-        return belief
+        return _combined(mean, latents, slopes)
 
 
-def for_search(hyperparameters: Hyperparameters, runs: Runs, functional: Functional) -> Linearised:
-    """The model, with every kernel that this functional needs already learned.
+class Margin:
+    """The same for a functional that must not be negative. Both sides of a doubt count, and nothing is guarded."""
+
+    def __init__(self, output: Output, functional: Functional) -> None:
+        self.output, self._functional = output, functional
+
+    def believe(self, views: Views, query: Query = ALONE) -> Belief:
+        latents, middle, up, down = _probe(self.output, self._functional, views, query)
+        return _combined(middle + _NODE_WEIGHT * (up + down).sum(axis=0), latents, (up - down) / (2 * _NODE))
+
+
+def for_search(hyperparameters: Hyperparameters, runs: Runs, *, mean_only: bool) -> Output:
+    """The model, with every kernel that the search needs already learned.
 
     Only outliers that are off the chart are set apart. A side's scale turns a search from lesser ones sooner.
     """
     output = Output(
-        hyperparameters,
-        runs,
-        _PRIOR,
-        lambda controls, values: sides_off_the_chart(values),
-        guarded=not functional.is_mean,
+        hyperparameters, runs, _PRIOR, lambda controls, values: sides_off_the_chart(values), guarded=not mean_only
     )
-    output.latents(runs.controls[:1], mean_only=functional.is_mean)
-    return Linearised(output, functional)
+    output.latents(runs.controls[:1], mean_only=mean_only)
+    return output

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.belief import Belief, believe
+from kembo.models.belief import Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.regression import Regression
@@ -87,8 +87,8 @@ class MeanLocation:
         logs, variances = self._scale.logs.predict(self._with_level(controls, self.regression.mean(controls)))
         return self._noise_factor * self._scale.of(logs + variances) ** 2
 
-    def believe(self, controls: Matrix, pending: int) -> Belief:
-        return believe(self.regression, controls, pending, self.noise(controls))
+    def believe(self, controls: Matrix, query: Query) -> Belief:
+        return believe(self.regression, controls, query, self.noise(controls))
 
 
 class RobustLocation:
@@ -109,5 +109,5 @@ class RobustLocation:
         self.regression = hyperparameters.fit("robust", controls, targets, prior, noise_shape=noise / spread**2)
         self._unit = unit * self.regression.kernel.noise**0.5
 
-    def believe(self, controls: Matrix, pending: int) -> Belief:
-        return believe(self.regression, controls, pending, (self._unit * np.exp(self._core.mean(controls))) ** 2)
+    def believe(self, controls: Matrix, query: Query) -> Belief:
+        return believe(self.regression, controls, query, (self._unit * np.exp(self._core.mean(controls))) ** 2)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.models.belief import Belief
+from kembo.models.belief import ALONE, Belief, Query
 from kembo.models.body import Body
 from kembo.models.chance import OUTLIER_PRIOR, Chance
 from kembo.models.extremes import left_out, spike, standardised
@@ -89,17 +89,22 @@ class Output:
         chance = Chance(self._hyperparameters, name, inputs, events)
         self.parts.append(_Part(chance, np.ones(len(events), dtype=bool), atoms, np.ones(len(atoms))))
 
-    def latents(self, controls: Matrix, pending: int = 0, *, mean_only: bool = False) -> list[Belief]:
+    def latents(self, controls: Matrix, query: Query = ALONE, *, mean_only: bool = False) -> list[Belief]:
         """Each part's log odds, then the location, the log scales and the tilt, or as many as the mean depends on."""
         if self.body is None:
-            return [part.chance.believe(controls, pending) for part in self.parts]
-        location, inputs = self.body.location(controls, pending)
-        chances = [part.chance.believe(inputs, pending) for part in self.parts]
-        return [*chances, location, *self.body.spread(inputs, pending, mean_only=mean_only)]
+            return [part.chance.believe(controls, query) for part in self.parts]
+        location, inputs = self.body.location(controls, query)
+        chances = [part.chance.believe(inputs, query) for part in self.parts]
+        return [*chances, location, *self.body.spread(inputs, query, mean_only=mean_only)]
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether no single value has a chance of its own."""
+        return self.body is not None and not self._support.whole and all(part.about_location for part in self.parts)
 
     def noise(self, controls: Matrix) -> Vector:
         """The variance of an ordinary run, as a share of the variance between all of them."""
-        return self.body.location(controls, 0)[0].noise if self.body else np.ones(len(controls))
+        return self.body.location(controls, ALONE)[0].noise if self.body else np.ones(len(controls))
 
     def left_out(self) -> list[Belief]:
         """The latents at each run, as the other runs give them."""

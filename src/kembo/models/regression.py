@@ -72,22 +72,23 @@ class Regression(ABC):
         spread = self.kernel.spread
         return self.kernel.centre + spread * np.concatenate(means), spread**2 * np.concatenate(variances)
 
-    def compare(self, inputs: Matrix, pending_noise: Vector) -> tuple[Vector, Vector, Vector]:
-        """Each input's mean, variance, and covariance with the first input.
+    def compare(self, inputs: Matrix, pending_noise: Vector, anchors: int = 1) -> tuple[Vector, Vector, Matrix]:
+        """Each input's mean and variance, and a row of covariances for each of the first `anchors` inputs.
 
         The inputs after the first, one for each pending noise variance, are runs under way. The variances
         are those that will be left once their results are in.
         """
-        kernel, head = self.kernel, slice(1 + len(pending_noise))
+        kernel, pending = self.kernel, slice(1, 1 + len(pending_noise))
+        head = slice(max(anchors, pending.stop))
         mean, gained, lost = self._posterior(inputs)
         variance = kernel.matern_variance + _squares(gained) - _squares(lost)
         cross = kernel.matern_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
-        covariance = cross[:, 0]
+        covariance = cross[:, :anchors].T
         if len(pending_noise):
-            gram = cross[head][1:, 1:]
+            gram = cross[pending, pending]
             noise = pending_noise / kernel.spread**2 + 1e-6 * (1 + gram.diagonal().max())
-            learned = _whiten(cross[:, 1:], _inverse_factor(gram + np.diag(noise)))
-            variance, covariance = variance - _squares(learned), covariance - learned @ learned[0]
+            learned = _whiten(cross[:, pending], _inverse_factor(gram + np.diag(noise)))
+            variance, covariance = variance - _squares(learned), covariance - learned[:anchors] @ learned.T
         square = kernel.spread**2
         return kernel.centre + kernel.spread * mean, square * np.maximum(variance, 0), square * covariance
 

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.models.belief import Belief, believe
+from kembo.models.belief import Belief, Query, believe
 from kembo.models.extremes import without_stand_ins
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
@@ -103,11 +103,11 @@ class ThroughState:
         values = self._by_state.mean(self._in_units(atoms.reshape(-1, means.shape[1]))).reshape(atoms.shape[:2])
         return values.mean(axis=1), values @ self._corners / len(self._corners) / deviations
 
-    def believe(self, controls: Matrix, pending: int) -> Belief:
-        states = [location.believe(controls, pending) for location in self._locations]
-        means, variances, _, noises = np.transpose(states, (1, 2, 0))
+    def believe(self, controls: Matrix, query: Query) -> Belief:
+        states = [location.believe(controls, query) for location in self._locations]
+        means, variances, noises = np.transpose([(each.mean, each.variance, each.noise) for each in states], (1, 2, 0))
         average, slopes = self._average(means, variances + noises)
-        belief = believe(self._by_state, self._in_units(means), pending)._replace(mean=average)
+        belief = believe(self._by_state, self._in_units(means), query)._replace(mean=average)
         for state, slope in zip(states, slopes.T, strict=True):
             belief += state.mapped(np.zeros(len(controls)), slope)
         return belief

@@ -1,14 +1,16 @@
 """What a study needs from a policy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.objectives import Subject
 from kembo.policies.goal import Goal
+from kembo.policies.problem import Given, Problem
 from kembo.runs.history import History
 from kembo.space import Space
 
@@ -43,11 +45,11 @@ class Engine(Protocol):
 
 
 @runtime_checkable
-class Explains(Protocol):
+class Explains(Engine, Protocol):
     """An engine with a model of whole distributions. Each method raises NotReady if there are too few results."""
 
-    def contenders(self, points: Matrix, goal: Goal) -> Indices:
-        """Which of these points could have the most merit. It is far quicker than assessing them all."""
+    def contenders(self, points: Matrix, problem: Problem) -> Indices:
+        """Which of these points could be the answer. It is far quicker than assessing them all."""
 
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         """Those of one new run's output at this point."""
@@ -56,9 +58,29 @@ class Explains(Protocol):
         """Trial ids, each one's output as predicted without it, and an interval for that single run."""
 
 
+@runtime_checkable
+class Decides(Explains, Protocol):
+    """One that can also weigh several outputs, settings and conditions against each other."""
+
+    def under(self, given: Given) -> Self:
+        """This engine with some controls held, or some conditions known. It shares the fitted models."""
+
+    def prospects(self, problem: Problem, leader: Vector, *, hopeful: bool) -> Matrix:
+        """Allowed points, tried or not, that are likeliest to be best; or if `hopeful`, that might beat the leader."""
+
+    def draws(self, points: Matrix, goals: Sequence[Goal], *, joint: bool = False) -> Matrix:
+        """Equally likely rewards, indexed by (goal, draw, point). Only `joint` ones relate one point to another."""
+
+    def vetoes(self, points: Matrix, problem: Problem) -> Vector:
+        """Zero, or less where runs clearly give no usable result."""
+
+    def notes(self, point: Vector, goal: Goal) -> list[str]:
+        """What a reader of this estimate should be wary of."""
+
+
 class Policy(ABC):
     """A way to choose controls: a frozen dataclass of settings, which any number of studies may share."""
 
     @abstractmethod
-    def _start(self, space: Space, goal: Goal, history: History, seed: int) -> Engine:
-        """Raises ValueError for a space or goal that it cannot serve."""
+    def _start(self, space: Space, problem: Problem, history: History, seed: int) -> Engine:
+        """Raises ValueError for a space or problem that it cannot serve."""

@@ -1,4 +1,4 @@
-"""What a study is after, and how that is read from its history."""
+"""An objective with its direction settled, and how its output is read from a history."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.models.extremes import stand_ins
-from kembo.objectives import Objective, Subject
+from kembo.objectives import Direction, Objective, Subject
 from kembo.runs.history import History, Status
 
 
@@ -21,6 +21,10 @@ class Goal:
     def reward(self, values: Matrix, weights: Matrix) -> Matrix:
         """The objective of weighted samples of the output, along the last axis."""
         return self.sign * self.objective._of(values, weights, self.sign)
+
+    @property
+    def direction(self) -> Direction:
+        return "maximize" if self.sign > 0 else "minimize"
 
     def rewards(self, history: History, ids: Indices) -> Vector:
         """The reward of each of these done trials; NaN where the state that it needs is missing."""
@@ -37,7 +41,10 @@ def output_values(history: History, of: Subject, ids: Indices) -> Vector:
     states = history.states[ids]
     if isinstance(of, str):
         if of not in names:
-            raise ValueError(f"the objective is of {of!r}, but the state holds {', '.join(map(repr, names))}")
+            raise ValueError(
+                f"an objective or a limit is of {of!r}, but the state holds {', '.join(map(repr, names))}; "
+                "correct the name. Every run is kept"
+            )
         return states[:, names.index(of)]
     values = np.full(len(ids), np.nan)
     for row in np.flatnonzero(~np.isnan(states).all(axis=1)):
@@ -52,6 +59,16 @@ class Results(NamedTuple):
     values: Vector
     missing: Indices  # done trials that lack the output
     stand_ins: Indices  # and those that gave a number such as 1e50 in its place
+
+    @property
+    def first(self) -> float:
+        """The earliest trial that gave the output."""
+        return float(self.ids.min()) if len(self.ids) else np.inf
+
+    @property
+    def lapses(self) -> Indices:
+        """The trials that should have given the output and did not. Before its first reading, nobody had asked."""
+        return np.r_[self.missing[self.missing > self.first], self.stand_ins]
 
 
 def results(history: History, of: Subject) -> Results:

@@ -12,9 +12,10 @@ from kembo.models.extremes import off_the_chart
 from kembo.objectives import CVaR, Objective
 from kembo.policies.goal import results
 from kembo.report.charts import Chart
-from kembo.study.recommendation import Prediction, Recommendation, rounded
+from kembo.study.recommendation import Prediction, Recommendation
 from kembo.study.snapshot import Snapshot
 from kembo.study.study import Study, snapshot
+from kembo.study.wording import rounded
 
 LEVEL = 0.9
 _USUAL_TAIL = 0.1

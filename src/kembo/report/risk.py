@@ -9,7 +9,7 @@ from kembo.errors import NotReady
 from kembo.objectives import Mean, Quantile
 from kembo.report.charts import BLUE, ORANGE, PALE, Chart, Panel, dots, label, legend, mark, printable
 from kembo.report.findings import Findings
-from kembo.study.recommendation import settings
+from kembo.study.wording import settings
 
 _MOST_SETTINGS = 400
 _NOTICEABLE = 1.2  # times the tail's share

@@ -25,5 +25,5 @@ def open_trial(ledger: Ledger, propose: Proposer, marks: Event, wanted: Callable
             point = propose(len(ledger.asks))
             event = ledger.ask_event(ledger.space.decode(point), "") | marks
             if ledger.commit(partial(if_current, event), points=[point]):
-                return Trial(event["id"], dict(event["params"]), event["seed"])
+                return Trial(event["id"], dict(event["params"]), event["seed"], dict(event.get("context", {})))
     return None

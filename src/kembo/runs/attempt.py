@@ -19,6 +19,7 @@ class Success:
     value: float
     state: StoredState | None = None
     state_fault: str = ""  # why the state had to be left out
+    context: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ def attempt(job: Job, trial: Trial) -> Result:
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     try:
-        return Success(value, stored_state(outcome.state))
+        return Success(value, stored_state(outcome.state), context=outcome.context)
     except (TypeError, ValueError, OverflowError) as error:
-        return Success(value, state_fault=str(error))
+        return Success(value, state_fault=str(error), context=outcome.context)
 
 
 def attempt_in_worker(job: Job, trial: Trial) -> Result:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.space import RESERVED_NAMES, Choice, Int
@@ -28,9 +30,13 @@ def trial_frame(ledger: Ledger) -> "pd.DataFrame":
             columns[name] = pd.Series([parameter._decode(number) for number in numbers], dtype=object)
         else:
             columns[name] = numbers.astype(int if isinstance(parameter, Int) else float)
+    for (name, variable), numbers in zip(ledger.context.variables.items(), history.contexts.T, strict=True):
+        columns[name] = numbers
+        if isinstance(variable, Choice):
+            columns[name] = pd.Series([None if np.isnan(at) else variable._decode(at) for at in numbers], dtype=object)
     columns["value"] = history.values
     for name, numbers in zip(history.state_names, history.states.T, strict=True):
-        columns[state_column(name, space.names)] = numbers
+        columns[state_column(name, space.names + ledger.context.names)] = numbers
     columns["seed"] = pd.array([None if ask["origin"] == "import" else ask["seed"] for ask in ledger.asks], "Int64")
     columns["reason"] = [ledger.endings.get(id, {}).get("reason", "") for id in range(len(history))]
     return pd.DataFrame(columns, copy=True)

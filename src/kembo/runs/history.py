@@ -20,7 +20,7 @@ class History:
     An engine may cache whatever it derives from `resolved`, for as long as `revision` stays the same.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, context_width: int = 0) -> None:
         self.pending: dict[int, None] = {}  # an ordered set of ids
         self.revision = 0  # counts retractions: the only changes that do not just extend `resolved`
         self.state_names: tuple[str, ...] = ()
@@ -29,6 +29,8 @@ class History:
         self._resolved: dict[int, None] = {}
         self._listed: list[int] | None = []  # dropped by a retraction, since taking an id out of a list is slow
         self._points = np.empty((16, width))
+        self._contexts = np.empty((16, context_width))
+        self._seeds = np.empty(16, dtype=np.int64)
         self._status = np.empty(16, dtype=np.int8)
         self._values = np.empty(16)
         self._states = np.empty((16, 0))
@@ -46,6 +48,16 @@ class History:
     @property
     def points(self) -> Matrix:
         return self._points[: self._count]
+
+    @property
+    def contexts(self) -> Matrix:
+        """NaN wherever a condition is not known."""
+        return self._contexts[: self._count]
+
+    @property
+    def seeds(self) -> np.typing.NDArray[np.int64]:
+        """All different, unless the user chose some."""
+        return self._seeds[: self._count]
 
     @property
     def status(self) -> np.typing.NDArray[np.int8]:
@@ -66,12 +78,12 @@ class History:
         resolved = np.array(self.resolved, dtype=np.intp)
         return resolved[np.isin(self.status[resolved], statuses)]
 
-    def open(self, point: Vector) -> None:
+    def open(self, point: Vector, seed: int) -> None:
         if self._count == len(self._status):
-            for name in ("_points", "_status", "_values", "_states"):
+            for name in ("_points", "_contexts", "_seeds", "_status", "_values", "_states"):
                 setattr(self, name, np.concatenate([getattr(self, name)] * 2))
         self._count += 1
-        self._points[self._count - 1] = point
+        self._points[self._count - 1], self._seeds[self._count - 1] = point, seed
         self._clear(self._count - 1)
 
     def resolve(self, id: int, status: Status, *, value: float = np.nan, state: Vector | None = None) -> None:
@@ -96,4 +108,5 @@ class History:
 
     def _clear(self, id: int) -> None:
         self._status[id], self._values[id], self._states[id] = Status.PENDING, np.nan, np.nan
+        self._contexts[id] = np.nan
         self.pending[id] = None

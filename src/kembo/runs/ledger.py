@@ -8,6 +8,7 @@ Every event has a `kind` and a trial `id`:
     fail     reason, and params likewise
     cancel, retract
 
+An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
 Any other keys are kept, and ignored here.
 """
 
@@ -22,6 +23,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import same_names, whole_number
+from kembo.runs.context import Context
 from kembo.runs.history import History, Status
 from kembo.runs.store import Event, Store
 from kembo.runs.trials import State, StoredState, Trial, known_part, stored_state, stored_value, trial_seed
@@ -44,14 +46,26 @@ def _positions(count: int) -> tuple[str, ...]:
 
 
 class Ledger:
-    def __init__(self, space: Space, seed: int, store: Store, *, widest_state: float = math.inf) -> None:
+    """`previously` gives the settings of controls that older events lack."""
+
+    def __init__(
+        self,
+        space: Space,
+        seed: int,
+        store: Store,
+        *,
+        context: Context | None = None,
+        previously: Mapping[str, Any] | None = None,
+        widest_state: float = math.inf,
+    ) -> None:
         self.space, self.seed, self.store = space, seed, store
+        self.context, self.previously = context or Context(), dict(previously or {})
         self._widest_state = widest_state  # for a first state: one that the log already holds may be wider
         self.lock = threading.RLock()
         self._reset()
 
     def _reset(self) -> None:
-        self.history = History(len(self.space.names))
+        self.history = History(len(self.space.names), len(self.context))
         self.asks: list[Event] = []  # by id
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
         self.finished: Counter[str] = Counter()  # how many of those are a "tell" or a "fail", imports aside
@@ -66,6 +80,7 @@ class Ledger:
             if self._torn:
                 self._reset()
             if events := self.store.read(self._position):
+                events = [self._completed(event) for event in events]
                 self._extend(events, self._points(events))
 
     def commit(self, decide: Callable[[], Sequence[Event]], *, points: Sequence[Vector] = ()) -> Sequence[Event]:
@@ -84,7 +99,8 @@ class Ledger:
             return events
 
     def trial(self, id: int) -> Trial:
-        return Trial(id, self.space.decode(self.history.points[id]), self.asks[id]["seed"])
+        params, context = self.space.decode(self.history.points[id]), self.context.decode(self.history.contexts[id])
+        return Trial(id, params, self.asks[id]["seed"], context)
 
     def known_id(self, trial: Trial | int) -> int:
         id = trial.id if isinstance(trial, Trial) else whole_number(trial, "a trial id")
@@ -115,6 +131,9 @@ class Ledger:
             event = {key: entry for key, entry in event.items() if key != "params"}
         if standing is None:
             return [event]
+        if "context" in event:  # it matters what is known, not which event says so
+            standing = {**standing, "context": self.trial(id).context}
+            event = {**event, "context": standing["context"] | event["context"]}
         if standing["kind"] == event["kind"] and (event["kind"] != "tell" or {**standing, **event} == standing):
             return []
         was = {"tell": f"told as {standing.get('value')}", "fail": "marked as failed", "cancel": "cancelled"}
@@ -155,6 +174,24 @@ class Ledger:
             each.name.lower(): counts[each] for each in (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)
         }
 
+    def _completed(self, event: Event) -> Event:
+        """A stored event, in the terms of the study as it is now defined."""
+        if self.previously and "params" in event:
+            event = {**event, "params": self.previously | event["params"]}
+        if "context" not in event:
+            return event
+        conditions = {name: value for name, value in event["context"].items() if name in self.context.names}
+        try:
+            self.context.encode(conditions)
+        except (TypeError, ValueError) as error:
+            raise Misfit(f"trial {event['id']} does not fit this context: {error}") from None
+        return {**event, "context": conditions}
+
+    def _note_context(self, event: Event) -> None:
+        if "context" in event:
+            row = self.context.encode(event["context"])
+            np.copyto(self.history.contexts[event["id"]], row, where=~np.isnan(row))
+
     def _points(self, events: Sequence[Event]) -> Matrix:
         """The points of the stored events that have params. They were checked once, so this goes by columns."""
         placed = [event for event in events if "params" in event]
@@ -189,7 +226,7 @@ class Ledger:
             point = next(upcoming) if "params" in event else None
             if kind == "ask":
                 assert point is not None
-                history.open(point)
+                history.open(point, event["seed"])
                 self.asks.append(event)
                 if event["origin"] == "optimize":
                     self.held[id] = event.get("runner", "")
@@ -199,6 +236,7 @@ class Ledger:
                 self._reopen(id)
             else:
                 self._resolve(event, point)
+            self._note_context(event)
         self._position += len(events)
         self._torn = False
 
@@ -226,6 +264,7 @@ class Ledger:
         self._with_state -= bool(ending.get("state"))
         self.history.points[id] = self.space.encode(ask["params"])
         self.history.reopen(id)
+        self._note_context(ask)
         if ending["kind"] != "cancel" and ask["origin"] != "import":
             self.finished[ending["kind"]] -= 1
         if ask["origin"] == "optimize":

@@ -36,6 +36,7 @@ class Owner:
     ledger: Ledger
     propose: Proposer
     review: Callable[[Sequence[Event]], None] = lambda events: None  # sees each ending, once it is recorded
+    enough: Callable[[], bool] = lambda: False  # once it is true, the runs under way finish and no others start
 
 
 def run(
@@ -70,7 +71,8 @@ class _Runner:
         self.losses: Counter[int] = Counter()
         self.streak: list[Failure] = []  # the failures since the last success
         self.limit = FIRST_FAILURES
-        self.warned_state = False
+        self.warned: set[str] = set()
+        self.stopping = False
 
     def run(self, show: Callable[[int], None]) -> None:
         ledger = self.ledger
@@ -82,13 +84,14 @@ class _Runner:
             show(ledger.finished.total())
             # Failures often come back first, so runs still going get their chance to end a streak.
             broken = len(self.streak) >= self.limit
+            self.stopping = self.stopping or self.owner.enough()
             if not broken and (self._fill() or self._choose_ahead()):
                 continue
             if self.running:
                 wait(self.running, timeout=_POLL, return_when=FIRST_COMPLETED)
             elif broken:
                 raise self._keeps_failing()
-            elif ledger.finished.total() >= self.budget:
+            elif self.stopping or ledger.finished.total() >= self.budget:
                 break
             else:
                 time.sleep(_POLL)  # the rest of the budget is in other runners' hands
@@ -134,6 +137,8 @@ class _Runner:
     def _next(self) -> Trial | None:
         """An orphan if there is one, or else a new trial; None if neither can be had just now."""
         ledger = self.ledger
+        if self.stopping:
+            return None
         ledger.sync()
         if self._claims() and (claims := ledger.commit(self._claims)):
             return ledger.trial(claims[0]["id"])
@@ -202,10 +207,16 @@ class _Runner:
                 event: Event = {"kind": "fail", "id": id, "reason": result.reason}
             else:
                 event, misfit = ledger.conformed(ledger.result_event(id, result.value, result.state))
-                if (fault := result.state_fault or misfit) and not self.warned_state:
-                    self.warned_state = True
-                    kept = "with only part of" if event["state"] else "without"
-                    remarks.append(f"trial {id} was recorded {kept} its state, as later ones like it will be: {fault}")
+                faults = {"state": result.state_fault or misfit}
+                marks, faults["context"] = ledger.context.salvaged(result.context)
+                event |= marks
+                for part, fault in faults.items():
+                    if fault and part not in self.warned:
+                        self.warned.add(part)
+                        kept = "with only part of" if event.get(part) else "without"
+                        remarks.append(
+                            f"trial {id} was recorded {kept} its {part}, as later ones like it will be: {fault}"
+                        )
             try:
                 return ledger.ending(event)
             except ValueError:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kembo._arrays import unmasked
-from kembo._checks import is_number
+from kembo._checks import is_number, whole_number
 
 State: TypeAlias = Mapping[str, float | None] | Sequence[float | None] | ArrayLike
 StoredState: TypeAlias = dict[str, float | None] | list[float | None]
@@ -17,20 +17,35 @@ StoredState: TypeAlias = dict[str, float | None] | list[float | None]
 
 @dataclass(frozen=True)
 class Trial:
-    """One run to make. Use `seed` for all of its randomness; 0 <= seed < 2**31."""
+    """One run to make. Use `seed` for all of its randomness; 0 <= seed < 2**31.
+
+    `context` holds those of its conditions that are known.
+    """
 
     id: int
     params: dict[str, Any]
     seed: int
+    context: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One run's value, and whatever else was measured: names mapped to numbers, or a 1-D array."""
+    """One run's value, and whatever else was measured: names mapped to numbers, or a 1-D array.
+
+    `context` gives the conditions that the run turned out to have.
+    """
 
     value: float
     _: KW_ONLY
     state: State | None = None
+    context: Mapping[str, Any] | None = None
+
+
+def checked_seed(seed: object) -> int:
+    number = whole_number(seed, "seed", at_least=0)
+    if number >= 2**31:
+        raise ValueError(f"a trial's seed must be below 2**31, got {number}")
+    return number
 
 
 def trial_seed(study_seed: int, id: int) -> int:

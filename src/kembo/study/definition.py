@@ -1,22 +1,22 @@
 """What a study is, as JSON."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from kembo.kernels import Kernel
-from kembo.objectives import Direction, Objective
-from kembo.policies.base import Policy
+from kembo.outcome_constraints import OutcomeConstraint
 from kembo.runs.file import Description
-from kembo.space import Candidates, Choice, Space
+from kembo.space import Candidates, Choice, LinearConstraint, Space
 
 # A file can name the public classes of these modules, and nothing else.
-_HOMES = ("kembo.space", "kembo.objectives", "kembo.policies", "kembo.kernels")
+_HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo.policies", "kembo.kernels")
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
+OPTIONAL = ("context", "previously", "retired", "spans")  # written only when used; the last two are the space's
 
 
 def to_json(value: Any) -> Any:
@@ -69,22 +69,68 @@ def _class(name: str) -> type:
     )
 
 
-def describe(space: Space, direction: Direction, objective: Objective, policy: Policy, seed: int) -> Description:
-    values = (space.definition, space.constraints, direction, objective, policy, seed)
-    return dict(zip(_ARGUMENTS, map(to_json, values), strict=True))
+def sorted_constraints(constraints: Any) -> tuple[tuple[Any, ...], list[LinearConstraint], list[OutcomeConstraint]]:
+    """All of them as given, those on the controls, and those on outputs."""
+    given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
+    if not all(isinstance(each, LinearConstraint | OutcomeConstraint) for each in given):
+        raise TypeError(
+            f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
+        )
+    linear = [each for each in given if isinstance(each, LinearConstraint)]
+    return given, linear, [each for each in given if isinstance(each, OutcomeConstraint)]
+
+
+def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space, dict[str, Any]]:
+    """The earlier settings, checked, and a space that can express them: an option that is not on offer is retired."""
+    if not isinstance(previously, Mapping | None):
+        raise TypeError(f"previously must map the names of new controls to their earlier settings, got {previously!r}")
+    checked, retired = {}, {}
+    for name, value in (previously or {}).items():
+        if name not in space.names:
+            raise ValueError(f"previously names {name!r}, but the controls are {list(space.names)}")
+        control = space.parameters[name]
+        if isinstance(control, Choice) and (gone := control._lacks([value])):
+            control, retired[name] = Choice(gone), gone
+        checked[name] = control._decode(control._encode(value, f"previously[{name!r}]"))
+    return Space(space.definition, space.constraints, retired=retired) if retired else space, checked
+
+
+def describe(arguments: Mapping[str, Any]) -> Description:
+    return {name: to_json(value) for name, value in arguments.items() if value or name not in OPTIONAL}
+
+
+def space_of(stored: Description) -> Space:
+    """Without its constraints."""
+    return Space(from_json(stored["space"]), retired=optional(stored, "retired"), spans=optional(stored, "spans"))
+
+
+def optional(stored: Description, name: str) -> dict[str, Any]:
+    return dict(from_json(stored.get(name, {"entries": {}})))
+
+
+def _functions(value: Any) -> int:
+    if value == _FUNCTION or not isinstance(value, list | dict):
+        return int(value == _FUNCTION)
+    return sum(map(_functions, value.values() if isinstance(value, dict) else value))
 
 
 def check_known(stored: Description) -> None:
     """An argument from a later release may change what the trials mean, so it cannot be ignored."""
-    if unknown := [name for name in stored if name not in _ARGUMENTS]:
+    if unknown := [name for name in stored if name not in _ARGUMENTS + OPTIONAL]:
         raise ValueError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")
 
 
 def arguments(stored: Description, of: Callable[[Any], float] | None) -> dict[str, Any]:
     check_known(stored)
-    if of is not None and not (callable(of) and stored["objective"]["fields"]["of"] == _FUNCTION):
+    functions = _functions([stored["objective"], stored["constraints"]])
+    if functions > 1:
+        raise ValueError(
+            "the study's objectives and limits use several functions, which are never stored; "
+            "resume it with Study(..., path=)"
+        )
+    if of is not None and not (callable(of) and functions):
         raise ValueError(
             "of= is only for giving back the function that the study's objective was defined with; "
             "for another objective, use recommend(objective=...)"
         )
-    return {name: from_json(value, of) for name, value in stored.items()}
+    return {name: from_json(value, of) for name, value in stored.items() if name not in ("retired", "spans")}

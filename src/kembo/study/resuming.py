@@ -1,6 +1,7 @@
 """Which changes to a study its file's trials can survive."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ from kembo.policies.base import Policy
 from kembo.runs.file import Description, FileStore
 from kembo.runs.ledger import Ledger
 from kembo.space import Choice, Parameter, Space
-from kembo.study.definition import check_known, from_json, to_json
+from kembo.study.definition import OPTIONAL, check_known, from_json, optional, space_of, to_json
 
 
 def refusal(store: FileStore, cause: object) -> ValueError:
@@ -19,12 +20,11 @@ def refusal(store: FileStore, cause: object) -> ValueError:
 
 
 def inherit(
-    store: FileStore, stored: Description, space: Space, direction: Direction, seed: int | None, policy: Policy | None
+    store: FileStore, stored: Description, direction: Direction, seed: int | None, policy: Policy | None
 ) -> tuple[int, Policy]:
     """The seed and policy to go on with. Refuses what marks another study altogether."""
     try:
         check_known(stored)
-        same_names(space.names, Space(from_json(stored["space"])).names, "the controls differ from the file's")
         if direction != stored["direction"]:
             raise ValueError(f"its direction is {stored['direction']!r}, not {direction!r}")
         if seed not in (None, stored["seed"]):
@@ -34,15 +34,39 @@ def inherit(
         raise refusal(store, f"{error}. To start another study, use another path") from None
 
 
+def earlier_settings(
+    store: FileStore, stored: Description, space: Space, previously: Mapping[str, Any]
+) -> dict[str, Any]:
+    """What each control that was ever added had been before. The file remembers it, so it need be said only once."""
+    before = space_of(stored).names
+    added = [name for name in space.names if name not in before]
+    try:
+        same_names(
+            [name for name in space.names if name in before or name not in previously],
+            before,
+            "the controls differ from the file's",
+        )
+    except ValueError as error:
+        unsaid = [name for name in added if name not in previously]
+        advice = (
+            f"To add a control, say what it was in the earlier runs: previously={{{unsaid[0]!r}: ...}}. "
+            if unsaid
+            else ""
+        )
+        raise refusal(store, f"{error}. {advice}To start another study, use another path") from None
+    known = optional(stored, "previously")
+    return known | {name: value for name, value in previously.items() if name in added or name in known}
+
+
 def record_changes(store: FileStore, stored: Description, description: Description, ledger: Ledger) -> None:
-    changed = [name for name, value in description.items() if _text(value) != _text(stored[name])]
+    changed = [name for name in {*description, *OPTIONAL} if _text(description.get(name)) != _text(stored.get(name))]
     if not changed:
         return
     with store.writing():
         ledger.sync()
-        before = Space(from_json(stored["space"]))
+        before = space_of(stored)
         if not _interchangeable(before, ledger.space) and any(map(store.is_live, ledger.held.values())):
-            raise refusal(store, "an optimize is running with other options or types; stop it first")
+            raise refusal(store, "an optimize is running with other controls, options or types; stop it first")
         store.describe(description)
     for name in ("objective", "policy"):
         if name in changed:
@@ -64,5 +88,7 @@ def _interchangeable(first: Space, second: Space) -> bool:
             return set(map(repr, getattr(parameter, "options", ()))) == set(map(repr, getattr(other, "options", ())))
         return type(parameter) is type(other) and not (other.log and parameter.low <= 0)
 
+    if set(first.names) != set(second.names):
+        return False
     pairs = [(first.parameters[name], second.parameters[name]) for name in first.names]
     return all(expressible(one, other) and expressible(other, one) for one, other in pairs)

@@ -24,9 +24,9 @@ def _magnitude(size: float) -> str:
 class Reviewer:
     """Says each thing once, in constant time for each event."""
 
-    def __init__(self, ledger: Ledger, objective: Objective) -> None:
-        self._ledger, self._objective = ledger, objective
-        self._warned_missing = objective.of is None
+    def __init__(self, ledger: Ledger, objectives: Sequence[Objective]) -> None:
+        self._ledger = ledger
+        self._unwarned = [each for each in objectives if each.of is not None]  # of a missing state
         self._warned_outside = False
         self._warned_values: set[str] = set()
         self._largest = 0.0
@@ -49,6 +49,15 @@ class Reviewer:
         if stands_out or len(self._ledger.history.resolved) <= _EARLY:
             self._check_values(len(events) + _WINDOW)
 
+    def check_earlier(self) -> None:
+        """On opening a file. That old runs used a retired option or a pinned control's other values is no surprise."""
+        space, points = self._ledger.space, self._ledger.history.points
+        pinned = [name for name, each in space.parameters.items() if each._levels == 1]
+        planned = {*space.retired, *self._ledger.previously, *pinned}
+        latest = points[~space.contains(points)][-_WINDOW:]
+        if any(planned.isdisjoint(names) for point in latest for names, _ in space.faults(point)):
+            self.check_places(range(len(points)))
+
     def check_places(self, ids: Sequence[int]) -> None:
         if self._warned_outside or not len(ids):
             return
@@ -56,23 +65,25 @@ class Reviewer:
         if len(outside):
             self._warned_outside = True
             which = f"trial {outside[0]} " + (f"and {len(outside) - 1} more lie" if len(outside) > 1 else "lies")
+            faults = self._ledger.space.faults(self._ledger.history.points[outside[0]])
+            why = "; ".join(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in faults[:3])
             warn(
-                f"{which} outside the space's bounds, steps or constraints; "
+                f"{which} outside the space's bounds, steps or constraints ({why}); "
                 "such runs are learned from, but never suggested or recommended"
             )
 
     def _check_state(self, events: Sequence[Event]) -> None:
-        of = self._objective.of
-        for event in () if self._warned_missing else events:
+        for event in (each for each in events if each["kind"] == "tell") if self._unwarned else ():
             state = event.get("state")
-            absent = not state or (isinstance(of, str) and isinstance(state, dict) and state.get(of) is None)
-            if event["kind"] == "tell" and absent:
-                self._warned_missing = True
-                warn(
-                    f"trial {event['id']} gave no {repr(of) if state else 'state'}, so it says nothing of the "
-                    f"{self._objective}; the search avoids such runs' settings, as it does those that fail"
-                )
-                return
+            for objective in self._unwarned:
+                of = objective.of
+                if not state or (isinstance(of, str) and isinstance(state, dict) and state.get(of) is None):
+                    self._unwarned = [each for each in self._unwarned if each.of != of]
+                    warn(
+                        f"trial {event['id']} gave no {repr(of) if state else 'state'}, so it says nothing of the "
+                        f"{objective}; the search avoids such runs' settings, as it does those that fail"
+                    )
+                    break
 
     def _check_values(self, count: int) -> None:
         history = self._ledger.history

@@ -1,38 +1,50 @@
 """A study at one moment of its log, for reading."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
-from kembo.objectives import Direction, Objective, sign_of
+from kembo.objectives import Direction, Objective
 from kembo.policies.base import Assessment, Engine, Explains
 from kembo.policies.goal import Goal
+from kembo.policies.problem import Given, Problem, goal_for, goals_for
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.trials import Trial
-from kembo.study import recommendation
-from kembo.study.recommendation import Prediction, Recommendation
+from kembo.study.deciding import Decider
+from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.tables import trial_rows
 
 
-def goal_for(objective: Objective, direction: Direction) -> Goal:
-    """The objective with its direction settled: its own, or else this one."""
-    if not isinstance(objective, Objective):
-        raise TypeError(
-            f"objective must be one such as Mean(), CVaR(tail=...) or Quantile(level=...), got {objective!r}"
-        )
-    return Goal(objective, sign_of(objective.direction or direction))
+def given_for(ledger: Ledger, fixed: Mapping[str, Any] | None, context: Mapping[str, Any] | None) -> Given:
+    return Given(ledger.space.holding({} if fixed is None else fixed), ledger.context.encode(context)[None])
 
 
 class Snapshot:
     """Valid only inside `with snapshot(study)`, which holds the log still. An objective left as None is the study's."""
 
-    def __init__(self, ledger: Ledger, engine: Engine, goal: Goal, direction: Direction) -> None:
+    def __init__(
+        self, ledger: Ledger, engine: Engine, problem: Problem, direction: Direction, given: Given | None = None
+    ) -> None:
         self._ledger, self._engine, self._direction = ledger, engine, direction
-        self.space, self.history, self.goal = ledger.space, ledger.history, goal
+        self.space, self.history, self.problem = ledger.space, ledger.history, problem
+        self._decider = Decider(ledger, engine, given or given_for(ledger, None, None))
+
+    def under(self, *, fixed: Mapping[str, Any] | None = None, context: Mapping[str, Any] | None = None) -> "Snapshot":
+        """The same moment, with these controls held and these conditions known."""
+        return self.given(given_for(self._ledger, fixed, context))
+
+    def given(self, given: Given) -> "Snapshot":
+        return Snapshot(self._ledger, self._engine, self.problem, self._direction, given)
+
+    @property
+    def goal(self) -> Goal:
+        """The first, if there are several."""
+        return self.problem.goals[0]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -57,26 +69,43 @@ class Snapshot:
         return trial_rows(self._ledger, ids, value=value, state=state)
 
     def aim(self, objective: Objective | None) -> Goal:
-        return self.goal if objective is None else goal_for(objective, self._direction)
+        if objective is not None:
+            return goal_for(objective, self._direction)
+        if len(self.problem.goals) > 1:
+            raise ValueError(
+                "this study has several objectives, so say which one with objective=, or see pareto_front()"
+            )
+        return self.goal
 
     def recommend(self, objective: Objective | None, level: float) -> Recommendation:
-        return recommendation.recommend(self._ledger, self._engine, self.aim(objective), level)
+        return self._decider.recommend(replace(self.problem, goals=(self.aim(objective),)), level)
+
+    def front(self, objectives: Sequence[Objective] | None, level: float) -> list[TradeOff]:
+        goals = self.problem.goals if objectives is None else goals_for(objectives, self._direction)
+        if len(goals) < 2:
+            raise ValueError("a front needs at least two objectives, such as objectives=[Mean(), CVaR(tail=0.1)]")
+        return self._decider.front(replace(self.problem, goals=goals), level)
+
+    def compare(
+        self, params: dict[str, Any], other: dict[str, Any], objective: Objective | None, level: float
+    ) -> Comparison:
+        return self._decider.compare(params, other, self.aim(objective), level)
 
     def predict(self, points: Matrix, objective: Objective | None, level: float) -> Prediction:
-        return recommendation.predict(self._engine, points, self.aim(objective), level)
+        return self._decider.predict(points, self.aim(objective), level)
 
     def assess(self, points: Matrix, level: float) -> Assessment:
-        return self._engine.assess(points, self.goal, level)
+        return self._decider.assess(points, self.goal, level)
 
     def contenders(self, points: Matrix) -> Indices:
-        return recommendation.contenders(self._engine, points, self.goal)
+        return self._decider.contenders(points, replace(self.problem, goals=(self.goal,)))
 
     def propose(self, rng: np.random.Generator) -> Vector:
         """The point that the policy would run next. No trial is opened."""
-        return self._engine.propose(rng)
+        return self._decider.engine.propose(rng)
 
     @property
     def explainer(self) -> Explains:
-        if not isinstance(self._engine, Explains):
+        if not isinstance(engine := self._decider.engine, Explains):
             raise NotReady("this study's policy does not predict single runs")
-        return self._engine
+        return engine

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,28 +15,35 @@ from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
 from kembo.errors import KeepsFailing, NotReady
 from kembo.objectives import Direction, Mean, Objective, sign_of
+from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies import Adaptive
-from kembo.policies.base import Engine, Policy
+from kembo.policies.base import Decides, Engine, Policy
+from kembo.policies.problem import Given, Problem, goals_for, limits_for
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
+from kembo.runs.context import Context
 from kembo.runs.file import Description, FileStore
 from kembo.runs.frame import trial_frame
 from kembo.runs.ledger import Ledger, Misfit
 from kembo.runs.store import Event, MemoryStore, Store
-from kembo.runs.trials import Outcome, State, Trial
+from kembo.runs.trials import Outcome, State, Trial, checked_seed
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, limits, resuming, sampling
+from kembo.study import definition, limits, resuming, sampling, stopping
 from kembo.study.chooser import Chooser
-from kembo.study.recommendation import Prediction, Recommendation
+from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
-from kembo.study.snapshot import Snapshot, goal_for
+from kembo.study.snapshot import Snapshot, given_for
 from kembo.tables import add_table, record_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MEAN = Mean()
+_LEVEL = 0.9
+_S = TypeVar("_S", bound="Study")
+Settings: TypeAlias = Mapping[str, Any]  # of controls, or of conditions
+Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
 
 
 class Study:
@@ -44,8 +51,14 @@ class Study:
 
     With `path`, every call is saved to that file before it returns. If the file exists, the study resumes: the
     controls' names, the direction and the seed must match, and the rest replaces what the file remembers.
-    Left as None, `policy` and `seed` are the file's.
+    Left as None, `policy` and `seed` are the file's. A control may be added if `previously` says what it was before.
+
+    `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
+    over those seen. `fixed` holds some controls, for one call only.
     """
+
+    _space: Space
+    _previously: dict[str, Any]
 
     @own_errstate()
     def __init__(
@@ -53,13 +66,15 @@ class Study:
         space: Mapping[str, Parameter] | Candidates,
         *,
         direction: Direction,
-        objective: Objective = _MEAN,
+        objective: Objective | Sequence[Objective] = _MEAN,
         policy: Policy | None = None,
-        constraints: Iterable[LinearConstraint] = (),
+        constraints: Iterable[Constraint] = (),
+        context: Mapping[str, Parameter] | None = None,
+        previously: Settings | None = None,
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._define(space, direction, objective, policy, constraints, seed)
+        self._define(space, direction, objective, policy, constraints, seed, context, previously)
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
         limits.check_options(self._space, stored)
@@ -67,13 +82,15 @@ class Study:
             self._use(MemoryStore())  # a policy that refuses the study does so before there is a file
         if store:
             stored = stored or store.create(self._description())
-            self._seed, self._policy = resuming.inherit(store, stored, self._space, direction, seed, policy)
+            self._seed, self._policy = resuming.inherit(store, stored, direction, seed, policy)
+            self._previously = resuming.earlier_settings(store, stored, self._space, self._previously)
+            self._space = self._space.after(definition.space_of(stored))
             try:
                 self._use(store)
             except Misfit as error:
                 raise resuming.refusal(store, error) from None
             resuming.record_changes(store, stored, self._description(), self._ledger)
-            self._reviewer.check_places(range(len(self._ledger.asks)))
+            self._reviewer.check_earlier()
 
     @classmethod
     @own_errstate()
@@ -86,13 +103,14 @@ class Study:
             raise FileNotFoundError(f"{store.path} {fault}; to start a study there, use Study(..., path=)")
         study = cls.__new__(cls)  # the limits on a new study do not apply
         study._define(**definition.arguments(stored, of))
+        study._space = study._space.after(definition.space_of(stored))
         study._use(store)
-        study._reviewer.check_places(range(len(study._ledger.asks)))
+        study._reviewer.check_earlier()
         return study
 
     def __repr__(self) -> str:
-        aim = self.objective.direction or self._direction
-        return f"<Study to {aim} the {self.objective} over {', '.join(self._space.names)}>"
+        aims = " and ".join(f"{goal.direction} the {goal.objective}" for goal in self._problem.goals)
+        return f"<Study to {aims} over {', '.join(self._space.names)}>"
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Study cannot be pickled or copied; keep it with path=, and use Study.open(path) elsewhere")
@@ -107,28 +125,48 @@ class Study:
         return self._direction
 
     @property
-    def objective(self) -> Objective:
-        return self._goal.objective
+    def objective(self) -> Objective | tuple[Objective, ...]:
+        objectives = tuple(goal.objective for goal in self._problem.goals)
+        return objectives if len(objectives) > 1 else objectives[0]
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        return self._constraints
+
+    @property
+    def context(self) -> Mapping[str, Parameter]:
+        return dict(self._problem.context.variables)
 
     @property
     def seed(self) -> int:
         return self._seed
 
-    def ask(self, *, params: Mapping[str, Any] | None = None) -> Trial:
-        """The next trial to run. Pass `params` to run a baseline, or to confirm a setting."""
+    def ask(
+        self,
+        *,
+        params: Settings | None = None,
+        seed: int | None = None,
+        fixed: Settings | None = None,
+        context: Settings | None = None,
+    ) -> Trial:
+        """The next trial to run. Pass `params` to run a baseline, and another trial's `seed` to pair the two."""
+        marks = self._ledger.context.marks(context) | ({} if seed is None else {"seed": checked_seed(seed)})
         if params is None:
-            return self._ask()
+            return self._ask(given_for(self._ledger, fixed, context), marks)
+        if fixed:
+            raise ValueError("params already sets every control, so leave fixed= out")
         checked = self._checked(params)
-        (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand")])
+        (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
         return self._ledger.trial(event["id"])
 
-    def ask_batch(self, n: int) -> list[Trial]:
+    def ask_batch(self, n: int, *, fixed: Settings | None = None, context: Settings | None = None) -> list[Trial]:
         """`n` trials to run at the same time; fewer only if the policy must first hear results."""
+        given, marks = given_for(self._ledger, fixed, context), self._ledger.context.marks(context)
         trials: list[Trial] = []
         try:
             for _ in range(whole_number(n, "n", at_least=0)):
-                trials.append(self._ask())
+                trials.append(self._ask(given, marks))
         except NotReady:
             if not trials:
                 raise
@@ -140,13 +178,14 @@ class Study:
         value: float | Outcome,
         *,
         state: State | None = None,
-        params: Mapping[str, Any] | None = None,
+        params: Settings | None = None,
+        context: Settings | None = None,
     ) -> None:
-        """Record one draw. `params` gives the settings really used, if they differ from those asked for.
+        """Record one draw. `params` and `context` give the settings really used, and conditions known only by now.
 
         A value that is not finite fails the trial. Repeating a tell does nothing; a conflicting one raises.
         """
-        event = self._result(value, state)
+        event = self._result(value, state, context)
         self._end(trial_or_id, event if params is None else {**event, "params": self._checked(params)})
 
     def fail(self, id: Trial | int, reason: str) -> None:
@@ -166,9 +205,11 @@ class Study:
 
         self._ledger.commit(decide)
 
-    def add(self, params: Mapping[str, Any], value: float | Outcome, *, state: State | None = None) -> Trial:
+    def add(
+        self, params: Settings, value: float | Outcome, *, state: State | None = None, context: Settings | None = None
+    ) -> Trial:
         """Record a run made elsewhere. It may lie outside the space."""
-        checked, result = self._checked(params), self._result(value, state)
+        checked, result = self._checked(params), self._result(value, state, context)
 
         def decide() -> list[Event]:
             ask = self._ledger.ask_event(checked, "import")
@@ -203,16 +244,22 @@ class Study:
         executor: Executor | None = None,
         workers: int = 1,
         progress: bool = True,
+        tolerance: float | None = None,
+        timeout: float | None = None,
+        callback: Callable[[Self], object] | None = None,
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
         Failed trials count and imported ones do not, so calling it again resumes. `workers` above 1 makes that
         many runs at once, in local processes or on `executor`; left at 1, it lets an executor fill all its workers.
+
+        It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
+        `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
         """
         check_callable(function, "function")
-        job = partial(simulate, function)
+        job, enough = partial(simulate, function), stop_rule(self, tolerance, timeout, callback)
         try:
-            run_job(self, job, budget=budget, executor=executor, workers=workers, progress=progress)
+            run_job(self, job, budget=budget, executor=executor, workers=workers, progress=progress, enough=enough)
         except KeepsFailing as error:
             error.add_note(
                 "Failed trials count towards the budget, and the search avoids their settings. "
@@ -220,29 +267,75 @@ class Study:
             )
             raise
 
-    def recommend(self, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
-        """The best tried setting, for the study's objective or any other, with an interval at `level`."""
+    def recommend(
+        self,
+        *,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        fixed: Settings | None = None,
+        context: Settings | None = None,
+    ) -> Recommendation:
+        """The best tried setting where the limits hold with probability `level`, for any objective."""
         with snapshot(self) as now:
-            return now.recommend(objective, interval_level(level))
+            return now.under(fixed=fixed, context=context).recommend(objective, interval_level(level))
 
-    def predict(self, rows: Any, *, objective: Objective | None = None, level: float = 0.9) -> Prediction:
-        """The objective at each row of a list of params or a table. A table's other columns are ignored."""
-        names, settings = self._space.names, records(rows)
+    def pareto_front(
+        self,
+        *,
+        objectives: Sequence[Objective] | None = None,
+        level: float = _LEVEL,
+        fixed: Settings | None = None,
+        context: Settings | None = None,
+    ) -> list[TradeOff]:
+        """Up to ten tried settings that trade these objectives, or the study's, off. The best on the first is first."""
+        with snapshot(self) as now:
+            return now.under(fixed=fixed, context=context).front(objectives, interval_level(level))
+
+    def compare(
+        self,
+        params: Settings,
+        other: Settings,
+        *,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        context: Settings | None = None,
+    ) -> Comparison:
+        """The objective at `params` less that at `other`, from the model. It makes no runs."""
+        first, second = self._checked(params), self._checked(other)
+        with snapshot(self) as now:
+            return now.under(context=context).compare(first, second, objective, interval_level(level))
+
+    def predict(
+        self, rows: Any, *, objective: Objective | None = None, level: float = _LEVEL, context: Settings | None = None
+    ) -> Prediction:
+        """The objective at each row of a list of params or a table. A table's other columns are ignored.
+
+        A row may give conditions of its own, which override `context`.
+        """
+        names, conditions, settings = self._space.names, self._problem.context, records(rows)
+        own = np.array(
+            [conditions.encode({name: row.pop(name, np.nan) for name in conditions.names}) for row in settings]
+        )
+        own = own.reshape(len(settings), len(conditions))
         if not isinstance(rows, Sequence):
             settings = [{name: cell for name, cell in row.items() if name in names} for row in settings]
         points = np.array([self._space.encode(row) for row in settings]).reshape(-1, len(names))
+        given = Given(self._space, np.where(np.isnan(own), conditions.encode(context), own))
         with snapshot(self) as now:
-            return now.predict(points, objective, interval_level(level))
+            return now.given(given).predict(points, objective, interval_level(level))
 
-    def sample(self, params: Mapping[str, Any], n: int, *, seed: int | None = None) -> "pd.DataFrame":
+    def sample(
+        self, params: Settings, n: int, *, seed: int | None = None, context: Settings | None = None
+    ) -> "pd.DataFrame":
         """`n` predicted single runs at this setting, doubt about the model included: `value`, and each named state."""
         point, count = self._space.encode(params), whole_number(n, "n", at_least=0)
         rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
+        taken = self._space.names + self._problem.context.names
         with snapshot(self) as now:
-            return sampling.sample(now.explainer, now.history, self._space.names, point, count, rng)
+            return sampling.sample(now.under(context=context).explainer, now.history, taken, point, count, rng)
 
     def table(self) -> "pd.DataFrame":
-        """Every trial: id, status, the controls, value, the states, seed, and the reason for a failure."""
+        """Every trial: id, status, the controls, the context, value, the states, seed, and the reason for a failure."""
         with self._ledger.lock:
             self._ledger.sync()
             return trial_frame(self._ledger)
@@ -251,48 +344,69 @@ class Study:
         self,
         space: Mapping[str, Parameter] | Candidates,
         direction: Direction,
-        objective: Objective,
+        objective: Objective | Sequence[Objective],
         policy: Policy | None,
-        constraints: Iterable[LinearConstraint],
+        constraints: Iterable[Constraint],
         seed: int | None,
+        context: Mapping[str, Parameter] | None = None,
+        previously: Settings | None = None,
     ) -> None:
         sign_of(direction)
         if not isinstance(policy, Policy | None):
             raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
         self._direction = direction
-        self._goal = goal_for(objective, direction)
         self._policy = policy or Adaptive()
-        self._space: Space = Space(space, constraints)
+        self._constraints, linear, on_outputs = definition.sorted_constraints(constraints)
+        self._space, self._previously = definition.with_past(Space(space, linear), previously)
+        conditions = Context(context, self._space.names)
+        self._problem: Problem = Problem(goals_for(objective, direction), limits_for(on_outputs), conditions)
         seed = None if seed is None else whole_number(seed, "seed", at_least=0)
         self._seed = secrets.randbits(62) if seed is None else seed
 
     def _checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self._space.decode(self._space.encode(params))
 
-    def _result(self, value: float | Outcome, state: State | None) -> Event:
+    def _result(self, value: float | Outcome, state: State | None, context: Settings | None) -> Event:
         if isinstance(value, Outcome):
-            if state is not None and value.state is not None:
-                raise ValueError("the state was given twice: in the Outcome, and as state=")
-            state = value.state if state is None else state
+            for name, own, beside in (("state", value.state, state), ("context", value.context, context)):
+                if own is not None and beside is not None:
+                    raise ValueError(f"the {name} was given twice: in the Outcome, and as {name}=")
+            state, context = value.state if state is None else state, value.context if context is None else context
             value = value.value
-        return self._ledger.result_event(-1, value, state)
+        return self._ledger.result_event(-1, value, state) | self._ledger.context.marks(context)
 
     def _description(self) -> Description:
-        return definition.describe(self._space, self._direction, self.objective, self._policy, self._seed)
+        space = self._space
+        arguments: dict[str, Any] = {
+            "space": space.definition,
+            "constraints": self._constraints,
+            "direction": self._direction,
+        }
+        arguments |= {"objective": self.objective, "policy": self._policy, "seed": self._seed}
+        arguments |= {"context": self.context, "previously": self._previously}
+        return definition.describe(arguments | {"retired": space.retired, "spans": space.spans})
 
     def _use(self, store: Store) -> None:
         """Take the trials from this store, and keep new ones there."""
-        self._ledger: Ledger = Ledger(self._space, self._seed, store, widest_state=limits.WIDEST_STATE)
-        self._reviewer: Reviewer = Reviewer(self._ledger, self.objective)
-        self._chooser = Chooser(self._ledger, self._policy, self._goal)
+        self._ledger: Ledger = Ledger(
+            self._space,
+            self._seed,
+            store,
+            context=self._problem.context,
+            previously=self._previously,
+            widest_state=limits.WIDEST_STATE,
+        )
+        self._reviewer: Reviewer = Reviewer(self._ledger, [goal.objective for goal in self._problem.questions])
+        self._chooser = Chooser(self._ledger, self._policy, self._problem)
         self._ledger.sync()
 
     @property
     def _engine(self) -> Engine:
         return self._chooser.engine
 
-    def _ask(self) -> Trial:
-        trial = open_trial(self._ledger, self._chooser.propose, {"origin": "hand"}, lambda: True)
+    def _ask(self, given: Given, marks: Event) -> Trial:
+        propose = partial(self._chooser.propose, given=given)
+        trial = open_trial(self._ledger, propose, {"origin": "hand"} | marks, lambda: True)
         assert trial is not None
         return trial
 
@@ -321,14 +435,37 @@ def snapshot(study: Study) -> Iterator[Snapshot]:
     """The study as it is now. Other threads wait until the block ends; inside it, call none of the study's methods."""
     with study._ledger.lock, own_errstate():
         study._ledger.sync()
-        yield Snapshot(study._ledger, study._engine, study._goal, study._direction)
+        yield Snapshot(study._ledger, study._engine, study._problem, study._direction)
+
+
+def stop_rule(
+    study: _S, tolerance: float | None, timeout: float | None, callback: Callable[[_S], object] | None
+) -> Callable[[], bool]:
+    """Whether `optimize` has done enough. The clock starts now."""
+    if not (callback is None or callable(callback)):
+        raise TypeError(f"callback must be a function of the study, got {callback!r}")
+    if tolerance is not None and (len(study._problem.goals) > 1 or not isinstance(study._engine, Decides)):
+        raise ValueError("tolerance needs one objective and the default policy; use timeout or callback instead")
+    rules = [
+        *([] if callback is None else [stopping.on_results(study._ledger, partial(callback, study))]),
+        *([] if timeout is None else [stopping.after(timeout)]),
+        *([] if tolerance is None else [stopping.within(study._ledger, study._problem, study.recommend, tolerance)]),
+    ]
+    return lambda: any(rule() for rule in rules)
 
 
 def run_job(
-    study: Study, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
+    study: Study,
+    job: Job,
+    *,
+    budget: int,
+    executor: Executor | None = None,
+    workers: int = 1,
+    progress: bool = True,
+    enough: Callable[[], bool] = lambda: False,
 ) -> None:
     """`optimize`, for a function of the whole trial."""
-    owner = runner.Owner(study._ledger, study._chooser.propose, study._review)
+    owner = runner.Owner(study._ledger, study._chooser.propose, study._review, enough)
     runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
 
 

@@ -59,11 +59,11 @@ def test_the_search_for_a_safe_tail_leaves_the_best_mean(seed):
 
 
 def test_the_gain_is_the_expected_improvement_of_the_updated_means():
-    belief = Belief(np.array([0, -0.3, 0.2]), np.array([0.2, 0.5, 0.3]), np.array([0.2, 0.1, 0.05]), np.full(3, 1.0))
+    belief = Belief(np.array([0, -0.3, 0.2]), np.array([0.2, 0.5, 0.3]), np.array([[0.2, 0.1, 0.05]]), np.full(3, 1.0))
     shocks = norm.ppf((np.arange(10**5) + 0.5) / 10**5)
     for index in (1, 2):
         result = shocks / np.sqrt(belief.variance[index] + 1 / 5)
-        own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[index] * result
+        own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[0, index] * result
         assert np.exp(log_gain(belief, 1.0)[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
 
 

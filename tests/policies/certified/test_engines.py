@@ -31,7 +31,7 @@ def answers(engine, study, points):
         proposal = engine.propose(np.random.default_rng(0))
     except kembo.NotReady:
         proposal = np.zeros(0)
-    found = engine.assess(points, study._goal, 0.9)
+    found = engine.assess(points, study._problem.goals[0], 0.9)
     planned = getattr(engine, "_planned", None)
     return proposal.tobytes(), found.upper.tobytes(), found.notes, planned and planned.variance.tobytes()
 
@@ -64,7 +64,7 @@ def test_a_new_engine_gives_the_same_bits_whatever_happened(problem, case, seed)
             moved = elsewhere if action == "move" else None
             study.tell(pending, value, state=None if action == "bare" else state, params=moved)
         if rng.random() < 0.4:
-            fresh, points = policy._start(study._space, study._goal, history, study.seed), problem.controls[:, None]
+            fresh, points = policy._start(study._space, study._problem, history, study.seed), problem.controls[:, None]
             assert answers(study._engine, study, points) == answers(fresh, study, points)
 
 

@@ -5,16 +5,28 @@ import numpy as np
 from kembo._arrays import Indices, Vector
 from kembo.models.extremes import off_the_chart
 from kembo.models.output import Output
+from kembo.objectives import Probability
+from kembo.policies.adaptive.inputs import Readings
 from kembo.policies.goal import Goal, Results
+from kembo.runs.history import History
 
 _TAIL_RUNS = 5  # runs in a tail that show it
+_OWN_SEEDS = 0.8  # with fewer seeds than this for each run that is modelled, their shared luck matters
 _DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
 
 
-def notes(output: Output, usable: Results, goal: Goal, control: Vector) -> list[str]:
-    said = _unusable(usable, goal) + _unseen_tail(output, goal, control) + _drift(output, usable)
+def notes(output: Output, readings: Readings, history: History, goal: Goal, control: Vector) -> list[str]:
+    usable, of = readings.usable, goal.objective.of
+    said = _unusable(usable, goal) + _unseen_tail(output, goal, control) + _drift(output, readings.ids)
+    said += _far_threshold(usable, goal)
     if not np.ptp(usable.values):
-        said.append("every result so far is the same, so no setting stands out.")
+        which = "result" if of is None else f"reading of {getattr(of, '__name__', of)}"
+        said.append(f"every {which} so far is the same, so no setting stands out.")
+    if (seeds := len(np.unique(history.seeds[readings.ids]))) < _OWN_SEEDS * len(readings.ids):
+        said.append(
+            f"the {len(usable.ids)} runs have only {seeds} different seeds between them, so the estimate and its "
+            "interval describe those seeds. New seeds may give other results."
+        )
     if (huge := off_the_chart(usable.values)).any():
         said.append(
             f"{_trials(usable.ids[huge])} gave results far beyond the others, such as {usable.values[huge][0]:g}. "
@@ -54,10 +66,23 @@ def _unseen_tail(output: Output, goal: Goal, control: Vector) -> list[str]:
     ]
 
 
-def _drift(output: Output, usable: Results) -> list[str]:
+def _far_threshold(usable: Results, goal: Goal) -> list[str]:
+    """Further from the results than they are from each other, which is often a slip in the units."""
+    objective, least, most = goal.objective, usable.values.min(), usable.values.max()
+    if not isinstance(objective, Probability) or least == most:
+        return []
+    if 2 * least - most <= objective._threshold <= 2 * most - least:
+        return []
+    return [
+        f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "
+        "Check its units."
+    ]
+
+
+def _drift(output: Output, ids: Indices) -> list[str]:
     if output.body is None:
         return []
-    slope, error = output.body.drift(usable.ids[output.ordinary].astype(float))
+    slope, error = output.body.drift(ids[output.ordinary].astype(float))
     if abs(slope) < _DRIFT * error:
         return []
     return [

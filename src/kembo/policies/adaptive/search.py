@@ -65,9 +65,29 @@ def maximise(space: Space, score: Callable[[Matrix], Vector], ranked: Matrix, rn
     scores = score(points)
     for radius in _RADII:
         best = np.vstack([points[np.argsort(-scores, kind="stable")[:_BEST]], ranked[:1]])
-        nearby = _neighbours(space, best) if listed else _moved(space, best, radius, rng)
+        nearby = around(space, best, radius, rng)
         points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
     return points[np.argmax(scores)]
+
+
+def everywhere(space: Space, count: int, rng: np.random.Generator) -> Matrix:
+    """About this many allowed points, or all of them. Half are pushed out to the faces, where least is known."""
+    if space.grid is not None and len(space.grid) <= max(count, _WHOLE_GRID):
+        return space.grid
+    points = space.sample(rng, count)
+    if isinstance(space.definition, Candidates):
+        return points
+    some = points[::2]
+    return np.vstack(
+        [points[1::2], space.perturb(some, (space.quantiles(some) - 0.5) * ~space.unordered, rng), some[:1]]
+    )
+
+
+def around(space: Space, points: Matrix, radius: float, rng: np.random.Generator, count: int = _NEARBY) -> Matrix:
+    """Allowed points near these."""
+    if isinstance(space.definition, Candidates):
+        return _neighbours(space, points)
+    return _moved(space, points, radius, rng, count)
 
 
 def _neighbours(space: Space, points: Matrix) -> Matrix:
@@ -77,13 +97,13 @@ def _neighbours(space: Space, points: Matrix) -> Matrix:
     return space.grid[np.unique(np.argpartition(distances, _NEARBY // 2, axis=1)[:, : _NEARBY // 2])]
 
 
-def _moved(space: Space, points: Matrix, radius: float, rng: np.random.Generator) -> Matrix:
+def _moved(space: Space, points: Matrix, radius: float, rng: np.random.Generator, count: int) -> Matrix:
     """Among many controls a move in all of them at once nearly always loses, so each move changes only some."""
-    starts = points[rng.integers(len(points), size=_NEARBY)]
+    starts = points[rng.integers(len(points), size=count)]
     changed = rng.random(starts.shape) < max(_SHARE_MOVED, _FEWEST_MOVED / starts.shape[1])
     # Settings on a coarse grid or in a list would never change by a small move.
     least = np.array([0.5 / each._levels for each in space.parameters.values()])
-    lengths = np.maximum(radius * np.exp(_RADIUS_SCATTER * rng.normal(size=(_NEARBY, 1))), least)
+    lengths = np.maximum(radius * np.exp(_RADIUS_SCATTER * rng.normal(size=(count, 1))), least)
     moves = lengths * rng.normal(size=starts.shape) * changed
     # Separate moves all but never add up to "more of everything" or to "less extreme", so those are tried too.
     some, offsets = _JOINT_MOVES, (0.5 - space.quantiles(starts)) * ~space.unordered

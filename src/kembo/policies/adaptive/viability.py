@@ -1,6 +1,6 @@
 """Keep away from where runs give no usable result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Viability:
         self._unit, self._history = space.unit, history
         self._fits = Schedule(lambda cache, runs: Chance(cache, "success", runs.controls, runs.values > 0))
 
-    def veto(self, usable: Results, *, least: float) -> Callable[[Matrix], Vector]:
+    def veto(self, outputs: Sequence[Results], *, least: float) -> Callable[[Matrix], Vector]:
         """What to add to a score: nothing, unless a point is clearly less reliable than the best places.
 
         Then it is a veto, since a rising trend can promise any gain where runs fail. `least` is the share of the
@@ -31,11 +31,13 @@ class Viability:
         """
         history = self._history
         ids = history.ids(Status.DONE, Status.FAILED)
-        worked = np.isin(ids, usable.ids).astype(float)
+        lapses = np.concatenate([each.lapses for each in outputs])
+        worked = ((history.status[ids] == Status.DONE) & ~np.isin(ids, lapses)).astype(float)
         if len(ids) < _FEWEST_RUNS or not np.ptp(worked):
             return lambda points: np.zeros(len(points))
         runs = Runs(self._unit(history.points[ids]), worked, np.empty((len(ids), 0)))
-        revision, shortest = (history.revision, len(usable.stand_ins)), max(_FEWEST_RUNS, first_change(worked))
+        revision = history.revision, *((len(each.stand_ins), each.first) for each in outputs)
+        shortest = max(_FEWEST_RUNS, first_change(worked))
         success = self._fits.model(runs, revision, shortest=shortest)[1]
         best = float(np.quantile(success.likeliest(runs.thinned(_MOST_COMPARED).controls), _BEST_PLACES))
         return lambda points: -_VETO * np.maximum(least * best**2 - success.likeliest(self._unit(points)), 0)

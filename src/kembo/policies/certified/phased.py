@@ -14,6 +14,7 @@ from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.bounded import FORMS, TailRule, aversion_of, tail_of
 from kembo.policies.certified.model import Controls, Model, require_states, usable_rewards
 from kembo.policies.goal import Goal
+from kembo.policies.problem import Problem
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
@@ -42,7 +43,8 @@ class PhasedElimination(TailRule):
                 f"not the {objective}; it takes the settings of CVaRUCB or of MeanVarianceUCB"
             )
 
-    def _start(self, space: Space, goal: Goal, history: History, seed: int) -> Engine:
+    def _start(self, space: Space, problem: Problem, history: History, seed: int) -> Engine:
+        goal = problem.only_goal(self)
         self._check_objective(goal.objective)
         if space.grid is None:
             raise ValueError(

@@ -17,6 +17,7 @@ from kembo.policies.certified.failures import Failures
 from kembo.policies.certified.model import Controls, Model, require_states, usable_reward
 from kembo.policies.certified.rule import Rule
 from kembo.policies.goal import Goal
+from kembo.policies.problem import Problem
 from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 
@@ -29,7 +30,8 @@ class UCBRule(Rule):
     def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
         """The width is the first times σ, plus the second times s."""
 
-    def _start(self, space: Space, goal: Goal, history: History, seed: int) -> Engine:
+    def _start(self, space: Space, problem: Problem, history: History, seed: int) -> Engine:
+        goal = problem.only_goal(self)
         self._check_objective(goal.objective)
         self._multipliers(goal, 0.0, 0.0)  # raises if a constant cannot be computed
         grid = space.grid

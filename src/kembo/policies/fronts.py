@@ -1,0 +1,38 @@
+"""Trade-offs between rewards: rows are settings, columns are objectives, and larger is better."""
+
+import numpy as np
+
+from kembo._arrays import Indices, Matrix, Vector
+
+_CORNER = 0.1  # how far short of the front's worst reward the hypervolume starts, in ranges of all the rewards
+_PROBES = 8192
+
+
+def undominated(rewards: Matrix) -> Indices:
+    """The rows that no other matches on every objective, best first by the first. Of equal rows, one is kept."""
+    order, kept = np.lexsort(-rewards.T[::-1]), []
+    while len(order):
+        kept.append(order[0])
+        order = order[np.any(rewards[order] > rewards[order[0]], axis=1)]
+    return np.array(kept, dtype=np.intp)
+
+
+def corner_of(rewards: Matrix, front: Matrix) -> Vector:
+    """The reference point of the hypervolume."""
+    return front.min(axis=0) - _CORNER * np.ptp(rewards, axis=0) - 1e-9
+
+
+def shortlist(rewards: Matrix, count: int) -> Indices:
+    """At most this many undominated rows: the best on each objective, then those that add most hypervolume."""
+    rows = undominated(rewards)
+    if len(rows) <= count:
+        return rows
+    front = rewards[rows]
+    corner, width = corner_of(front, front), rewards.shape[1]
+    probes = corner + (front.max(axis=0) - corner) * np.random.default_rng(0).random((_PROBES, width))
+    covers = np.all(front[:, None] >= probes, axis=2)
+    chosen = np.isin(np.arange(len(rows)), front.argmax(axis=0))
+    while chosen.sum() < count:
+        gains = covers[:, ~covers[chosen].any(axis=0)].sum(axis=1)
+        chosen[np.argmax(np.where(chosen, -1, gains))] = True
+    return rows[chosen]

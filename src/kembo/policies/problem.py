@@ -1,0 +1,88 @@
+"""What a study is after: its goals, the limits on its outputs, and the conditions that it cannot choose."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kembo._arrays import Matrix
+from kembo.objectives import Direction, Objective, Subject, checked_objective, sign_of
+from kembo.outcome_constraints import OutcomeConstraint, check_compatible
+from kembo.policies.goal import Goal
+from kembo.runs.context import Context
+from kembo.space import Space
+
+MOST_OBJECTIVES = 4
+
+
+def goal_for(objective: Objective, direction: Direction) -> Goal:
+    """The objective with its direction settled: its own, or else this one."""
+    return Goal(objective, sign_of(checked_objective(objective).direction or direction))
+
+
+def goals_for(objectives: Objective | Sequence[Objective], direction: Direction) -> tuple[Goal, ...]:
+    listed = objectives if isinstance(objectives, list | tuple) else [checked_objective(objectives)]
+    goals = tuple(goal_for(each, direction) for each in listed)
+    if not 1 <= len(goals) <= MOST_OBJECTIVES:
+        raise ValueError(
+            f"give one to {MOST_OBJECTIVES} objectives, not {len(goals)}; the less important can become limits"
+        )
+    if any(goal in goals[:index] for index, goal in enumerate(goals)):
+        raise ValueError("an objective is given twice; to aim one at a state, use of=")
+    return goals
+
+
+class Limit(NamedTuple):
+    """One bound of an `OutcomeConstraint`. It holds where the goal's reward is at least `least`."""
+
+    constraint: OutcomeConstraint
+    goal: Goal
+    least: float
+
+
+def limits_for(constraints: Iterable[OutcomeConstraint]) -> tuple[Limit, ...]:
+    sides = [side for constraint in constraints for side in constraint._sides()]
+    check_compatible(sides)
+    return tuple(
+        Limit(side, Goal(side.objective, sign), sign * bound)
+        for side in sides
+        for sign, bound in ((1.0, side.at_least), (-1.0, side.at_most))
+        if bound is not None
+    )
+
+
+@dataclass(frozen=True)
+class Problem:
+    goals: tuple[Goal, ...]
+    limits: tuple[Limit, ...] = ()
+    context: Context = field(default_factory=Context)
+
+    @property
+    def questions(self) -> list[Goal]:
+        """The goals, then those of the limits."""
+        return [*self.goals, *(limit.goal for limit in self.limits)]
+
+    @property
+    def subjects(self) -> list[Subject]:
+        """Each output that is asked about, once. A function may be unhashable, so they are compared."""
+        named = [goal.objective.of for goal in self.questions]
+        return [of for index, of in enumerate(named) if of not in named[:index]]
+
+    def only_goal(self, policy: object) -> Goal:
+        """For a policy that serves one objective and nothing more."""
+        extras = {"several objectives": self.goals[1:], "an OutcomeConstraint": self.limits, "context": self.context}
+        for what, used in extras.items():
+            if used:
+                raise ValueError(
+                    f"{type(policy).__name__} has no rule for {what}; leave policy= out to use the default"
+                )
+        return self.goals[0]
+
+
+class Given(NamedTuple):
+    """What one call holds still: `space` has only the settings on offer, and `context` the known conditions.
+
+    That is one row, or one for each point asked about. Where it is NaN, answers average over the conditions seen.
+    """
+
+    space: Space
+    context: Matrix

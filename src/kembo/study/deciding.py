@@ -1,0 +1,197 @@
+"""Decisions from an engine's beliefs: the setting to use, the front, comparisons, and what is left to gain."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kembo._arrays import Indices, Matrix, Vector
+from kembo.errors import NotReady
+from kembo.policies.base import Assessment, Decides, Engine, Explains
+from kembo.policies.fronts import shortlist
+from kembo.policies.goal import Goal, Results, results
+from kembo.policies.problem import Given, Problem
+from kembo.runs.history import Status
+from kembo.runs.ledger import Ledger
+from kembo.space import Choice
+from kembo.study.feasibility import Feasibility, in_own_terms
+from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
+
+_LONGEST_FRONT = 10
+_ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, untried ones compete too
+
+
+def _model(engine: Engine, call: str) -> Decides:
+    if not isinstance(engine, Decides):
+        raise ValueError(f"{call} needs the default policy's model, and a certified rule has none; leave policy= out")
+    return engine
+
+
+def under(engine: Engine, ledger: Ledger, given: Given) -> Engine:
+    nothing = given.space is ledger.space and np.isnan(given.context).all()
+    return engine if nothing else _model(engine, "fixed=").under(given)
+
+
+class _Field(NamedTuple):
+    """The settings that compete, and the indices of those that the limits let win."""
+
+    points: Matrix
+    feasibility: Feasibility
+    eligible: Indices
+
+
+class Decider:
+    """Answers under what is `given`. The problem of each call has the goals that are asked about."""
+
+    def __init__(self, ledger: Ledger, engine: Engine, given: Given) -> None:
+        self._ledger, self._history, self._space, self._given = ledger, ledger.history, ledger.space, given
+        self.engine = under(engine, ledger, given)
+        ranges = {name: each for name, each in self._space.parameters.items() if not isinstance(each, Choice)}
+        self._spans = {name: float(each.high - each.low) for name, each in ranges.items()}
+
+    def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
+        found, done = self.engine.assess(points, goal, level), self._history.ids(Status.DONE)
+        if found.kind == "certified" and len(np.unique(self._history.seeds[done])) < len(done):
+            return replace(
+                found, kind="uncertified", notes=(*found.notes, "some runs share a seed, and so their noise.")
+            )
+        return found
+
+    def predict(self, points: Matrix, goal: Goal, level: float) -> Prediction:
+        found = self.assess(points, goal, level)
+        lower, upper = (found.lower, found.upper) if goal.sign > 0 else (-found.upper, -found.lower)
+        return Prediction(goal.sign * found.estimate, lower, upper, found.kind, found.level)
+
+    def contenders(self, points: Matrix, problem: Problem) -> Indices:
+        """Which of these points are worth assessing as the answer."""
+        engine = self.engine
+        return engine.contenders(points, problem) if isinstance(engine, Explains) else np.arange(len(points))
+
+    def recommend(self, problem: Problem, level: float) -> Recommendation:
+        (goal,), field = problem.goals, self._field(problem, level)
+        found = self.assess(field.points[field.eligible], goal, level)
+        best = int(np.argmax(found.merit))
+        index = int(field.eligible[best])
+        point, usable = field.points[index], self._usable(goal)
+        rewards, (runs_here, failures_here) = goal.sign * usable.values, self._counts(point, usable)
+        lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
+        return Recommendation(
+            params=self._space.decode(point),
+            estimate=goal.sign * float(found.estimate[best]),
+            lower=lower,
+            upper=upper,
+            kind=found.kind,
+            level=found.level,
+            objective=goal.objective,
+            direction=goal.direction,
+            runs=len(rewards),
+            runs_here=runs_here,
+            failures=len(self._history.ids(Status.FAILED)),
+            failures_here=failures_here,
+            best_draw=goal.sign * float(rewards.max()),
+            best_draw_params=self._space.decode(self._history.points[usable.ids[np.argmax(rewards)]]),
+            notes=(*found.notes, *self._notes(problem, field, index, level)),
+            feasible_probability=float(field.feasibility.probability[index]),
+            constraints=field.feasibility.estimates(index, level),
+            remaining_gain=self._remaining_gain(problem, point, level),
+            context=self._ledger.context.decode(self._given.context[0]),
+            _spans=self._spans,
+        )
+
+    def front(self, problem: Problem, level: float) -> list[TradeOff]:
+        model, goals = _model(self.engine, "pareto_front"), problem.goals
+        field = self._field(problem, level)
+        draws, usable = model.draws(field.points[field.eligible], goals), self._usable(goals[0])
+        front = []
+        for column in shortlist(np.median(draws, axis=1).T, _LONGEST_FRONT):
+            index = int(field.eligible[column])
+            pairs = zip(goals, draws[..., column], strict=True)
+            front.append(
+                TradeOff(
+                    params=self._space.decode(field.points[index]),
+                    estimates=tuple(Estimate(goal.objective, *in_own_terms(own, goal, level)) for goal, own in pairs),
+                    feasible_probability=float(field.feasibility.probability[index]),
+                    constraints=field.feasibility.estimates(index, level),
+                    runs_here=self._counts(field.points[index], usable)[0],
+                    notes=self._notes(problem, field, index, level),
+                    _spans=self._spans,
+                )
+            )
+        return front
+
+    def compare(self, params: dict[str, Any], other: dict[str, Any], goal: Goal, level: float) -> Comparison:
+        points = np.array([self._space.encode(each) for each in (params, other)])
+        (draws,) = _model(self.engine, "compare").draws(points, [goal], joint=True)
+        leads = (draws[:, 0] - draws[:, 1]) * (not np.array_equal(*points))
+        better = float(np.mean(np.sign(leads) + 1) / 2)  # a tie counts half
+        found = in_own_terms(leads, goal, level)
+        return Comparison(params, other, *found, better, goal.objective, goal.direction, self._spans)
+
+    def _usable(self, goal: Goal) -> Results:
+        history = self._history
+        usable = results(history, goal.objective.of)
+        if not len(usable.ids):
+            cause = f"{len(history.ids(Status.FAILED))} runs failed and {len(history.pending)} are pending"
+            cause = f"no run has the state that the {goal.objective} needs" if len(usable.missing) else cause
+            raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
+        return usable
+
+    def _field(self, problem: Problem, level: float) -> _Field:
+        engine, space = self.engine, self._given.space
+        ids = [self._usable(goal).ids for goal in problem.questions][0]  # noqa: RUF015 (each one may raise)
+        tried = np.unique(self._history.points[ids], axis=0)
+        points = tried[allowed := space.contains(tried)]
+        if not allowed.any() or (allowed.mean() < _ENOUGH_TRIED and isinstance(engine, Decides)):
+            points = np.vstack([points, space.near(tried[~allowed], np.random.default_rng(0))])
+            if isinstance(engine, Decides):
+                points = np.unique(np.vstack([points, engine.prospects(problem, points[0], hopeful=False)]), axis=0)
+        points = points[self.contenders(points, problem)]
+        among, draws = np.arange(len(points)), np.empty((0, 1, len(points)))
+        if isinstance(engine, Decides):
+            vetoes = engine.vetoes(points, problem)
+            among = np.flatnonzero(vetoes == vetoes.max())
+            if problem.limits:
+                draws = engine.draws(points, [limit.goal for limit in problem.limits])
+        feasibility = Feasibility(problem.limits, draws)
+        return _Field(points, feasibility, feasibility.eligible(level, among))
+
+    def _counts(self, point: Vector, usable: Results) -> tuple[int, int]:
+        """How many runs at this very setting gave a result, and how many failed."""
+        history, failed = self._history, np.r_[self._history.ids(Status.FAILED), usable.stand_ins]
+        runs, failures = (int(np.all(history.points[ids] == point, axis=1).sum()) for ids in (usable.ids, failed))
+        return runs, failures
+
+    def _notes(self, problem: Problem, field: _Field, index: int, level: float) -> tuple[str, ...]:
+        engine, point, usable = self.engine, field.points[index], self._usable(problem.goals[0])
+        said, (runs, failures) = field.feasibility.notes(index, level), self._counts(point, usable)
+        if isinstance(engine, Decides):
+            said += [note for goal in problem.questions for note in engine.notes(point, goal)]
+        if not runs:
+            share = (
+                "most results lie"
+                if self._given.space.contains(self._history.points[usable.ids]).any()
+                else "every result lies"
+            )
+            where = "the space" if self._given.space is self._space else "the space with those controls fixed"
+            said.append(f"{share} outside {where}, so this setting has not been run; confirm it with a trial.")
+        if failures:
+            said.append(
+                f"{failures} of the {runs + failures} runs at this setting failed. "
+                "The estimate describes only runs that give a result."
+            )
+        return tuple(dict.fromkeys(said))
+
+    def _remaining_gain(self, problem: Problem, leader: Vector, level: float) -> float | None:
+        """A high quantile of max f - f(leader) over whole functions drawn from the posterior (Wilson 2024)."""
+        engine = self.engine
+        if not isinstance(engine, Decides):
+            return None
+        if not np.ptp(self._usable(problem.goals[0]).values):
+            return math.inf  # a plateau says nothing of how much better a result can be
+        points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True)])
+        rewards, *limited = engine.draws(points, problem.questions, joint=True)
+        leads = rewards - rewards[:, :1]
+        for draws, limit in zip(limited, problem.limits, strict=True):
+            leads[draws < limit.least] = 0
+        return float(np.quantile(leads.max(axis=1), level))

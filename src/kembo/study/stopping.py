@@ -1,0 +1,63 @@
+"""When `optimize` may stop before its budget is spent."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from kembo._checks import finite_number
+from kembo.errors import NotReady
+from kembo.policies.problem import Problem
+from kembo.runs.ledger import Ledger
+from kembo.study.recommendation import Recommendation
+
+_FEWEST_RUNS, _RUNS_A_CONTROL, _TAIL_RUNS = 10, 3, 5  # the last in the thinnest tail that is asked about
+_GROWTH, _SHORTEST_GAP = 0.1, 4  # between looks: each costs a recommendation, and is one more chance to stop by luck
+
+
+def _positive(value: float, name: str) -> float:
+    if finite_number(value, name) <= 0:
+        raise ValueError(f"{name} must be above 0, got {value!r}")
+    return float(value)
+
+
+def after(seconds: float) -> Callable[[], bool]:
+    deadline = time.monotonic() + _positive(seconds, "timeout")
+    return lambda: time.monotonic() >= deadline
+
+
+def on_results(ledger: Ledger, callback: Callable[[], object]) -> Callable[[], bool]:
+    """It is called whenever more trials have finished."""
+    ledger.sync()
+    seen = ledger.finished.total()
+
+    def stop() -> bool:
+        nonlocal seen
+        before, seen = seen, ledger.finished.total()
+        return seen != before and bool(callback())
+
+    return stop
+
+
+def within(
+    ledger: Ledger, problem: Problem, recommend: Callable[[], Recommendation], tolerance: float
+) -> Callable[[], bool]:
+    """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
+    tolerance, share = _positive(tolerance, "tolerance"), min(goal.objective._tail_share for goal in problem.questions)
+    # With fewer results, a small remaining gain would be the prior's opinion.
+    due = fewest = max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(ledger.space.names), math.ceil(_TAIL_RUNS / share))
+
+    def stop() -> bool:
+        nonlocal due
+        if len(ledger.history.resolved) < due:
+            return False
+        while due <= len(ledger.history.resolved):
+            due += max(_SHORTEST_GAP, int(_GROWTH * due))
+        with suppress(NotReady):
+            found = recommend()
+            assert found.remaining_gain is not None
+            sure = found.runs >= fewest and found.feasible_probability >= found.level
+            return sure and found.remaining_gain < tolerance
+        return False
+
+    return stop
