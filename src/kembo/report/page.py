@@ -1,6 +1,7 @@
 """The report as one HTML page, which needs no network and runs no script."""
 
 import re
+from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
@@ -30,10 +31,22 @@ _MOST_REASONS = 8
 _RUN_FOLDER = re.compile(r" \(see [^/]+\.runs/[\d-]+\)$")
 
 
-def to_html(study: Study, *, title: str = "Study report", value_name: str = "value") -> str:
-    """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost"."""
+def to_html(
+    study: Study,
+    *,
+    title: str = "Study report",
+    value_name: str = "value",
+    baseline: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> str:
+    """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost".
+
+    The recommendation is compared with the setting `baseline`. `fixed` and `context` are as for `Study.recommend`.
+    """
     with snapshot(study) as now:
-        findings = Findings(now, value_name)
+        findings = Findings(now.under(fixed=fixed, context=context), value_name)
+        baseline = None if baseline is None else now.space.decode(now.space.encode(baseline))
         sections, absent = [], []
         for heading, make, wide in _SECTIONS:
             try:
@@ -52,14 +65,14 @@ def to_html(study: Study, *, title: str = "Study report", value_name: str = "val
             "counts": now.counts,
             "sections": sections,
             "absent": absent,
-            **_conclusion(findings),
+            **_conclusion(findings, baseline),
         }
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(template).render(content)
 
 
-def _conclusion(findings: Findings) -> dict[str, Any]:
+def _conclusion(findings: Findings, baseline: dict[str, Any] | None) -> dict[str, Any]:
     try:
         found = findings.recommendation
     except NotReady as error:
@@ -67,6 +80,7 @@ def _conclusion(findings: Findings) -> dict[str, Any]:
     numbers = {name: findings.number(getattr(found, name)) for name in ("estimate", "lower", "upper")}
     return {
         "found": found,
+        "comparison": baseline and findings.snapshot.compare(found.params, baseline, None, found.level),
         "settings": {name: f"{v:.6g}" if isinstance(v, float) else str(v) for name, v in found.params.items()},
         "measure": findings.measure,
         "level": f"{100 * found.level:g}%",
