@@ -74,7 +74,7 @@ def _as_json(file: StudyFile, now: Snapshot) -> dict[str, Any]:
     pending = map(now.trial, sorted(now.history.pending))
     return {
         "direction": file.contents.direction,
-        "objective": file.contents.objective.model_dump(exclude_none=True),
+        "objective": file.contents.objective[0].model_dump(exclude_none=True),
         "value_name": file.columns.value,
         "counts": now.counts,
         "recommendation": recommendation,
@@ -86,7 +86,7 @@ def _as_json(file: StudyFile, now: Snapshot) -> dict[str, Any]:
 
 def _recommendation(now: Snapshot) -> Recommendation | NotReady:
     try:
-        return now.recommend(None, _LEVEL)
+        return now.recommend(now.goal.objective, _LEVEL)
     except NotReady as error:
         return error
 

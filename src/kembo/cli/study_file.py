@@ -1,19 +1,25 @@
 """From a study file to a Study, whose store sits beside it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from kembo._checks import same_names
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
+from kembo.outcome_constraints import OutcomeConstraint
+from kembo.policies.problem import goals_for, limits_for
+from kembo.runs.context import Context
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
-from kembo.study.study import Study
+from kembo.study.definition import with_past
+from kembo.study.study import Study, snapshot
 from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
-from kembo.tables.table import fold
+from kembo.tables.table import fold, listed
 
 _CONTROLS: dict[str, tuple[Any, set[str], set[str]]] = {  # the class, the keys it needs, and those it may have
     "real": (Real, {"low", "high"}, {"step", "log"}),
@@ -29,6 +35,13 @@ _OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
 }
 
 
+# What a study says in Python's terms, and the same in a study file's.
+_IN_FILE_TERMS = {
+    r"use another path": "rename the study file",
+    r"previously=\{(.*): \.\.\.\}": r"under [previously], write \1 = ...",
+}
+
+
 class StudyFile:
     """A checked study file. Making one writes nothing."""
 
@@ -37,33 +50,48 @@ class StudyFile:
         self.folder = path.absolute().parent
         self.store, self.runs = path.with_suffix(".db"), path.absolute().with_suffix(".runs")
         self.columns = self.contents.table
-        with self._at("objective"):
-            self._objective: Objective = _built(self.contents.objective, _OBJECTIVES)
         self._space = self._read_space()
         self._constraints = []
         for number, constraint in enumerate(self.contents.constraints, 1):
             with self._at(f"constraints.{number}"):
                 self._constraints.append(LinearConstraint(**constraint.model_dump()))
         with self._at("space"):
-            names = Space(self._space, self._constraints).names
+            space = Space(self._space, self._constraints)
+        self._controls = space.names
+        self._context = self._read_controls("context", self.contents.context)
+        with self._at("context"):
+            Context(self._context, space.names)
         with self._at("table"):
-            self._check_columns(names)
-        if (of := self.contents.objective.of) and of not in (*self.columns.state, self.columns.value, *names):
-            self.columns = self.columns.model_copy(update={"state": [of]})  # or sheets would have no place for it
+            self._check_columns()
+        self.objectives = self._read_objectives()
+        self._limits = self._read_limits()
+        with self._at("previously"):
+            space, _ = with_past(space, self.contents.previously)
+        self.baseline: dict[str, Any] | None = None
+        if not self.store.exists():  # a store may know options that the file no longer offers
+            self._read_baseline(space)
 
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory."""
         try:
-            return Study(
+            study = Study(
                 self._space,
                 direction=self.contents.direction,
-                objective=self._objective,
-                constraints=self._constraints,
+                objective=self.objectives,
+                constraints=[*self._constraints, *self._limits],
+                context=self._context,
+                previously=self.contents.previously,
                 seed=self.contents.seed,
                 path=self.store if create or self.store.exists() else None,
             )
         except ValueError as error:
-            raise ValueError(str(error).replace("use another path", "rename the study file")) from None
+            message = str(error)
+            for pattern, words in _IN_FILE_TERMS.items():
+                message = re.sub(pattern, words, message)
+            raise ValueError(message) from None
+        with snapshot(study) as now:
+            self._read_baseline(now.space)
+        return study
 
     def _read_space(self) -> dict[str, Parameter] | Candidates:
         if bool(self.contents.space) == bool(self.contents.candidates):
@@ -71,23 +99,79 @@ class StudyFile:
         if self.contents.candidates:
             with self._at("candidates"):
                 table = read_table(self.folder / self.contents.candidates)
-                return Candidates(candidate_rows(table, leave_out=[self.columns.value, *self.columns.state]))
-        space = {}
-        for name, control in self.contents.space.items():
-            with self._at(f"space.{name}"):
-                space[name] = _built(control, _CONTROLS)
-        return space
+                measured = [self.columns.value, *self.columns.state, *self.contents.context]
+                return Candidates(candidate_rows(table, leave_out=measured))
+        return self._read_controls("space", self.contents.space)
 
-    def _check_columns(self, controls: tuple[str, ...]) -> None:
+    def _read_controls(self, key: str, sections: dict[str, schema.Control]) -> dict[str, Parameter]:
+        controls = {}
+        for name, section in sections.items():
+            with self._at(f"{key}.{name}"):
+                controls[name] = _built(section.model_dump(exclude_none=True), _CONTROLS)
+        return controls
+
+    def _read_objectives(self) -> list[Objective]:
+        sections, objectives = self.contents.objective, []
+        for number, section in enumerate(sections, 1):
+            with self._at("objective" if len(sections) == 1 else f"objective.{number}"):
+                given = section.model_dump(exclude_none=True)
+                namesake = section.of in (self.columns.value, *self._controls) and not self.columns.state
+                if namesake and len(sections) == 1 and self.contents.simulator:  # its state may reuse those names
+                    return [_built(given, _OBJECTIVES)]
+                objectives.append(self._measure(given, may_be_unlisted=True))
+        with self._at("objective"):
+            goals_for(objectives, self.contents.direction)
+        return objectives
+
+    def _read_limits(self) -> list[OutcomeConstraint]:
+        limits = []
+        for number, section in enumerate(self.contents.limits, 1):
+            with self._at(f"limits.{number}"):
+                given = section.model_dump(exclude_none=True)
+                bounds = {key: given.pop(key) for key in ("at_most", "at_least") if key in given}
+                if not bounds:
+                    raise ValueError("it needs at_most, at_least or both")
+                measure = self._measure(given, may_be_unlisted=self.contents.simulator is not None)
+                limits.append(OutcomeConstraint(measure, **bounds))
+        with self._at("limits"):
+            limits_for(limits)
+        return limits
+
+    def _measure(self, given: dict[str, Any], *, may_be_unlisted: bool) -> Objective:
+        """If the file lists no states, one that `may_be_unlisted` is added, so that sheets have a place for it."""
+        of, state = given.get("of"), self.columns.state
+        if of in (*self._controls, *self._context):
+            raise ValueError(f"of must name the value or a state, and {of!r} is not a result of a run")
+        if of not in (None, self.columns.value, *state):
+            if self.contents.table.state or not may_be_unlisted:
+                raise ValueError(
+                    f"it is of {of!r}, which is not listed in state under [table] ({listed(state) or 'empty'}); "
+                    "add it there, or correct the name"
+                )
+            self.columns = self.columns.model_copy(update={"state": [*state, of]})
+        return built_measure(given, self.columns.value)
+
+    def _read_baseline(self, space: Space) -> None:
+        if not self.contents.baseline:
+            return
+        given = self.contents.previously | self.contents.baseline
+        with self._at("baseline"):
+            same_names(given, space.names, "it needs a setting for each control")
+        for name, setting in given.items():
+            with self._at(f"baseline.{name}"):
+                space.parameters[name]._encode(setting, name)
+        self.baseline = space.decode(space.encode(given))
+
+    def _check_columns(self) -> None:
         value, state = self.columns.value, self.columns.state
-        if value in controls or fold(value) in SHEET_COLUMNS:
+        if value in self._controls or fold(value) in SHEET_COLUMNS:
             raise ValueError(f"value cannot be {value!r}: sheets have another column of that name")
-        uses = Counter([value, *state, *controls])
+        uses = Counter([value, *state, *self._controls, *self._context])
         for name in (value, *state):
             if not name.strip() or uses[name] > 1:
-                raise ValueError(f"the value, the states and the controls each need a name of their own, got {name!r}")
-        if state and self.contents.objective.of not in (None, *state):
-            raise ValueError(f"the objective is of {self.contents.objective.of!r}, which is not listed in state")
+                raise ValueError(
+                    f"the value, the states, the context and the controls each need a name of their own, got {name!r}"
+                )
 
     @contextmanager
     def _at(self, key: str) -> Iterator[None]:
@@ -97,11 +181,17 @@ class StudyFile:
             raise ValueError(f"{self.path.name}: {key}: {error}") from None
 
 
-def _built(section: schema.Control | schema.ObjectiveSection, types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
-    make, needed, allowed = types[section.type]
-    given = section.model_dump(exclude_none=True, exclude={"type"})
+def built_measure(given: dict[str, Any], value_name: str) -> Objective:
+    """The objective with these keys. To be of the value's column is to be of the value."""
+    return _built(given | {"of": None} if given.get("of") == value_name else given, _OBJECTIVES)
+
+
+def _built(keys: dict[str, Any], types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
+    given = dict(keys)
+    kind = given.pop("type")
+    make, needed, allowed = types[kind]
     if missing := needed - given.keys():
-        raise ValueError(f'type "{section.type}" needs {" and ".join(sorted(missing, reverse=True))}')
+        raise ValueError(f'type "{kind}" needs {" and ".join(sorted(missing, reverse=True))}')
     if stray := given.keys() - needed - allowed:
-        raise ValueError(f'type "{section.type}" takes no {" or ".join(sorted(stray))}')
+        raise ValueError(f'type "{kind}" takes no {" or ".join(sorted(stray))}')
     return make(**given)
