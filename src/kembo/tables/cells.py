@@ -144,7 +144,7 @@ class Options:
 class _Lookalikes:
     """Finds the options that a spreadsheet, or a hurried typist, might have turned into some text."""
 
-    _ROUNDING = 1e-9
+    _ROUNDING = 1e-8  # a spreadsheet may keep only nine digits
 
     def __init__(self, options: Sequence[Option]) -> None:
         self._options = options

@@ -1,14 +1,15 @@
 """What each row of a table says about a run."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kembo.runs.frame import state_column
+from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import stored_state
-from kembo.space import Choice, Space
+from kembo.space import Choice
 from kembo.tables.cells import Numbers, Options, parse_number
 from kembo.tables.files import Row, is_numeral
 from kembo.tables.table import Table, fold, listed, read_table
@@ -20,12 +21,13 @@ _KINDS = {
         "tell": "done ok complete completed finished success",
         "fail": "failed fail failure error",
         "cancel": "cancelled canceled cancel skipped",
-        "pending": "pending planned running waiting",
+        "pending": "pending planned running waiting queued todo tbd notrun notrunyet inprogress",
     }.items()
     for word in words.split()
 }
 _SUMMARIES = ("total", "totals", "grandtotal", "subtotal", "sum", "average", "mean")
 SHEET_COLUMNS = ("id", "seed", "status", "reason")
+_NO_VALUE = "leave it blank if it is yet to come, or write 'failed' there if the run gave no result"
 OWN_IDS = "if this column is your own numbering, give it another heading"
 
 
@@ -33,6 +35,7 @@ OWN_IDS = "if this column is your own numbering, give it another heading"
 class Entry:
     """One row. `ending` is the event that it calls for, without an id; None if it has no result yet."""
 
+    row: Row
     place: str
     id: int | None
     seed: float | None
@@ -40,39 +43,67 @@ class Entry:
     ending: Event | None
     reopens: bool  # whether its status says outright that it is pending
     overruled: bool  # whether it has a value that its status sets aside
+    unstated: tuple[str, ...]  # the added controls that it does not give, and that are taken to be as previously
+
+    @property
+    def value(self) -> float | None:
+        return (self.ending or {}).get("value")
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return (self.ending or {}).get("context", {})
 
 
-def read_entries(
-    source: Any, space: Space, *, value: str, state: Sequence[str], optional_state: Sequence[str] = (), ids: bool
-) -> tuple[Table, list[Entry]]:
-    """With `ids`, an `id` column names trials, and a table that has one may leave out all the controls."""
-    taken = (*space.names, value)
-    headings = {name: state_column(name, taken) for name in (*state, *optional_state)}
-    needed = [*space.names, value, *(headings[name] for name in state)]
-    if value in space.names or len(set(needed)) < len(needed):
-        raise ValueError(f"the controls, the value and the states each need a column of their own: {listed(needed)}")
-    extras = list(SHEET_COLUMNS) if ids else ["seed", "status", "reason"]
-    table = read_table(source, expect=[*needed, "id"] if ids else needed)
+@dataclass(frozen=True)
+class Reading:
+    table: Table
+    entries: list[Entry]
+    columns: dict[str, int]  # of the controls and conditions that the table has, among others
+
+
+def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str], is_sheet: bool) -> Reading:
+    """In a sheet an `id` column names trials, and then the controls may all be left out.
+
+    Any table may lack a condition, or a control that was added later.
+    """
+    controls, conditions = ledger.space.names, ledger.context.names
+    states = (*state, *(ledger.history.state_names if is_sheet else ()))
+    headings = {name: state_column(name, (*controls, *conditions, value)) for name in states}
+    results = [value, *(headings[name] for name in state)]
+    wanted = [*controls, *conditions, *results]
+    if len(set(wanted)) < len(wanted):
+        raise ValueError(
+            f"the controls, the context, the value and the states each need a column of their own: {listed(wanted)}"
+        )
+    extras = list(SHEET_COLUMNS) if is_sheet else ["seed", "status", "reason"]
+    table = read_table(source, expect=[*wanted, "id"] if is_sheet else wanted)
     if not table.header:
-        return table, []
+        return Reading(table, [], {})
     # A control such as "seed_" has the first claim on a column "Seed", unless it has one under its own name.
     present = set(table.header).difference(extras)
-    claimed = {fold(name) for name in needed if heading_for(name) not in present}
+    claimed = {fold(name) for name in wanted if heading_for(name) not in present}
     extras = [name for name in extras if name not in claimed]
-    columns = table.find(list(dict.fromkeys([*needed, *headings.values(), *extras])))
+    columns = table.find(list(dict.fromkeys([*wanted, *headings.values(), *extras])))
     special = {name: columns[name] for name in extras if name in columns}
-    by_id_alone = "id" in special and not any(name in columns for name in space.names)
-    table.require(columns, needed[len(space.names) :] if by_id_alone else needed)
+    by_id_alone = "id" in special and not any(name in columns for name in controls)
+    table.require(columns, [*(name for name in controls if not (by_id_alone or name in ledger.previously)), *results])
     reader = _Reader(
         table,
-        space,
-        controls={} if by_id_alone else {name: columns[name] for name in space.names},
+        ledger,
+        inputs={name: columns[name] for name in (*controls, *conditions) if name in columns},
         value=columns[value],
         states={name: columns.get(heading) for name, heading in headings.items()},
         special=special,
     )
     used = [column for name, column in columns.items() if name != "reason"]
-    return table, [reader.entry(row) for row in table.rows if any(row[1][column] is not None for column in used)]
+    rows = [row for row in table.rows if any(row[1][column] is not None for column in used)]
+    return Reading(table, list(map(reader.entry, rows)), columns)
+
+
+def status_in(cell: Any) -> str | None:
+    """The kind of ending that a word in place of the value stands for, or "pending"."""
+    kind = _KINDS.get(fold(cell).rstrip(".")) if isinstance(cell, str) and cell[:1].isalpha() else None
+    return None if kind == "tell" else kind
 
 
 def is_summary(row: Row) -> bool:
@@ -83,36 +114,47 @@ class _Reader:
     def __init__(
         self,
         table: Table,
-        space: Space,
+        ledger: Ledger,
         *,
-        controls: dict[str, int],
+        inputs: dict[str, int],
         value: int,
         states: dict[str, int | None],
         special: dict[str, int],
     ) -> None:
-        self.table, self.space = table, space
-        self.controls, self.value, self.states, self.special = controls, value, states, special
+        self.table, self.ledger = table, ledger
+        self.inputs, self.value, self.states, self.special = inputs, value, states, special
+        self.has_controls = any(name in inputs for name in ledger.space.names)
+        self.kinds = ledger.space.parameters | ledger.context.variables
         self.options = {
-            name: Options(table, each.options) for name, each in space.parameters.items() if isinstance(each, Choice)
+            name: Options(table, each.options) for name, each in self.kinds.items() if isinstance(each, Choice)
         }
-        ranges = [column for name, column in controls.items() if name not in self.options]
+        ranges = [column for name, column in inputs.items() if name not in self.options]
         self.numbers = Numbers(table, [*ranges, value, *(column for column in states.values() if column is not None)])
 
     def entry(self, row: Row) -> Entry:
         first = next(column for column, cell in enumerate(row[1]) if cell is not None)
-        if isinstance(row[1][first], str) and is_summary(row) and first not in map(self.controls.get, self.options):
+        if isinstance(row[1][first], str) and is_summary(row) and first not in map(self.inputs.get, self.options):
             raise ValueError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
-        id, kind = self._id(row), self._status(row)
+        id, kind = self._id(row), self._kind(row)
         ending = self._ending(row, kind)
-        if id is None and not self.controls:
+        if id is None and not self.has_controls:
             raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
         if id is not None and "seed" in self.special:
             seed = self.numbers.read(row, self.special["seed"])
         else:  # the column may be the user's own, and hold anything
             seed = parse_number(self._text(row, "seed"), ".")
-        params = self._params(row) if ending and self.controls else None
+        params, previously = None, self.ledger.previously
+        if ending and self.has_controls:
+            params = self._given(row, self.ledger.space.names, optional=previously)
+        unstated = tuple(name for name in previously if params is not None and id is None and name not in params)
+        if params is not None and unstated:
+            params = {name: params.get(name, previously.get(name)) for name in self.ledger.space.names}
+        conditions = self.ledger.context.names
+        if ending and kind != "cancel" and (context := self._given(row, conditions, optional=conditions)):
+            ending["context"] = context
         overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
-        return Entry(self.table.place(row), id, seed, params, ending, kind == "pending" and ending is None, overruled)
+        reopens = kind == "pending" and ending is None
+        return Entry(row, self.table.place(row), id, seed, params, ending, reopens, overruled, unstated)
 
     def _id(self, row: Row) -> int | None:
         number = self.numbers.read(row, self.special["id"], OWN_IDS) if "id" in self.special else None
@@ -124,27 +166,27 @@ class _Reader:
         cell = row[1][self.special[name]] if name in self.special else None
         return "" if cell is None else str(cell).strip()
 
-    def _status(self, row: Row) -> str | None:
+    def _kind(self, row: Row) -> str | None:
         text = self._text(row, "status")
         if text and fold(text).rstrip(".") not in _KINDS:
             raise ValueError(
                 f"{self.table.place(row, self.special['status'])}: {listed([text])} is not a status; write done, "
                 "failed, cancelled or pending, or leave it blank; if the column is your own, give it another heading"
             )
-        return _KINDS.get(fold(text).rstrip("."))
+        status, word = _KINDS.get(fold(text).rstrip(".")), status_in(row[1][self.value])
+        return status or word if word in (None, "pending") else word
 
     def _ending(self, row: Row, kind: str | None) -> Event | None:
-        cell = row[1][self.value]
-        if isinstance(cell, str) and cell[:1].isalpha() and _KINDS.get(fold(cell)) in ("fail", "cancel"):
-            kind = _KINDS[fold(cell)]
         if kind == "cancel":
             return {"kind": "cancel"}
         if kind == "fail":
             return {"kind": "fail", "reason": self._text(row, "reason") or "marked as failed in the table"}
-        value = self.numbers.read(row, self.value, "if the run gave no result, write 'failed' there")
+        waits = status_in(row[1][self.value]) == "pending"
+        value = None if waits else self.numbers.read(row, self.value, _NO_VALUE)
         if value is None:
             if kind == "tell":
-                raise ValueError(f"{self.table.place(row, self.value)} is blank, but the row is marked as done")
+                place = self.table.place(row, self.value)
+                raise ValueError(f"{place} is {'pending' if waits else 'blank'}, but the row is marked as done")
             return None
         if not math.isfinite(value):
             return {"kind": "fail", "reason": f"the value was {value}"}
@@ -155,18 +197,29 @@ class _Reader:
         measured = any(number is not None for number in state.values())
         return {"kind": "tell", "value": value, "state": stored_state(state) if measured else None}
 
-    def _params(self, row: Row) -> dict[str, Any]:
-        params: dict[str, Any] = {}
-        for name, column in self.controls.items():
-            if name in self.options:
-                params[name] = self.options[name].read(row, column)
+    def _given(self, row: Row, names: Sequence[str], *, optional: Container[str]) -> dict[str, Any]:
+        """The row's settings or conditions, without the optional ones that it leaves blank."""
+        given: dict[str, Any] = {}
+        for name in names:
+            column = self.inputs.get(name)
+            if column is None or (name in optional and self._is_blank(name, row[1][column])):
                 continue
-            number, parameter = self.numbers.read(row, column), self.space.parameters[name]
+            if name in self.options:
+                given[name] = self.options[name].read(row, column)
+                continue
+            is_control = name in self.ledger.space.parameters
+            number = self.numbers.read(row, column, "correct it" if is_control else "leave it blank if it is not known")
             if number is None:
                 raise ValueError(f"{self.table.place(row, column)} is blank; fill in the setting that was used")
+            if math.isnan(number) and not is_control:
+                continue
             try:
-                params[name] = parameter._decode(parameter._encode(number, name))
+                given[name] = self.kinds[name]._decode(self.kinds[name]._encode(number, name))
             except ValueError as error:
-                remedy = "correct it, or change how the study defines the control"
+                remedy = f"correct it, or change how the study defines the {'control' if is_control else 'condition'}"
                 raise ValueError(f"{self.table.place(row, column)}: {error}; {remedy}") from None
-        return params
+        return given
+
+    def _is_blank(self, name: str, cell: Any) -> bool:
+        """In memory, None and "" may be options. A sheet spells them out."""
+        return cell in (None, "") and bool(self.table.file or cell not in getattr(self.kinds[name], "options", ()))

@@ -8,9 +8,11 @@ from typing import Any
 from kembo._warn import warn
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
-from kembo.tables.answers import answer_events, same_number
+from kembo.tables.answers import answer_events
+from kembo.tables.comparing import same_number
 from kembo.tables.entries import Entry, read_entries
 from kembo.tables.imports import import_events
+from kembo.tables.receipt import Receipt, assumptions, other_column, outside, unused_rows
 
 
 def add_table(
@@ -28,38 +30,34 @@ def add_table(
 def record_table(
     ledger: Ledger, source: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool | None
 ) -> tuple[Sequence[Event], Counter[str]]:
-    """The events recorded, and a count of what became of the rows. Unless `correct` is None, rows may name trials."""
+    """The events recorded, and a count of what became of the rows. Unless `correct` is None, rows may name trials.
+
+    The events come back without their params: any that lie outside the space have had a warning here, by cell.
+    """
     is_sheet = correct is not None
     ledger.sync()
-    optional = ledger.history.state_names if is_sheet else ()
-    table, entries = read_entries(source, ledger.space, value=value, state=state, optional_state=optional, ids=is_sheet)
-    answers = [entry for entry in entries if entry.id is not None]
-    others = [entry for entry in entries if entry.id is None]
-    runs = [entry for entry in others if entry.ending and entry.ending["kind"] != "cancel"]
+    reading = read_entries(source, ledger, value=value, state=state, is_sheet=is_sheet)
+    table, receipt = reading.table, Receipt(notes=list(unused_rows(reading, value)))
+    answers = [entry for entry in reading.entries if entry.id is not None]
+    runs = [each for each in reading.entries if each.id is None and each.ending and each.ending["kind"] != "cancel"]
     runs = runs if is_sheet else _not_asked_for(ledger, runs)
-    tally: Counter[str] = Counter()
-    notes: list[str] = []
-    if blank := [entry for entry in others if entry.ending is None]:
-        more = f" and {len(blank) - 1} more rows have" if len(blank) > 1 else " has"
-        notes.append(f"{blank[0].place}{more} no {value!r} yet: left out; if a run gave no result, write 'failed'")
-    if overruled := [entry for entry in entries if entry.overruled]:
-        more = f" and {len(overruled) - 1} more rows are" if len(overruled) > 1 else " is"
-        notes.append(
-            f"{overruled[0].place}{more} marked as failed or cancelled, so the {value!r} there is not used; "
-            "if it is a result, change the status to 'done'"
-        )
 
     def decide() -> list[Event]:
-        events = answer_events(ledger, answers, tally, file=table.file, correct=bool(correct))
+        events = answer_events(ledger, answers, receipt, file=table.file, correct=bool(correct))
         if runs:
             named = {entry.id for entry in answers if entry.id is not None}
-            events += import_events(ledger, table, runs, tally, notes, repeats=repeats, answered=named, correct=correct)
-        return events
+            events += import_events(ledger, table, runs, receipt, repeats=repeats, answered=named, correct=correct)
+        if not is_sheet and events and (renamed := other_column(ledger, value)):
+            receipt.notes.append(renamed)
+        return [event | {"column": value} if event["kind"] == "tell" else event for event in events]
 
-    events = ledger.commit(decide)
-    for note in notes:
+    with ledger.lock:
+        events = ledger.commit(decide)
+        placed = [event["id"] for event in events if "params" in event]
+        receipt.notes += [*assumptions(ledger, reading, receipt.rows), *outside(ledger, reading, receipt.rows, placed)]
+    for note in receipt.notes:
         warn(note)
-    return events, +tally
+    return [{key: entry for key, entry in event.items() if key != "params"} for event in events], +receipt.tally
 
 
 def _not_asked_for(ledger: Ledger, runs: list[Entry]) -> list[Entry]:

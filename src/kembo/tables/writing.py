@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,8 +14,8 @@ from kembo.runs.frame import state_column
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.space import Choice
-from kembo.tables.answers import named_state
 from kembo.tables.cells import spellings
+from kembo.tables.comparing import named_state
 from kembo.tables.files import FORMULA_STARTS, MAX_BYTES, MAX_COLUMNS, check_bytes, check_shape
 from kembo.tables.table import listed
 from kembo.tables.text import LONGEST_CELL, heading_for, note_for
@@ -31,19 +32,21 @@ def check_new_sheet(path: Path) -> None:
 
 def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequence[str] = ()) -> list[list[Any]]:
     """A header, then a row a trial. A pending trial's status is left blank, so that an old copy can never reopen it."""
-    space, states = ledger.space, list(dict.fromkeys([*state, *ledger.history.state_names]))
-    headings = [state_column(name, (*space.names, value)) for name in states]
-    rows: list[list[Any]] = [["id", *map(heading_for, [*space.names, value, *headings]), "status", "reason", "seed"]]
-    cells = {name: spellings(each.options) for name, each in space.parameters.items() if isinstance(each, Choice)}
+    history, inputs = ledger.history, ledger.space.parameters | ledger.context.variables
+    states = list(dict.fromkeys([*state, *history.state_names]))
+    headings = [state_column(name, (*inputs, value)) for name in states]
+    rows: list[list[Any]] = [["id", *map(heading_for, [*inputs, value, *headings]), "status", "reason", "seed"]]
+    cells = {name: spellings(each.options) for name, each in inputs.items() if isinstance(each, Choice)}
     for id in ids:
-        trial, ending = ledger.trial(id), ledger.endings.get(id, {})
+        ask, ending = ledger.asks[id], ledger.endings.get(id, {})
+        numbers = [*history.points[id].tolist(), *history.contexts[id].tolist()]
         settings = [
-            cells[name][int(number)] if name in cells else trial.params[name]
-            for name, number in zip(space.names, ledger.history.points[id], strict=True)
+            None if math.isnan(number) else cells[name][int(number)] if name in cells else each._decode(number)
+            for (name, each), number in zip(inputs.items(), numbers, strict=True)
         ]
         reason = note_for(ending["reason"]) if "reason" in ending else None
-        status = Status(ledger.history.status[id]).name.lower() if ending else None
-        seed = None if ledger.asks[id]["origin"] == "import" else trial.seed
+        status = Status(history.status[id]).name.lower() if ending else None
+        seed = None if ask["origin"] == "import" else ask["seed"]
         measured = map(named_state(ending).get, states)
         rows.append([id, *settings, ending.get("value"), *measured, status, reason, seed])
     return rows
