@@ -24,9 +24,11 @@ MODULES = [
 ]
 RESULTS = {  # only kembo constructs these
     "Comparison",
+    "Confirmation",
     "ConstraintEstimate",
     "Estimate",
     "KELFIPosterior",
+    "Measurement",
     "Posterior",
     "Prediction",
     "Recommendation",

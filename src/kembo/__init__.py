@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
+    from kembo.study.confirmation import Confirmation, Measurement
     from kembo.study.recommendation import (
         Comparison,
         ConstraintEstimate,
@@ -30,6 +31,7 @@ __all__ = [
     "Choice",
     "Comparison",
     "ConditionalMeanEmbedding",
+    "Confirmation",
     "ConstraintEstimate",
     "Estimate",
     "Failed",
@@ -38,6 +40,7 @@ __all__ = [
     "LinearConstraint",
     "Mean",
     "MeanVariance",
+    "Measurement",
     "NotReady",
     "Outcome",
     "OutcomeConstraint",
@@ -66,6 +69,7 @@ _HOMES = {
     "inference": ("infer",),
     "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
+    "study.confirmation": ("Confirmation", "Measurement"),
     "study.recommendation": (
         "Comparison",
         "ConstraintEstimate",

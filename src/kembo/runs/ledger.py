@@ -9,6 +9,7 @@ Every event has a `kind` and a trial `id`:
     cancel, retract
 
 An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
+An ask with `confirmation` belongs to that one's account, not the search's; see `repeats`.
 Any other keys are kept, and ignored here.
 """
 
@@ -16,6 +17,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -34,6 +36,20 @@ _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLE
 
 class Misfit(ValueError):
     """The log holds a trial that the space cannot express."""
+
+
+@dataclass
+class Account:
+    """The trials that share a budget: the search's, or one confirmation's. Imports belong to none."""
+
+    counted: tuple[str, ...]  # the endings that use up the budget
+    ids: list[int] = field(default_factory=list)
+    finished: Counter[str] = field(default_factory=Counter)  # how many trials have each of those endings
+    held: dict[int, str] = field(default_factory=dict)  # the runner, if any, of each pending trial that one may run
+
+
+def _is_for_a_runner(ask: Event) -> bool:
+    return ask["origin"] == "optimize" or "confirmation" in ask
 
 
 def _state_names(state: StoredState) -> tuple[str, ...]:
@@ -68,11 +84,21 @@ class Ledger:
         self.history = History(len(self.space.names), len(self.context))
         self.asks: list[Event] = []  # by id
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
-        self.finished: Counter[str] = Counter()  # how many of those are a "tell" or a "fail", imports aside
-        self.held: dict[int, str] = {}  # the runner of each pending trial that optimize asked for
+        self.search = Account(("tell", "fail"))
+        self.confirmations: dict[int, Account] = {}  # by the id of the first trial
         self._position = 0
         self._with_state = 0
         self._torn = False
+
+    @property
+    def finished(self) -> Counter[str]:
+        """How many of the search's trials ended in a "tell", and how many in a "fail"."""
+        return self.search.finished
+
+    @property
+    def runners(self) -> set[str]:
+        """Those that hold a pending trial, whether or not they are still live."""
+        return {name for each in (self.search, *self.confirmations.values()) for name in each.held.values() if name}
 
     def sync(self) -> None:
         """Catch up with the store. If Ctrl-C cut the last attempt short, start afresh, with a new `history`."""
@@ -227,11 +253,9 @@ class Ledger:
             if kind == "ask":
                 assert point is not None
                 history.open(point, event["seed"])
-                self.asks.append(event)
-                if event["origin"] == "optimize":
-                    self.held[id] = event.get("runner", "")
+                self._open(event)
             elif kind == "claim":
-                self.held[id] = event["runner"]
+                self._account(id).held[id] = event["runner"]
             elif kind == "retract":
                 self._reopen(id)
             else:
@@ -239,6 +263,22 @@ class Ledger:
             self._note_context(event)
         self._position += len(events)
         self._torn = False
+
+    def _account(self, id: int) -> Account:
+        ask = self.asks[id]
+        if "confirmation" in ask:
+            return self.confirmations[ask["confirmation"]]
+        return Account(()) if ask["origin"] == "import" else self.search
+
+    def _open(self, ask: Event) -> None:
+        id = ask["id"]
+        self.asks.append(ask)
+        if ask.get("confirmation") == id:  # its size is fixed beforehand, so a cancelled run is not replaced
+            self.confirmations[id] = Account(tuple(_STATUS))
+        account = self._account(id)
+        account.ids.append(id)
+        if _is_for_a_runner(ask):
+            account.held[id] = ask.get("runner", "")
 
     def _resolve(self, event: Event, point: Vector | None) -> None:
         kind, id, state, history = event["kind"], event["id"], event.get("state"), self.history
@@ -255,9 +295,10 @@ class Ledger:
             state = np.array(state, dtype=float)
         history.resolve(id, _STATUS[kind], value=event.get("value", np.nan), state=state)
         self.endings[id] = event
-        self.held.pop(id, None)
-        if kind != "cancel" and self.asks[id]["origin"] != "import":
-            self.finished[kind] += 1
+        account = self._account(id)
+        account.held.pop(id, None)
+        if kind in account.counted:
+            account.finished[kind] += 1
 
     def _reopen(self, id: int) -> None:
         ask, ending = self.asks[id], self.endings.pop(id)
@@ -265,7 +306,8 @@ class Ledger:
         self.history.points[id] = self.space.encode(ask["params"])
         self.history.reopen(id)
         self._note_context(ask)
-        if ending["kind"] != "cancel" and ask["origin"] != "import":
-            self.finished[ending["kind"]] -= 1
-        if ask["origin"] == "optimize":
-            self.held[id] = ""
+        account = self._account(id)
+        if ending["kind"] in account.counted:
+            account.finished[ending["kind"]] -= 1
+        if _is_for_a_runner(ask):
+            account.held[id] = ""

@@ -8,6 +8,7 @@ from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import suppress
 from typing import Any, Protocol
 
+from kembo._checks import whole_number
 from kembo.runs.attempt import Job, Result, attempt, attempt_in_worker
 from kembo.runs.dask import Dask
 from kembo.runs.trials import Trial
@@ -34,13 +35,18 @@ def lost_worker(error: BaseException) -> bool:
     return isinstance(error, CancelledError) or type(error).__name__ == "KilledWorker"
 
 
-def pool_for(executor: Executor | None, workers: int) -> Pool:
-    if executor is None:
-        return Inline() if workers == 1 else Processes(workers)
-    if not isinstance(executor, Executor):
+def checked_workers(executor: Executor | None, workers: int) -> int:
+    if not isinstance(executor, Executor | None):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor (for Dask, client.get_executor()), got {executor!r}"
         )
+    return whole_number(workers, "workers", at_least=1)
+
+
+def pool_for(executor: Executor | None, workers: int) -> Pool:
+    workers = checked_workers(executor, workers)
+    if executor is None:
+        return Inline() if workers == 1 else Processes(workers)
     on_dask = hasattr(getattr(executor, "_client", None), "nthreads")
     return Dask(executor, workers) if on_dask else Borrowed(executor, workers)
 
@@ -136,7 +142,7 @@ class Borrowed:
             future = self._executor.submit(attempt_in_worker, job, trial)
         except BrokenExecutor as error:
             error.add_note(
-                "The unfinished trials are still pending: call optimize again with a new executor, "
+                "The unfinished trials are still pending: repeat the call with a new executor, "
                 "or use workers=, which replaces crashed workers."
             )
             raise

@@ -16,9 +16,10 @@ from kembo._warn import warn
 from kembo.errors import KeepsFailing, NotReady, StorageError
 from kembo.runs.asking import Proposer, open_trial
 from kembo.runs.attempt import Failure, Job, Result, Success
-from kembo.runs.ledger import Ledger
+from kembo.runs.ledger import Account, Ledger
 from kembo.runs.pools import Pool, lost_worker, pool_for
 from kembo.runs.progress import progress_bar
+from kembo.runs.repeats import Repeats
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
@@ -31,19 +32,28 @@ _POLL = 0.25  # seconds between looks at other runners, and at the pool's size
 
 @dataclass(frozen=True)
 class Owner:
-    """Whose trials are run: a study, or an inference."""
+    """Whose trials are run: a study, or an inference. They come from its proposer, or from one confirmation."""
 
     ledger: Ledger
-    propose: Proposer
+    source: Proposer | Repeats
     review: Callable[[Sequence[Event]], None] = lambda events: None  # sees each ending, once it is recorded
     enough: Callable[[], bool] = lambda: False  # once it is true, the runs under way finish and no others start
+
+    @property
+    def account(self) -> Account:
+        return self.source.account if isinstance(self.source, Repeats) else self.ledger.search
+
+    def open_trial(self, runner: str, budget: int, wanted: Callable[[], bool]) -> Trial | None:
+        if isinstance(self.source, Repeats):
+            return self.source.open_trial(runner, budget)
+        return open_trial(self.ledger, self.source, {"origin": "optimize", "runner": runner}, wanted)
 
 
 def run(
     owner: Owner, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
 ) -> None:
     budget = whole_number(budget, "budget", at_least=0)
-    pool = pool_for(executor, whole_number(workers, "workers", at_least=1))
+    pool = pool_for(executor, workers)
     with owner.ledger.store.lease() as name, closing(pool), progress_bar(budget, progress) as show:
         runner = _Runner(owner, job, pool, budget, name)
         try:
@@ -74,14 +84,18 @@ class _Runner:
         self.warned: set[str] = set()
         self.stopping = False
 
+    @property
+    def account(self) -> Account:
+        with self.ledger.lock:  # another thread may be replaying the log
+            return self.owner.account
+
     def run(self, show: Callable[[int], None]) -> None:
-        ledger = self.ledger
-        ledger.sync()
-        self.limit = failure_limit(ledger.finished["tell"], ledger.finished["fail"])
+        self.ledger.sync()
+        self.limit = failure_limit(self.account.finished["tell"], self.account.finished["fail"])
         while True:
             for future in [future for future in self.running if future.done()]:
                 self._collect(future)
-            show(ledger.finished.total())
+            show(self.account.finished.total())
             # Failures often come back first, so runs still going get their chance to end a streak.
             broken = len(self.streak) >= self.limit
             self.stopping = self.stopping or self.owner.enough()
@@ -91,11 +105,11 @@ class _Runner:
                 wait(self.running, timeout=_POLL, return_when=FIRST_COMPLETED)
             elif broken:
                 raise self._keeps_failing()
-            elif self.stopping or ledger.finished.total() >= self.budget:
+            elif self.stopping or self.account.finished.total() >= self.budget:
                 break
             else:
                 time.sleep(_POLL)  # the rest of the budget is in other runners' hands
-        if self.streak and not ledger.finished["tell"]:
+        if self.streak and not self.account.finished["tell"]:
             warn(f"every run failed; the last because of {self.streak[-1].reason}")
 
     def salvage(self, error: BaseException) -> None:
@@ -110,7 +124,7 @@ class _Runner:
 
     def _capacity(self) -> int:
         """Where runs share workers, any of them may have caused a loss. So each is tried again alone."""
-        if self.pool.shares_workers and any(self.ledger.held.get(id) == self.name for id in self.losses):
+        if self.pool.shares_workers and any(self.account.held.get(id) == self.name for id in self.losses):
             return 1
         return self.pool.capacity()
 
@@ -121,7 +135,7 @@ class _Runner:
             trial, self.ahead = self.ahead or self._next(), None
             if trial is None:
                 break
-            if trial.id in self.ledger.held:  # one chosen ahead may since have been ended by hand
+            if trial.id in self.account.held:  # one chosen ahead may since have been ended by hand
                 self.started[trial.id] = time.monotonic()
                 self.running[self.pool.submit(self.job, trial)] = trial.id
         return len(self.running) > before
@@ -146,7 +160,7 @@ class _Runner:
             return None
         try:
             start = time.monotonic()
-            trial = open_trial(ledger, self.owner.propose, {"origin": "optimize", "runner": self.name}, self._has_room)
+            trial = self.owner.open_trial(self.name, self.budget, self._has_room)
             self.choosing_time = time.monotonic() - start
             return trial
         except NotReady as error:
@@ -159,18 +173,18 @@ class _Runner:
     def _taken(self) -> set[int]:
         """The pending trials that a live runner is working on."""
         with self.ledger.lock:
-            held, mine = self.ledger.held, {*self.running.values(), self.ahead and self.ahead.id}
+            held, mine = self.account.held, {*self.running.values(), self.ahead and self.ahead.id}
             live = {name for name in set(held.values()) - {self.name} if self.ledger.store.is_live(name)}
             return {id for id, name in held.items() if id in mine or name in live}
 
     def _has_room(self) -> bool:
-        return self.ledger.finished.total() + len(self.ledger.held) < self.budget
+        return self.account.finished.total() + len(self.account.held) < self.budget
 
     def _claims(self) -> list[Event]:
         with self.ledger.lock:
             taken = self._taken()
-            orphans = self.ledger.held.keys() - taken
-            if not orphans or self.ledger.finished.total() + len(taken) >= self.budget:
+            orphans = self.account.held.keys() - taken
+            if not orphans or self.account.finished.total() + len(taken) >= self.budget:
                 return []
             return [{"kind": "claim", "id": min(orphans), "runner": self.name}]
 
@@ -196,7 +210,7 @@ class _Runner:
             self.streak.append(result)
         else:
             self.streak.clear()
-            self.limit = failure_limit(self.ledger.finished["tell"], self.ledger.finished["fail"])
+            self.limit = failure_limit(self.account.finished["tell"], self.account.finished["fail"])
 
     def _record(self, id: int, result: Result) -> None:
         ledger = self.ledger
@@ -228,7 +242,7 @@ class _Runner:
             warn(remark)
 
     def _keeps_failing(self) -> KeepsFailing:
-        last, which = self.streak[-1], "last" if self.ledger.finished["tell"] else "first"
+        last, which = self.streak[-1], "last" if self.account.finished["tell"] else "first"
         error = KeepsFailing(f"the {which} {len(self.streak)} runs all failed; the latest because of {last.reason}")
         error.deliberate = all(failure.deliberate for failure in self.streak)
         if last.trace:

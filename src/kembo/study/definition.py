@@ -1,6 +1,8 @@
 """What a study is, as JSON."""
 
 import dataclasses
+import json
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
@@ -97,6 +99,11 @@ def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space
 
 def describe(arguments: Mapping[str, Any]) -> Description:
     return {name: to_json(value) for name, value in arguments.items() if value or name not in OPTIONAL}
+
+
+def fingerprint(space: Space, objective: object, constraints: object) -> int:
+    """A number that changes with the question to which a recommendation is the answer."""
+    return zlib.crc32(json.dumps(to_json([space.definition, objective, constraints]), sort_keys=True).encode())
 
 
 def space_of(stored: Description) -> Space:

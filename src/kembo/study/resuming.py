@@ -65,8 +65,10 @@ def record_changes(store: FileStore, stored: Description, description: Descripti
     with store.writing():
         ledger.sync()
         before = space_of(stored)
-        if not _interchangeable(before, ledger.space) and any(map(store.is_live, ledger.held.values())):
-            raise refusal(store, "an optimize is running with other controls, options or types; stop it first")
+        if not _interchangeable(before, ledger.space) and any(map(store.is_live, ledger.runners)):
+            raise refusal(
+                store, "an optimize or a confirm is running with other controls, options or types; stop it first"
+            )
         store.describe(description)
     for name in ("objective", "policy"):
         if name in changed:

@@ -14,7 +14,10 @@ from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem, goal_for, goals_for
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
+from kembo.runs.repeats import Repeats
 from kembo.runs.trials import Trial
+from kembo.study import evidence
+from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.tables import trial_rows
@@ -53,7 +56,7 @@ class Snapshot:
 
     @property
     def spent(self) -> int:
-        """How many trials count towards a budget."""
+        """How many trials count towards the search's budget."""
         return self._ledger.finished.total()
 
     @property
@@ -93,6 +96,17 @@ class Snapshot:
 
     def predict(self, points: Matrix, objective: Objective | None, level: float) -> Prediction:
         return self._decider.predict(points, self.aim(objective), level)
+
+    def confirmation(
+        self, level: float, objective: Objective | None = None, *, first: int | None = None
+    ) -> Confirmation | None:
+        """The one whose first trial is `first`, or else the one last added to, finished or not; None if none."""
+        accounts = self._ledger.confirmations
+        if not accounts:
+            return None
+        first = max(accounts, key=lambda id: accounts[id].ids[-1]) if first is None else first
+        problem = self.problem if objective is None else replace(self.problem, goals=(self.aim(objective),))
+        return evidence.confirmation(Repeats(self._ledger, first), problem, level)
 
     def assess(self, points: Matrix, level: float) -> Assessment:
         return self._decider.assess(points, self.goal, level)

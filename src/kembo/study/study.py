@@ -18,7 +18,7 @@ from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies import Adaptive
 from kembo.policies.base import Decides, Engine, Policy
-from kembo.policies.problem import Given, Problem, goals_for, limits_for
+from kembo.policies.problem import Given, Problem, goal_for, goals_for, limits_for
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
@@ -26,11 +26,14 @@ from kembo.runs.context import Context
 from kembo.runs.file import Description, FileStore
 from kembo.runs.frame import trial_frame
 from kembo.runs.ledger import Ledger, Misfit
+from kembo.runs.pools import checked_workers
+from kembo.runs.repeats import Plan, Repeats
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial, checked_seed
 from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
 from kembo.study import definition, limits, resuming, sampling, stopping
 from kembo.study.chooser import Chooser
+from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
 from kembo.study.snapshot import Snapshot, given_for
@@ -250,8 +253,8 @@ class Study:
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
-        Failed trials count and imported ones do not, so calling it again resumes. `workers` above 1 makes that
-        many runs at once, in local processes or on `executor`; left at 1, it lets an executor fill all its workers.
+        Failed trials count; imported ones and those of `confirm` do not. So calling it again resumes. `workers` above
+        1 makes that many runs at once, in local processes or on `executor`; left at 1, an executor is filled.
 
         It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
         `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
@@ -266,6 +269,40 @@ class Study:
                 "If the settings were not at fault, retract(id) each one, and optimize will run it again."
             )
             raise
+
+    def confirm(
+        self,
+        function: Simulator,
+        *,
+        budget: int,
+        params: Settings | None = None,
+        against: Settings | None = None,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+    ) -> Confirmation:
+        """Judge the recommendation, or `params`, by `budget` fresh runs alone: the objectives and every limit.
+
+        With a baseline as `against`, the two settings share the budget and each seed.
+
+        Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
+        the same answer, unless the budget differs or the search has gone on: then it starts afresh.
+        """
+        check_callable(function, "function")
+        return confirm_job(
+            self,
+            partial(simulate, function),
+            budget=budget,
+            params=params,
+            against=against,
+            objective=objective,
+            level=level,
+            executor=executor,
+            workers=workers,
+            progress=progress,
+        )
 
     def recommend(
         self,
@@ -410,6 +447,22 @@ class Study:
         assert trial is not None
         return trial
 
+    def _repeats(
+        self, budget: int, params: Settings | None, against: Settings | None, objective: Objective | None
+    ) -> Repeats:
+        """The confirmation that these arguments continue or begin."""
+        budget = whole_number(budget, "budget", at_least=2 if against is None else 4)
+        goals = self._problem.goals if objective is None else (goal_for(objective, self._direction),)
+        if params is None and len(goals) > 1:
+            raise ValueError(
+                "this study has several objectives, so say what to confirm: params= from pareto_front(), "
+                "or the best on one objective="
+            )
+        setting, baseline = (None if each is None else self._checked(each) for each in (params, against))
+        question = None if setting else definition.fingerprint(self._space, goals[0].objective, self._constraints)
+        plan = Plan(budget, setting, baseline, question)
+        return plan.begin(self._ledger, lambda: self.recommend(objective=objective).params)
+
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
         self._review(ledger.commit(lambda: ledger.ending({**event, "id": ledger.known_id(trial)})))
@@ -467,6 +520,43 @@ def run_job(
     """`optimize`, for a function of the whole trial."""
     owner = runner.Owner(study._ledger, study._chooser.propose, study._review, enough)
     runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+
+
+def confirm_job(
+    study: Study,
+    job: Job,
+    *,
+    budget: int,
+    params: Settings | None = None,
+    against: Settings | None = None,
+    objective: Objective | None = None,
+    level: float = _LEVEL,
+    executor: Executor | None = None,
+    workers: int = 1,
+    progress: bool = True,
+) -> Confirmation:
+    """`confirm`, for a function of the whole trial."""
+    level, workers = interval_level(level), checked_workers(executor, workers)
+    repeats = study._repeats(budget, params, against, objective)
+    if not repeats.finished:
+        owner = runner.Owner(study._ledger, repeats, study._review)
+        runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+    with snapshot(study) as now:
+        found = now.confirmation(level, objective, first=repeats.first)
+    assert found is not None
+    return found
+
+
+def ask_confirmation(
+    study: Study,
+    *,
+    budget: int,
+    params: Settings | None = None,
+    against: Settings | None = None,
+    objective: Objective | None = None,
+) -> list[Trial]:
+    """The trials that `confirm` would run, opened to be run by hand. A repeat gives those that are still pending."""
+    return study._repeats(budget, params, against, objective).open_rest()
 
 
 def tell_table(

@@ -1,0 +1,157 @@
+"""A confirmation in the log: a fixed number of repeats of one setting, or of two that take turns and share each seed.
+
+Each of its asks has `confirmation`, the id of its first trial, and `budget`, of which the latest stands. The first
+may also have `against`, the second setting, and `chosen_for`, the question to which the first setting was the answer.
+Their origin is "hand", which is what they are to a release that knows none of these keys.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kembo.runs.history import Status
+from kembo.runs.ledger import Account, Ledger
+from kembo.runs.store import Event
+from kembo.runs.trials import Trial
+
+Params = dict[str, Any]
+
+
+def same_setting(ledger: Ledger, first: Params | None, second: Params | None) -> bool:
+    """Compared as points, since Python holds the choices True and 1 equal."""
+    if first is None or second is None:
+        return first is second
+    return np.array_equal(ledger.space.encode(first), ledger.space.encode(second))
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """A view of the ledger, for use under its lock."""
+
+    ledger: Ledger
+    first: int
+
+    @property
+    def account(self) -> Account:
+        return self.ledger.confirmations[self.first]
+
+    @property
+    def params(self) -> Params:
+        return self._setting(self.ledger.asks[self.first]["params"])
+
+    @property
+    def against(self) -> Params | None:
+        stored = self.ledger.asks[self.first].get("against")
+        return None if stored is None else self._setting(stored)
+
+    @property
+    def paired(self) -> bool:
+        """A setting that is its own baseline gets every run."""
+        return self.against is not None and not same_setting(self.ledger, self.params, self.against)
+
+    @property
+    def budget(self) -> int:
+        return int(self.ledger.asks[self.account.ids[-1]]["budget"])
+
+    @property
+    def finished(self) -> bool:
+        return self.account.finished.total() >= self.budget
+
+    def asks(self, count: int, budget: int) -> list[Event]:
+        """The events that open its next trials."""
+        ledger, ids = self.ledger, self.account.ids
+        params, against, seed = self.params, self.against if self.paired else None, ledger.asks[ids[-1]]["seed"]
+        events = []
+        for offset in range(count):
+            if against is not None and (len(ids) + offset) % 2:
+                event = ledger.ask_event(against, "hand", offset=offset) | {"seed": seed}
+            else:
+                event = ledger.ask_event(params, "hand", offset=offset)
+            seed = event["seed"]
+            events.append(event | {"confirmation": self.first, "budget": budget})
+        return events
+
+    def open_trial(self, runner: str, budget: int) -> Trial | None:
+        """The next one, unless `budget` have been opened."""
+
+        def decide() -> list[Event]:
+            count = int(len(self.account.ids) < budget)
+            return [event | {"runner": runner} for event in self.asks(count, max(budget, self.budget))]
+
+        events = self.ledger.commit(decide)
+        return self.ledger.trial(events[0]["id"]) if events else None
+
+    def open_rest(self) -> list[Trial]:
+        """Open all the trials that are left, and return those that are pending and that no live runner holds."""
+        ledger = self.ledger
+        with ledger.lock:
+            ledger.commit(lambda: self.asks(self.budget - len(self.account.ids), self.budget))
+            live = set(filter(ledger.store.is_live, ledger.runners))
+            return [ledger.trial(id) for id, runner in sorted(self.account.held.items()) if runner not in live]
+
+    def _setting(self, stored: Params) -> Params:
+        space = self.ledger.space
+        return space.decode(space.encode(self.ledger.previously | stored))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call asks for. With no `params`, it is for whatever was, or now is, the answer to `chosen_for`."""
+
+    budget: int
+    params: Params | None
+    against: Params | None
+    chosen_for: Any = None
+
+    def continues(self, ledger: Ledger) -> Repeats | None:
+        """The latest confirmation of these settings that is unfinished, or finished on this budget and still news."""
+        for first in reversed(ledger.confirmations):
+            repeats = Repeats(ledger, first)
+            if self.params is None:
+                same = ledger.asks[first].get("chosen_for") == self.chosen_for
+            else:
+                same = same_setting(ledger, self.params, repeats.params)
+            if not (same and same_setting(ledger, self.against, repeats.against)):
+                continue
+            if repeats.finished:
+                if repeats.budget == self.budget and not _searched_since(repeats):
+                    return repeats
+            elif repeats.budget == self.budget or len(repeats.account.ids) < self.budget:
+                return repeats
+        return None
+
+    def begin(self, ledger: Ledger, choose: Callable[[], Params]) -> Repeats:
+        """The confirmation that it continues, or a new one with its first trial open. `choose` may be slow."""
+
+        def decide() -> list[Event]:
+            if repeats := self.continues(ledger):  # perhaps one that another process has only just begun
+                return repeats.asks(int(repeats.budget != self.budget), self.budget)
+            ask = ledger.ask_event(params, "hand")
+            extras = {"against": self.against, "chosen_for": self.chosen_for}
+            ask |= {"confirmation": ask["id"], "budget": self.budget}
+            return [ask | {key: value for key, value in extras.items() if value is not None}]
+
+        with ledger.lock:
+            ledger.sync()
+            found = self.continues(ledger)
+            if found and found.budget == self.budget:
+                return found
+            params = found.params if found else self.params or choose()
+            events = ledger.commit(decide)
+            found = Repeats(ledger, events[0]["confirmation"]) if events else self.continues(ledger)
+            assert found is not None
+            return found
+
+
+def _searched_since(repeats: Repeats) -> bool:
+    """A setting that is chosen again after more search owes that partly to these runs, so they are no longer fresh."""
+    ledger = repeats.ledger
+    for id in reversed(ledger.history.resolved):
+        owner = ledger.asks[id].get("confirmation")
+        if owner == repeats.first:
+            break
+        if owner is None and ledger.history.status[id] == Status.DONE:
+            return True
+    return False

@@ -1,0 +1,187 @@
+"""Intervals from independent runs alone, for an objective at one setting or for its difference between two.
+
+A `sample` has a row for each seed, and a column for each setting: one, or two whose difference is wanted. Each end of
+an interval is wrong with probability (1 - level) / 2, under the assumption that comes with it.
+
+    a probability, or yes/no results     Clopper-Pearson; for a difference, Gaffke's bound on the pairs
+    one quantile                         order statistics
+    results that nearly all agree        the same bounds, with the range of results taken as known
+    anything else                        the Bayesian bootstrap (Rubin 1981), with a tail beyond the runs seen
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, betaincinv, ndtri, stdtrit
+
+from kembo._arrays import Indices, Matrix, Vector
+from kembo.objectives import Mean, Probability, Quantile
+from kembo.policies.goal import Goal
+
+_DRAWS = 4000  # chance moves an end by about 1% of the width
+_CELLS = 2**20  # weights held at once
+_EXTREMES = 300  # the most influential runs are sought among this many at each end
+_FEWEST_RUNS, _FEWEST_IN_TAIL = 5, 10  # below these, the bootstrap's coverage falls away
+_UNSEEN = 0.5  # runs' worth of weight beyond each end, as in Jeffreys' interval for a probability
+_FEW_DIFFER = 10  # with fewer runs unlike the rest, their spread says little about those not yet seen
+_ROUNDING = 1e-12  # of the largest result: differences that agree this closely are equal
+
+EXACT = "nothing but independent runs"
+_TAIL = "that results not yet seen go on as the most extreme ones seen do, with no rare disaster beyond them"
+
+
+class Interval(NamedTuple):
+    """`needed` is the fewest rows at which it can be relied on."""
+
+    estimate: float
+    lower: float
+    upper: float
+    assumes: str
+    needed: int = 1
+
+
+class Background(NamedTuple):
+    """What other runs say of an output. It is used only if the sample has no spread of its own to go by."""
+
+    results: Vector = np.empty(0)
+    noiseless: bool = False
+
+
+def interval(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:
+    kind, miss = type(goal.objective), (1 - level) / 2
+    if not len(sample):
+        return Interval(math.nan, -math.inf, math.inf, EXACT)
+    estimate = float(_statistic(goal, sample, np.full((1, len(sample)), 1 / len(sample)))[0])
+    if kind is Probability:
+        events = goal.objective._of(sample[..., None], np.ones((*sample.shape, 1)), goal.sign)
+        return Interval(estimate, *_within(Goal(Mean(), 1.0), events, (0.0, 1.0), miss), EXACT)
+    if kind is Quantile:
+        return Interval(estimate, *_quantile(goal, sample, estimate, miss))
+    if set(np.unique(sample)) == {0, 1}:
+        return Interval(estimate, *_within(goal, sample, (0.0, 1.0), miss), "that every result is 0 or 1")
+    share = goal.objective._tail_share
+    needed = _FEWEST_RUNS if share == 1 else math.ceil(_FEWEST_IN_TAIL / share - 1e-9)
+    if len(sample) == 1:
+        return Interval(estimate, -math.inf, math.inf, _TAIL, needed)
+    if tied := _tied(goal, sample, estimate, miss, background):
+        return Interval(estimate, *tied)
+    return Interval(estimate, *_bootstrap(goal, sample, estimate, miss), _TAIL, needed)
+
+
+def clopper_pearson(events: int, runs: int, miss: float) -> tuple[float, float]:
+    lower = betaincinv(events, runs - events + 1, miss) if events else 0.0
+    upper = betaincinv(events + 1, runs - events, 1 - miss) if events < runs else 1.0
+    return float(lower), float(upper)
+
+
+def runs_to_see(share: float, miss: float) -> int:
+    """The fewest runs in which something that has this chance is missed with probability at most `miss`."""
+    return math.ceil(math.log(miss) / math.log1p(-share))
+
+
+def _statistic(goal: Goal, sample: Matrix, weights: Matrix) -> Vector:
+    """The objective, or its difference, under each row of weights."""
+    found = []
+    for column in sample.T:
+        order = np.argsort(column)  # once, so that an objective that sorts each row finds little to do
+        found.append(goal.objective._of(np.broadcast_to(column[order], weights.shape), weights[:, order], goal.sign))
+    return found[0] - found[1] if len(found) == 2 else found[0]
+
+
+def _under(goal: Goal, sample: Matrix, blocks: Iterable[Matrix]) -> Vector:
+    return np.concatenate([_statistic(goal, sample, weights) for weights in blocks])
+
+
+def _blocks(rows: int, width: int) -> list[Indices]:
+    return np.array_split(np.arange(rows), min(rows, math.ceil(rows * width / _CELLS)))
+
+
+def _dirichlet(counts: Vector, rng: np.random.Generator) -> Iterator[Matrix]:
+    return (rng.dirichlet(counts, len(block)) for block in _blocks(_DRAWS, len(counts)))
+
+
+def _within(goal: Goal, sample: Matrix, ends: tuple[float, float], miss: float) -> tuple[float, float]:
+    """For results known to lie between these ends: one more run is imagined, wherever it does most harm.
+
+    For a mean this is the bound of Gaffke (2005). With two possible results it is Clopper and Pearson's.
+    """
+    rows, counts = np.unique(sample, axis=0, return_counts=True)
+    found: list[float] = []
+    for corner in product(ends, repeat=sample.shape[1]):
+        if sample.shape[1] == 1 and len(atoms := np.union1d(rows, corner)) <= 2:
+            chances = np.linspace(*clopper_pearson(int(np.sum(sample == atoms[-1])), len(sample), miss), 201)
+            found += _statistic(goal, atoms[[0, -1], None], np.column_stack([1 - chances, chances])).tolist()
+        else:
+            weights = _dirichlet(np.r_[counts, 1.0], np.random.default_rng(0))
+            found += np.quantile(_under(goal, np.vstack([rows, corner]), weights), [miss, 1 - miss]).tolist()
+    return min(found), max(found)
+
+
+def _quantile(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple[float, float, str, int]:
+    """The number of runs below a quantile is binomial. An end that no run can mark is infinite."""
+    assert isinstance(goal.objective, Quantile)
+    count, level = len(sample), goal.objective.level
+    needed = runs_to_see(goal.objective._tail_share, miss)
+    if sample.shape[1] == 1:
+        ordered = np.r_[-np.inf, np.sort(sample[:, 0]), np.inf]
+        below, above = (int(np.sum(bdtr(np.arange(count), count, share) <= miss)) for share in (level, 1 - level))
+        return float(ordered[below]), float(ordered[-1 - above]), EXACT, needed
+    assumes = "that the runs near each quantile are spread as later ones will be"
+    if count < needed:
+        return -math.inf, math.inf, assumes, needed
+    return *_bootstrap(goal, sample, estimate, miss), assumes, needed
+
+
+def _tied(
+    goal: Goal, sample: Matrix, estimate: float, miss: float, background: Background
+) -> tuple[float, float, str] | None:
+    """If nearly every row gives the same result or difference, resampling would find no doubt, or far too little."""
+    paired, rounding = sample.shape[1] == 2, _ROUNDING * float(np.abs(sample).max())
+    contrasts = sample[:, 0] - sample[:, 1] if paired else sample[:, 0]
+    usual = float(np.quantile(contrasts, 0.5, method="lower"))
+    differ = int(np.sum(np.abs(contrasts - usual) > rounding))
+    if differ >= min(_FEW_DIFFER, len(sample) / 2):
+        return None
+    low, high, constant = float(sample.min()), float(sample.max()), np.ptp(sample, axis=0).max() <= rounding
+    if constant and background.noiseless:
+        return estimate, estimate, "that the output is not random, since no setting has ever given two results"
+    if paired and not differ and abs(usual) > rounding and len(np.unique(sample[:, 0])) >= _FEWEST_RUNS:
+        return estimate - rounding, estimate + rounding, "that the settings always differ by this, as in every pair"
+    if constant:
+        known = np.r_[low, high, background.results, (0, 1) if {low, high} <= {0, 1} else ()]
+        low, high = float(known.min()), float(known.max())
+    elif not paired:  # the largest of a few surprises is unlikely to be the largest possible
+        low, high = 2 * low - usual, 2 * high - usual
+    if high - low <= rounding:
+        return -math.inf, math.inf, "nothing: no run has shown how far a different result could lie"
+    return *_within(goal, sample, (low, high), miss), f"that every result lies between {low:.6g} and {high:.6g}"
+
+
+def _bootstrap(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple[float, float]:
+    """Reweighting never reaches past the runs seen, which is why plain bootstraps fail on skewed results.
+
+    So some weight goes to a run beyond each end, with the influence that an exponential tail would give it. The
+    interval is then widened as Student's is, for the number of runs that decide the objective.
+    """
+    rng, count = np.random.default_rng(0), len(sample)
+    deciding = count * goal.objective._tail_share
+    seen = _under(goal, sample, _dirichlet(np.ones(count), rng)) - estimate
+    influences, top = np.sort(_influences(goal, sample, estimate)), max(1, int(math.sqrt(deciding)))
+    lowest = influences[0] + influences[:top].mean() - influences[top]
+    highest = influences[-1] + influences[-top:].mean() - influences[-1 - top]
+    shares = rng.dirichlet([count, _UNSEEN, _UNSEEN], _DRAWS)
+    errors = shares[:, 0] * seen + shares[:, 1:] @ [lowest, highest]
+    lower, upper = np.quantile(errors, [miss, 1 - miss]) * stdtrit(max(deciding - 1, 1), miss) / ndtri(miss)
+    return estimate + min(float(lower), 0.0), estimate + max(float(upper), 0.0)
+
+
+def _influences(goal: Goal, sample: Matrix, estimate: float) -> Vector:
+    """How far the statistic moves, for each unit of weight, when an extreme row is seen once more."""
+    count = len(sample)
+    orders = np.argsort(np.column_stack([sample, sample[:, 0] - sample[:, -1]]), axis=0)
+    rows = np.union1d(orders[:_EXTREMES], orders[-_EXTREMES:])
+    weights = ((1 + (rows[block, None] == np.arange(count))) / (count + 1) for block in _blocks(len(rows), count))
+    return (_under(goal, sample, weights) - estimate) * (count + 1)
