@@ -8,7 +8,9 @@ from kembo.integrations.optuna import KemboSampler
 cases = pytest.importorskip("optuna.testing.pytest_samplers", reason="older releases of Optuna do not ship them")
 
 
-class TestOptunasOwnCases(cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase):
+class TestOptunasOwnCases(
+    cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.MultiObjectiveSamplerTestCase
+):
     run_on_sqlite = set()
 
     @pytest.fixture

@@ -1,7 +1,8 @@
 """An Optuna study's trials, mirrored in a kembo study in memory."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +12,39 @@ from optuna.trial import FrozenTrial, TrialState
 
 from kembo._warn import warn
 from kembo.integrations.optuna_distributions import control_for, setting_for
-from kembo.objectives import Direction, Objective
+from kembo.integrations.optuna_outputs import Outputs
+from kembo.objectives import Objective
+from kembo.outcome_constraints import OutcomeConstraint
+from kembo.policies import Adaptive
 from kembo.policies.base import Policy
-from kembo.runs.trials import known_part
+from kembo.policies.problem import Problem, goals_for, limits_for
 from kembo.space import Choice, Space
 from kembo.study.study import QuietStudy, snapshot
 
 Distributions: TypeAlias = dict[str, BaseDistribution]
 
-STATE, PROPOSAL = "kembo:state", "kembo:proposal"  # a trial's attributes, which stay in users' storages
+PROPOSAL = "kembo:proposal"  # a trial's attribute, which stays in users' storages
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the sampler was asked for."""
+
+    objective: Objective | tuple[Objective, ...]
+    constraints: tuple[OutcomeConstraint, ...]
+    policy: Policy | None
+    seed: int
+
+    def outputs(self, study: optuna.Study, trials: Iterable[FrozenTrial], names: Iterable[str]) -> Outputs:
+        """Those of the trials that have these parameters. Raises if the settings do not suit the study."""
+        needed, certified = set(names), not isinstance(self.policy, Adaptive | None)
+        complete = [each for each in trials if each.state == TrialState.COMPLETE and needed <= each.params.keys()]
+        outputs = Outputs.of(study, complete, with_limits=not certified)
+        goals = goals_for(outputs.aims(self.objective), outputs.directions[0])
+        problem = Problem(goals, limits_for(outputs.limits(self.constraints)))
+        if certified:
+            problem.only_goal(self.policy)
+        return outputs
 
 
 class Mirror:
@@ -28,17 +53,25 @@ class Mirror:
     Its controls are numbered and its choices are positions, since Optuna allows names and options that kembo does not.
     """
 
-    def __init__(
-        self, study: optuna.Study, distributions: Distributions, objective: Objective, policy: Policy | None, seed: int
-    ) -> None:
+    def __init__(self, distributions: Distributions, outputs: Outputs, settings: Settings) -> None:
+        self.outputs = outputs
         self._distributions = dict(sorted(distributions.items()))
         self._controls = {name: f"p{position}" for position, name in enumerate(self._distributions)}
         space = {self._controls[name]: control_for(each) for name, each in self._distributions.items()}
         self._fixed = {} if space else {"fixed": 0}  # a branch with nothing to vary can still be the best
         space = space or {"fixed": Choice([0])}
-        direction: Direction = "maximize" if study.direction == optuna.study.StudyDirection.MAXIMIZE else "minimize"
         self._space = Space(space)
-        self.study = QuietStudy(space, direction=direction, objective=objective, policy=policy, seed=seed)
+        aims, limits = outputs.aims(settings.objective), outputs.limits(settings.constraints)
+        self._wanted = [each.of for each in (*aims, *(limit.objective for limit in limits))]
+        self._unreported = [each.objective for each in limits if outputs.is_unreported(each.objective.of)]
+        self.study = QuietStudy(
+            space,
+            direction=outputs.directions[0],
+            objective=aims,
+            constraints=limits,
+            policy=settings.policy,
+            seed=settings.seed,
+        )
         self._ids: dict[int, int] = {}  # by Optuna's trial number
         self._settled: set[int] = set()
 
@@ -80,28 +113,10 @@ class Mirror:
         id, complete = self._ids[trial.number], trial.state == TrialState.COMPLETE
         if params is None or (complete and not self._controls.keys() <= trial.params.keys()):
             self.study.cancel(id)
-        elif not complete or not is_feasible(trial):
+        elif not complete or not self.outputs.is_usable(trial):
             self.study.tell(id, math.nan, params=params)  # unlike `fail`, this takes the settings really used
         else:
-            self._tell(trial, params)
-
-    def _tell(self, trial: FrozenTrial, params: dict[str, Any]) -> None:
-        assert trial.value is not None
-        id, state = self._ids[trial.number], trial.user_attrs.get(STATE)
-        try:
-            self.study.tell(id, trial.value, state=state, params=params)
-        except ValueError:
-            with snapshot(self.study) as now:
-                names = now.history.state_names
-            state = known_part(state, names)
-            self.study.tell(id, trial.value, state=state, params=params)
-            fate = "only partly used" if state else "ignored"
-            warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
-
-
-def is_feasible(trial: FrozenTrial) -> bool:
-    """Optuna 5 gives a trial `constraints`. Before that, a sampler left them in a system attribute."""
-    if hasattr(trial, "constraints"):
-        return all(excess <= 0 for excess in trial.constraints.values())
-    excesses = trial.system_attrs.get("constraints", ())
-    return excesses is not None and all(excess <= 0 for excess in excesses)  # None if they could not be computed
+            self.study.tell(id, trial.values[0], state=self.outputs.state(trial, self._wanted), params=params)
+            while self._unreported:
+                limited = self._unreported.pop()
+                warn(f"no trial has reported a state, which the limit on the {limited} needs; call report_state")

@@ -1,0 +1,156 @@
+"""A trial's values, state and constraints as the outputs of a kembo study, and objectives in the terms of each.
+
+A study has one value. So several values, and the constraints that are modelled, join the user's state under names.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial
+
+from kembo._warn import warn
+from kembo.integrations.optuna_constraints import excesses, graded, is_feasible
+from kembo.objectives import Direction, Mean, Objective, Subject, checked_objective
+from kembo.outcome_constraints import OutcomeConstraint
+from kembo.policies.problem import MOST_OBJECTIVES
+from kembo.runs.trials import StoredState
+
+STATE = "kembo:state"  # a trial's attribute, which stays in users' storages
+
+
+def column_of(constraint: str) -> str:
+    return f"Optuna's constraint {constraint!r}"
+
+
+def _named(state: StoredState | None) -> dict[str, float | None]:
+    return state if isinstance(state, dict) else {f"x{position}": each for position, each in enumerate(state or ())}
+
+
+@dataclass(frozen=True)
+class _OfOwnState:
+    """The user's function, given only what the user reported."""
+
+    function: Callable[[Any], float]
+    names: tuple[str, ...]
+    is_array: bool
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.function, "__name__", repr(self.function))
+
+    def __call__(self, joined: Mapping[str, float]) -> float:
+        own = {name: joined[name] for name in self.names}
+        if all(map(math.isnan, own.values())):
+            return math.nan
+        return self.function(np.array(list(own.values())) if self.is_array else own)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    directions: tuple[Direction, ...]
+    bounds: Mapping[str, float]  # on the means of the constraints that are modelled; the others pass or fail a trial
+    state_names: tuple[str, ...]  # the user's
+    state_is_array: bool
+
+    @classmethod
+    def of(cls, study: optuna.Study, complete: Sequence[FrozenTrial], *, with_limits: bool) -> Self:
+        """As these trials show them. The first state that is reported settles the names."""
+        directions: tuple[Direction, ...] = tuple(
+            "maximize" if each == optuna.study.StudyDirection.MAXIMIZE else "minimize" for each in study.directions
+        )
+        if len(directions) > MOST_OBJECTIVES:
+            raise ValueError(
+                f"kembo serves up to {MOST_OBJECTIVES} directions, and this study has {len(directions)}; "
+                "the less important can become constraints"
+            )
+        finite = [trial for trial in complete if all(map(math.isfinite, trial.values))]
+        state = next(filter(None, (trial.user_attrs.get(STATE) for trial in finite)), None)
+        names = tuple(_named(state) if isinstance(state, list) else sorted(state or ()))
+        outputs = cls(directions, graded(finite) if with_limits else {}, names, isinstance(state, list))
+        if taken := set(names) & set(outputs._added):
+            raise ValueError(f"kembo calls one of this study's results {min(taken)!r}, so no state can be; rename it")
+        return outputs
+
+    @property
+    def _values(self) -> list[str]:
+        """Named as in Optuna's `trials_dataframe`, if there are several."""
+        return [f"values_{position}" for position in range(len(self.directions))] * (len(self.directions) > 1)
+
+    @property
+    def _added(self) -> list[str]:
+        return [*self._values, *map(column_of, self.bounds)]
+
+    def is_usable(self, complete: FrozenTrial) -> bool:
+        return all(map(math.isfinite, complete.values)) and is_feasible(complete, apart_from=self.bounds)
+
+    def state(self, trial: FrozenTrial, wanted: Sequence[Subject]) -> StoredState | None:
+        """That of a usable trial, in the mirror. Until the user reports one, the `wanted` names are held open."""
+        given, names = trial.user_attrs.get(STATE), self.state_names
+        own = _named(given)
+        if own and own.keys() != set(names):
+            own = own if isinstance(given, dict) and own.keys() & set(names) else {}
+            fate = "only partly used" if own else "ignored"
+            warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
+        state = {name: own.get(name) for name in names or [of for of in wanted if isinstance(of, str)]}
+        if not self._added:
+            return None if not own else list(state.values()) if self.state_is_array else state
+        found = excesses(trial)
+        margins = {column_of(name): found.get(name) for name in self.bounds}
+        return state | dict(zip(self._values, trial.values, strict=False)) | margins
+
+    def is_unreported(self, of: Subject) -> bool:
+        return of is not None and not self.state_names and of not in self._added
+
+    def aims(self, objective: Objective | Sequence[Objective]) -> list[Objective]:
+        """The sampler's objectives, in the mirror's terms. With several directions, there is one for each."""
+        listed = [objective] * len(self.directions) if isinstance(objective, Objective) else objective
+        if not self._values:
+            return [self.aim(each) for each in listed]
+        if len(listed) != len(self._values) or (isinstance(objective, Objective) and objective.of is not None):
+            raise ValueError(
+                f"this study has {len(self._values)} directions, so give the sampler a list of as many objectives, "
+                "or one without of=, which then applies to each value"
+            )
+        return [
+            self.aim(replace(each, of=name) if each.of is None else each, way)
+            for each, name, way in zip(listed, self._values, self.directions, strict=True)
+        ]
+
+    def aim(self, objective: Objective, default: Direction | None = None) -> Objective:
+        """One of the user's objectives, in the mirror's terms. Each of several values has its own direction."""
+        aimed = self._aimed(checked_objective(objective))
+        if not self._values or aimed.direction:
+            return aimed
+        ways = {self.directions[self._values.index(str(aimed.of))]} if aimed.of in self._values else {default}
+        if len(ways := ways - {None} or set(self.directions)) > 1:
+            raise ValueError(f"this study's directions differ, so give the {objective} a direction= of its own")
+        return replace(aimed, direction=ways.pop())
+
+    def limits(self, constraints: Sequence[OutcomeConstraint]) -> list[OutcomeConstraint]:
+        """The user's, and then Optuna's."""
+        return [
+            *(replace(each, objective=self._aimed(each.objective)) for each in constraints),
+            *(OutcomeConstraint(Mean(of=column_of(name)), at_most=bound) for name, bound in self.bounds.items()),
+        ]
+
+    def users_aim(self, objective: Objective) -> Objective:
+        return replace(objective, of=objective.of.function) if isinstance(objective.of, _OfOwnState) else objective
+
+    def users_limit(self, limit: OutcomeConstraint) -> OutcomeConstraint:
+        if limit.objective.of in [column_of(name) for name in self.bounds]:
+            return OutcomeConstraint(limit.objective, at_most=0)
+        return replace(limit, objective=self.users_aim(limit.objective))
+
+    def _aimed(self, objective: Objective) -> Objective:
+        if objective.of is None and self._values:
+            raise ValueError(
+                f"this study has several directions, so say which value the {objective} is of: "
+                + " or ".join(f"of={name!r}" for name in self._values)
+            )
+        if callable(objective.of) and self._added:
+            return replace(objective, of=_OfOwnState(objective.of, self.state_names, self.state_is_array))
+        return objective
