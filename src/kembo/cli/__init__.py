@@ -20,6 +20,16 @@ _app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
+_Table = Annotated[Path, typer.Argument(metavar="TABLE", help="An .xlsx, .csv or .tsv file.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+_Fixed = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Hold a control at this setting. Repeat for others.")
+]
+_Context = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A condition that is known. Repeat for others.")
+]
+_Workers = Annotated[int, typer.Option(metavar="N", min=1, max=1024, help="How many to run at once.")]
+_Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 
 
 def main() -> None:
@@ -67,18 +77,20 @@ def _ask(
     out: Annotated[
         Path | None, typer.Option(metavar="SHEET", help="A new .xlsx, .csv or .tsv file to fill in.")
     ] = None,
+    fixed: _Fixed = None,
+    context: _Context = None,
 ) -> None:
     """Suggest the next trials."""
     with plain_errors():
         from kembo.cli.sheets import ask
 
-        ask(study, count=count, out=out)
+        ask(study, count=count, out=out, fixed=fixed or (), context=context or ())
 
 
 @_app.command("tell")
 def _tell(
     study: _StudyFile,
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="An .xlsx, .csv or .tsv file.")],
+    table: _Table,
     correct: Annotated[bool, typer.Option("--correct", help="Let the table replace earlier results.")] = False,
 ) -> None:
     """Record the results in a table.
@@ -95,30 +107,59 @@ def _tell(
 def _run(
     study: _StudyFile,
     budget: Annotated[int, typer.Option(metavar="N", min=1, help="Stop when this many trials have finished in all.")],
-    workers: Annotated[int, typer.Option(metavar="N", min=1, max=1024, help="How many to run at once.")] = 1,
-    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")] = None,
+    workers: _Workers = 1,
+    dask: _Dask = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="GAIN", help="Stop sooner, once no setting can be this much better.")
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Start no more trials after this long.")
+    ] = None,
 ) -> None:
     """Optimise the study's simulator. Repeat the command to resume."""
     with plain_errors():
         from kembo.cli.run import run
 
-        run(study, budget=budget, workers=workers, dask=dask)
+        run(study, budget=budget, workers=workers, dask=dask, tolerance=tolerance, timeout=timeout)
 
 
 @_app.command("show")
 def _show(
     study: _StudyFile,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    json: _Json = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one .html file.")] = None,
     table: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every trial to a new .xlsx, .csv or .tsv file.")
+    ] = None,
+    fixed: _Fixed = None,
+    context: _Context = None,
+    front: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="MEASURE", help="Trade off two or more, such as max:yield, min:waste or min:cost:cvar=0.1."
+        ),
     ] = None,
 ) -> None:
     """Show the recommendation and the state of the study."""
     with plain_errors():
         from kembo.cli.show import show
 
-        show(study, as_json=json, html=html, table=table)
+        show(study, as_json=json, html=html, table=table, fixed=fixed or (), context=context or (), front=front or ())
+
+
+@_app.command("predict")
+def _predict(
+    study: _StudyFile,
+    table: _Table,
+    context: _Context = None,
+    out: Annotated[Path | None, typer.Option(metavar="SHEET", help="Write a new .xlsx, .csv or .tsv file.")] = None,
+    json: _Json = False,
+) -> None:
+    """Predict the objectives and limits for each row of a table of settings."""
+    with plain_errors():
+        from kembo.cli.predict import predict
+
+        predict(study, table, context=context or (), out=out, as_json=json)
 
 
 @_app.command("demo")

@@ -142,4 +142,4 @@ def read_result(path: Path) -> Outcome:
         raise Failed(f'result.json must hold {{"value": number}} or {{"failed": "why"}}, got {json.dumps(result)[:80]}')
     if not (is_number(result["value"]) or isinstance(result["value"], bool)):
         raise Failed(f"the value in result.json must be a number, got {json.dumps(result['value'])[:80]}")
-    return Outcome(result["value"], state=result.get("state"))
+    return Outcome(result["value"], state=result.get("state"), context=result.get("context"))

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -45,10 +46,19 @@ def _serve(folder: str, name: str) -> None:
     destination = Path("result.json").absolute()  # the function may change the working directory
     result = attempt(Function(Path(folder), name), Trial(**json.loads(Path("input.json").read_bytes())))
     print(result.trace if isinstance(result, Failure) else result.state_fault, end="", file=sys.stderr)
-    answer = (
-        {"failed": result.reason} if isinstance(result, Failure) else {"value": result.value, "state": result.state}
-    )
-    destination.write_text(json.dumps(answer))
+    answer: dict[str, object]
+    if isinstance(result, Failure):
+        answer = {"failed": result.reason}
+    else:
+        answer = {"value": result.value, "state": result.state, "context": result.context}
+    destination.write_text(json.dumps(answer, default=_plain, skipkeys=True))
+
+
+def _plain(value: object) -> object:
+    """The context is not checked until it is recorded, so it may hold anything."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 if __name__ == "__main__":

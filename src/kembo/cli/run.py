@@ -13,30 +13,69 @@ from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import command, say
+from kembo.cli.terminal import command, counted, say
 from kembo.errors import KeepsFailing
-from kembo.study.study import Study, run_job, snapshot
+from kembo.study.study import Study, run_job, snapshot, stop_rule
 
 
-def run(path: Path, *, budget: int, workers: int, dask: str | None) -> None:
+def run(
+    path: Path, *, budget: int, workers: int, dask: str | None, tolerance: float | None, timeout: float | None
+) -> None:
     file = StudyFile(path)
-    job = _job(file)
-    with ExitStack() as stack:
-        stack.enter_context(_interrupted_by_signals())
-        executor = stack.enter_context(_dask_executor(dask)) if dask else None
-        study = file.open(create=True)
-        if isinstance(job, Command):
-            executor = executor or stack.enter_context(ThreadPoolExecutor(workers))
-            stack.enter_context(marked(job.marker))
+    if tolerance is not None and len(file.objectives) > 1:
+        raise ValueError("--tolerance needs one objective; with several, use --budget and --timeout")
+    job = simulator_job(file)
+    with interrupted_by_signals(), dask_executor(dask) as cluster:
+        study, stop = file.begin(lambda study: _Stop(study, tolerance, timeout))
         with snapshot(study) as now:
-            if now.spent >= budget:
-                say(f"Nothing to run: the budget is a total, and {now.spent:,} trials have finished.", aside=True)
+            before = now.spent
+        with running(file, study, job, cluster, workers) as executor:
+            run_job(study, job, budget=budget, executor=executor, workers=workers, enough=stop)
+    with snapshot(study) as now:
+        say(stop.explained(budget, before, now.spent), aside=True)
+    say_summary(file, study)
+
+
+class _Stop:
+    """Whether a run has done enough, and afterwards, why it ended."""
+
+    def __init__(self, study: Study, tolerance: float | None, timeout: float | None) -> None:
+        self._tolerance, self._timeout = tolerance, timeout
+        self._is_close, self._is_late = stop_rule(study, tolerance, None, None), stop_rule(study, None, timeout, None)
+        self._close = False
+
+    def __call__(self) -> bool:
+        self._close = self._close or self._is_close()
+        return self._close or self._is_late()
+
+    def explained(self, budget: int, before: int, spent: int) -> str:
+        trials = counted(spent, "trial")
+        if self._close:
+            return f"Stopped after {trials}: no setting is likely to be better by the tolerance, {self._tolerance:g}."
+        if spent < budget:
+            return (
+                f"Stopped after {trials}: the time-out of {self._timeout:g} s has passed. Repeat the command to go on."
+            )
+        if before >= budget:
+            return f"Nothing to run: the budget is a total, and {spent:,} trials have finished."
+        unmet = f", before the tolerance of {self._tolerance:g} was shown to be met" if self._tolerance else ""
+        return f"Stopped after {trials}: the budget is spent{unmet}. Raise --budget to go on."
+
+
+@contextmanager
+def running(
+    file: StudyFile, study: Study, job: Command | Function, cluster: Executor | None, workers: int
+) -> Iterator[Executor | None]:
+    """The executor for this job. A command's processes last no longer than the block."""
+    with ExitStack() as stack:
+        executor = cluster
+        if isinstance(job, Command):
+            executor = cluster or stack.enter_context(ThreadPoolExecutor(workers))
+            stack.enter_context(marked(job.marker))
         try:
-            run_job(study, job, budget=budget, executor=executor, workers=workers)
+            yield executor
         except KeepsFailing as error:
             raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
-    with snapshot(study) as now:
-        say_summary(file, now)
 
 
 def _remedy(file: StudyFile, study: Study) -> str:
@@ -51,7 +90,7 @@ def _remedy(file: StudyFile, study: Study) -> str:
     return f"{cost} run them again: {export}; change their status there to pending; then {tell}"
 
 
-def _job(file: StudyFile) -> Command | Function:
+def simulator_job(file: StudyFile) -> Command | Function:
     simulator, name = file.contents.simulator, file.path.name
     if simulator is None or (simulator.command is None) == (simulator.function is None):
         raise ValueError(
@@ -84,7 +123,7 @@ def _located(argument: str, folder: Path) -> str:
 
 
 @contextmanager
-def _interrupted_by_signals() -> Iterator[None]:
+def interrupted_by_signals() -> Iterator[None]:
     """Treat a request to end, or a closed terminal, as Ctrl-C. Under nohup the latter stays ignored."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
@@ -98,7 +137,10 @@ def _interrupted_by_signals() -> Iterator[None]:
 
 
 @contextmanager
-def _dask_executor(address: str) -> Iterator[Executor]:
+def dask_executor(address: str | None) -> Iterator[Executor | None]:
+    if not address:
+        yield None
+        return
     try:
         from distributed import Client
     except ImportError:

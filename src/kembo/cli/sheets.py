@@ -2,11 +2,15 @@
 
 import tempfile
 import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from kembo.cli.as_text import Words
+from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, counted, say, say_table
-from kembo.study.study import snapshot, tell_table
+from kembo.runs.trials import Trial
+from kembo.study.study import Study, snapshot, tell_table
 from kembo.tables import check_new_sheet, write_sheet
 
 _OUTCOMES = {
@@ -24,21 +28,35 @@ _OUTCOMES = {
 }
 
 
-def ask(path: Path, *, count: int, out: Path | None) -> None:
+def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
     file = StudyFile(path)
-    if out:
-        check_new_sheet(out)
+    check_writable(out)
+
+    def prepare(study: Study) -> Held:
+        with snapshot(study) as now:
+            return read_held(now, fixed, context)
+
+    study, held = file.begin(prepare)
+    hand_out(file, study, (study.ask(fixed=held.fixed, context=held.context) for _ in range(count)), out)
+
+
+def check_writable(sheet: Path | None) -> None:
+    if sheet:
+        check_new_sheet(sheet)
         try:
-            tempfile.TemporaryFile(dir=out.parent).close()
+            tempfile.TemporaryFile(dir=sheet.parent).close()
         except OSError as error:
-            raise ValueError(f"cannot write {out}: {error.strerror}") from None
-    study = file.open(create=True)
+            raise ValueError(f"cannot write {sheet}: {error.strerror}") from None
+
+
+def hand_out(file: StudyFile, study: Study, asked: Iterable[Trial], out: Path | None) -> None:
+    """Print these trials, which are asked for as they are taken, and write their sheet."""
     with snapshot(study) as now:
-        waiting = len(now.history.pending)
+        waiting, words = len(now.history.pending), Words(file, now.space)
     trials = []
     try:
-        for _ in range(count):
-            trials.append(study.ask())
+        for trial in asked:
+            trials.append(trial)  # noqa: PERF402  (those taken before an error must be known)
         if out:
             ids = [trial.id for trial in trials]
             with snapshot(study) as now:
@@ -47,11 +65,13 @@ def ask(path: Path, *, count: int, out: Path | None) -> None:
         for trial in trials:  # nobody has seen them, so they would stay pending for ever
             study.cancel(trial)
         raise
-    say_table([["id", *trials[0].params], *([trial.id, *trial.params.values()] for trial in trials)])
+    rows = [[trial.id, *words.cells(trial.params | trial.context)] for trial in trials]
+    say_table([["id", *trials[0].params, *trials[0].context], *rows])
     if out:
-        say(f"Wrote {out}. Fill in {file.columns.value}, then: {command('tell', path, out)}", aside=True)
+        wanted = [file.columns.value, *file.columns.state, *(n for n in study.context if n not in trials[0].context)]
+        say(f"Wrote {out}. Fill in {', '.join(wanted)}, then: {command('tell', file.path, out)}", aside=True)
     else:
-        say(f"For a sheet to fill in: {command('show', path, '--table', 'trials.xlsx')}", aside=True)
+        say(f"For a sheet to fill in: {command('show', file.path, '--table', 'trials.xlsx')}", aside=True)
     if waiting:
         say(f"Still pending from before, and taken into account: {counted(waiting, 'trial')}.", aside=True)
 

@@ -1,25 +1,33 @@
 """`kembo show`: the study as text, JSON, a report or a sheet."""
 
-import json
-import math
-from dataclasses import fields
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from kembo._files import whole_file
+from kembo.cli.as_json import say_json, study_json
+from kembo.cli.as_text import say_findings
+from kembo.cli.findings import find
+from kembo.cli.measures import read_measure
+from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import counted, say
-from kembo.errors import NotReady
-from kembo.study.recommendation import Recommendation
+from kembo.cli.terminal import say
+from kembo.objectives import Objective
+from kembo.policies.problem import MOST_OBJECTIVES
 from kembo.study.snapshot import Snapshot
-from kembo.study.study import snapshot
+from kembo.study.study import Study, snapshot
 from kembo.tables import check_new_sheet, write_sheet
-from kembo.tables.table import listed
-
-_LEVEL = 0.9
 
 
-def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) -> None:
+def show(
+    path: Path,
+    *,
+    as_json: bool,
+    html: Path | None,
+    table: Path | None,
+    fixed: Sequence[str],
+    context: Sequence[str],
+    front: Sequence[str],
+) -> None:
     file = StudyFile(path)
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{html.name}: a report's name must end in .html")
@@ -29,67 +37,49 @@ def show(path: Path, *, as_json: bool, html: Path | None, table: Path | None) ->
         check_new_sheet(table)
     study = file.open(create=False)
     with snapshot(study) as now:
+        held = read_held(now, fixed, context)
+        found = find(file, now, held, _measures(file, now, front))
         if as_json:
-            print(json.dumps(_as_json(file, now), indent=2, allow_nan=False))
+            say_json(study_json(file, now, found))
         else:
-            say_summary(file, now)
-    if html:
-        from kembo.report import to_html
-
-        page = to_html(study, title=path.stem, value_name=file.columns.value)
-        with whole_file(html, overwrite=True) as draft:
-            draft.write(page.encode(errors="replace"))
-        say(f"Wrote {html}.", aside=True)
+            say_findings(file, now, found)
     if table:
         with snapshot(study) as now:
             write_sheet(table, now.sheet(range(len(now.history)), value=file.columns.value, state=file.columns.state))
         say(f"Wrote {table}.", aside=True)
+    if html:
+        _write_report(file, study, held, html)
+        say(f"Wrote {html}.", aside=True)
 
 
-def say_summary(file: StudyFile, now: Snapshot) -> None:
-    found = _recommendation(now)
-    counts = ", ".join(f"{count:,} {status}" for status, count in now.counts.items() if count)
-    say(f"{file.path.name} ({file.columns.value}): {counted(len(now.history), 'trial')}{counts and ': '}{counts}")
-    say(str(found) if isinstance(found, Recommendation) else f"No recommendation yet: {found}.")
-    if now.history.pending:
-        say(f"Pending: {listed(sorted(now.history.pending), most=20)}")
-    failures = _failures(now)
-    for failure in failures[-3:]:
-        say(f"Trial {failure['id']} failed: {failure['reason']}")
-    if len(failures) > 3:
-        say(f"({len(failures) - 3:,} earlier failures are in the report, the table and the JSON.)")
+def say_summary(file: StudyFile, study: Study) -> None:
+    with snapshot(study) as now:
+        say_findings(file, now, find(file, now, Held({}, {})))
 
 
-def _as_json(file: StudyFile, now: Snapshot) -> dict[str, Any]:
-    found = _recommendation(now)
-    recommendation = None
-    if isinstance(found, Recommendation):
-        names = [
-            field.name
-            for field in fields(found)
-            if field.name not in ("objective", "direction", "constraints", "_spans")
-        ]
-        entries = {name: getattr(found, name) for name in names}
-        recommendation = {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entries.items()}
-    pending = map(now.trial, sorted(now.history.pending))
-    return {
-        "direction": file.contents.direction,
-        "objective": file.contents.objective[0].model_dump(exclude_none=True),
-        "value_name": file.columns.value,
-        "counts": now.counts,
-        "recommendation": recommendation,
-        "not_ready": None if recommendation else str(found),
-        "pending": [{"id": trial.id, "seed": trial.seed, "params": trial.params} for trial in pending],
-        "failed": _failures(now),
-    }
+def _measures(file: StudyFile, now: Snapshot, flags: Sequence[str]) -> list[Objective]:
+    if flags and not 2 <= len(flags) <= MOST_OBJECTIVES:
+        raise ValueError(
+            f"give --front once for each of 2 to {MOST_OBJECTIVES} measures, as in "
+            "--front max:yield --front min:impurity"
+        )
+    states = list(dict.fromkeys([*file.columns.state, *now.history.state_names]))
+    measures = [read_measure("--front", text, file.columns.value, states) for text in flags]
+    if len(set(measures)) < len(measures):
+        raise ValueError("--front gives the same measure twice")
+    return measures
 
 
-def _recommendation(now: Snapshot) -> Recommendation | NotReady:
-    try:
-        return now.recommend(now.goal.objective, _LEVEL)
-    except NotReady as error:
-        return error
+def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None:
+    from kembo.report import to_html
 
-
-def _failures(now: Snapshot) -> list[dict[str, Any]]:
-    return [{"id": id, "params": now.trial(id).params, "reason": reason} for id, reason in now.reasons.items()]
+    page = to_html(
+        study,
+        title=file.path.stem,
+        value_name=file.columns.value,
+        baseline=file.baseline,
+        fixed=held.fixed,
+        context=held.context,
+    )
+    with whole_file(path, overwrite=True) as draft:
+        draft.write(page.encode(errors="replace"))

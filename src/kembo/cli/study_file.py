@@ -1,11 +1,11 @@
 """From a study file to a Study, whose store sits beside it."""
 
-import re
+import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kembo._checks import same_names
 from kembo.cli import schema
@@ -26,7 +26,7 @@ _CONTROLS: dict[str, tuple[Any, set[str], set[str]]] = {  # the class, the keys 
     "int": (Int, {"low", "high"}, {"step", "log"}),
     "choice": (Choice, {"options"}, set()),
 }
-_OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
+OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
     "mean": (Mean, set(), {"of", "direction"}),
     "cvar": (CVaR, {"tail"}, {"of", "direction"}),
     "mean-variance": (MeanVariance, {"aversion"}, {"of", "direction"}),
@@ -35,11 +35,7 @@ _OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
 }
 
 
-# What a study says in Python's terms, and the same in a study file's.
-_IN_FILE_TERMS = {
-    r"use another path": "rename the study file",
-    r"previously=\{(.*): \.\.\.\}": r"under [previously], write \1 = ...",
-}
+_T = TypeVar("_T")
 
 
 class StudyFile:
@@ -73,25 +69,27 @@ class StudyFile:
 
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory."""
-        try:
-            study = Study(
-                self._space,
-                direction=self.contents.direction,
-                objective=self.objectives,
-                constraints=[*self._constraints, *self._limits],
-                context=self._context,
-                previously=self.contents.previously,
-                seed=self.contents.seed,
-                path=self.store if create or self.store.exists() else None,
-            )
-        except ValueError as error:
-            message = str(error)
-            for pattern, words in _IN_FILE_TERMS.items():
-                message = re.sub(pattern, words, message)
-            raise ValueError(message) from None
+        study = Study(
+            self._space,
+            direction=self.contents.direction,
+            objective=self.objectives,
+            constraints=[*self._constraints, *self._limits],
+            context=self._context,
+            previously=self.contents.previously,
+            seed=self.contents.seed,
+            path=self.store if create or self.store.exists() else None,
+        )
         with snapshot(study) as now:
             self._read_baseline(now.space)
         return study
+
+    def begin(self, prepare: Callable[[Study], _T]) -> tuple[Study, _T]:
+        """The stored study, and what `prepare` makes of it. If that is refused, no new store is left behind."""
+        if not self.store.exists():
+            with warnings.catch_warnings(action="ignore"):
+                prepare(self.open(create=False))
+        study = self.open(create=True)
+        return study, prepare(study)
 
     def _read_space(self) -> dict[str, Parameter] | Candidates:
         if bool(self.contents.space) == bool(self.contents.candidates):
@@ -117,7 +115,7 @@ class StudyFile:
                 given = section.model_dump(exclude_none=True)
                 namesake = section.of in (self.columns.value, *self._controls) and not self.columns.state
                 if namesake and len(sections) == 1 and self.contents.simulator:  # its state may reuse those names
-                    return [_built(given, _OBJECTIVES)]
+                    return [_built(given, OBJECTIVES)]
                 objectives.append(self._measure(given, may_be_unlisted=True))
         with self._at("objective"):
             goals_for(objectives, self.contents.direction)
@@ -183,7 +181,7 @@ class StudyFile:
 
 def built_measure(given: dict[str, Any], value_name: str) -> Objective:
     """The objective with these keys. To be of the value's column is to be of the value."""
-    return _built(given | {"of": None} if given.get("of") == value_name else given, _OBJECTIVES)
+    return _built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
 
 
 def _built(keys: dict[str, Any], types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:

@@ -10,11 +10,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
+from unicodedata import east_asian_width
 
 from kembo.errors import KeepsFailing, NotReady
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_RETRACT_AND_FAIL = re.compile(r"call retract\(\d+\) and then fail\(\d+, reason\)")
+_IN_OUR_TERMS = {  # a remedy as the library words it for Python, and for the command line
+    r"call retract\(\d+\) and then fail\(\d+, reason\)": "write 'failed' in its row and tell with --correct",
+    r"To start another study, use another path": "To start another study, rename the study file",
+    r": previously=\{(.*): \.\.\.\}": r": under [previously], write \1 = ...",
+    r"declare it in Study\(context=\)": "declare it under [context]",
+}
 
 
 def say(text: str = "", *, aside: bool = False) -> None:
@@ -24,11 +30,17 @@ def say(text: str = "", *, aside: bool = False) -> None:
     print(_CONTROL_CODES.sub("?", text).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
 
 
-def say_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+def say_table(rows: Sequence[Sequence[object]], *, indent: int = 0) -> None:
+    cells = [list(map(str, row)) for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        say(" " * indent + "  ".join(padded).rstrip())
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns, of which a Chinese character takes two."""
+    return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
 
 
 def command(*words: object) -> str:
@@ -62,14 +74,17 @@ def plain_errors() -> Iterator[None]:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(
-        "Warning: " + _RETRACT_AND_FAIL.sub("write 'failed' in its row and tell with --correct", str(message)),
-        aside=True,
-    )
+    say(f"Warning: {_in_our_terms(str(message))}", aside=True)
+
+
+def _in_our_terms(message: str) -> str:
+    for pattern, words in _IN_OUR_TERMS.items():
+        message = re.sub(pattern, words, message)
+    return message
 
 
 def _exit(code: int, message: str) -> NoReturn:
     if os.environ.get("KEMBO_TRACEBACK"):
         traceback.print_exc()
-    say(message, aside=True)
+    say(_in_our_terms(message), aside=True)
     raise SystemExit(code)

@@ -1,0 +1,87 @@
+"""`kembo predict`: what the model expects of each row of a table of settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kembo.cli.as_json import outlook_json, say_json
+from kembo.cli.as_text import Words
+from kembo.cli.measures import by_heading, named_limit
+from kembo.cli.outlook import LEVEL, Outlook, outlooks
+from kembo.cli.settings import Plan, read_held, read_plans
+from kembo.cli.study_file import StudyFile
+from kembo.cli.terminal import counted, say, say_table
+from kembo.errors import NotReady
+from kembo.space import Choice, Parameter
+from kembo.study.study import snapshot
+from kembo.tables import Table, check_new_sheet, write_sheet
+from kembo.tables.cells import spellings
+from kembo.tables.text import heading_for, note_for
+
+
+def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None, as_json: bool) -> None:
+    file = StudyFile(path)
+    if out:
+        check_new_sheet(out)
+    with snapshot(file.open(create=False)) as now:
+        space, conditions = now.space, now.problem.context.variables
+        given = read_held(now, (), context).context
+        source, plans = read_plans(table, space, conditions)
+        if not now.counts["done"]:
+            raise NotReady(f"{path.name} has no results to predict from yet")
+        found = list(outlooks(now, [(plan.params, given | plan.context) for plan in plans], file.objectives))
+    known = [name for name in conditions if any(name in row.context for row in found)]
+    if out:
+        shown = {**space.parameters, **{name: conditions[name] for name in known}}
+        write_sheet(out, _sheet(source, plans, found, shown, file.columns.value))
+        say(f"Wrote {out}.", aside=True)
+    if as_json:
+        say_json({"value_name": file.columns.value, "predictions": list(map(outlook_json, found))})
+    elif not out:
+        _say(Words(file, space), found, known)
+    if outside := [row for row in found if row.faults]:
+        say(
+            f"Outside the space: {counted(len(outside), 'row')} ({outside[0].faults[0]}). "
+            "The model may have seen little there.",
+            aside=True,
+        )
+
+
+def _say(words: Words, found: Sequence[Outlook], known: Sequence[str]) -> None:
+    rows = [[*found[0].params, *known, *words.headings(found[0]), ""]]
+    for row in found:
+        cells = words.cells(row.params | {name: row.context.get(name, "any") for name in known})
+        rows.append([*cells, *words.figures(row), "outside the space" * bool(row.faults)])
+    say_table(rows)
+    say(f"Each {100 * LEVEL:g}% interval is for the measure in its heading; a single run varies more.", aside=True)
+
+
+def _sheet(
+    source: Table, plans: Sequence[Plan], found: Sequence[Outlook], shown: Mapping[str, Parameter], value: str
+) -> list[list[Any]]:
+    """The table's own columns, such as names, come first, so that its rows can be recognised."""
+    spelled = {
+        name: dict(zip(map(repr, each.options), spellings(each.options), strict=True))
+        for name, each in shown.items()
+        if isinstance(each, Choice)
+    }
+    rows = []
+    for plan, row in zip(plans, found, strict=True):
+        given = row.params | row.context
+        own = [cell if isinstance(cell, int | float | None) else note_for(str(cell)) for cell in plan.others.values()]
+        settings = [
+            spelled[name][repr(given[name])] if name in spelled and name in given else given.get(name) for name in shown
+        ]
+        rows.append([*own, *settings, *_figures(row, value).values()])
+    headings = [*(source.header[column] for column in plans[0].others), *shown, *_figures(found[0], value)]
+    return [list(map(heading_for, headings)), *rows]
+
+
+def _figures(row: Outlook, value: str) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for name, each in by_heading(row, value).items():
+        figures |= {name: each.estimate, f"{name}, lower": each.lower, f"{name}, upper": each.upper}
+    figures |= {f"chance: {named_limit(each.constraint, value)}": each.probability for each in row.constraints}
+    if len(row.constraints) > 1:
+        figures["chance: all limits"] = row.feasible_probability
+    return figures | {"outside the space": note_for("; ".join(row.faults)) if row.faults else None}

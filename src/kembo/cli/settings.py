@@ -1,0 +1,113 @@
+"""Settings and conditions as people give them: in flags such as `--fixed solvent=water`, or as a table's rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kembo.space import Choice, Parameter, Space
+from kembo.study.snapshot import Snapshot
+from kembo.tables import Numbers, Table, read_table
+from kembo.tables.cells import Options
+from kembo.tables.files import Row
+from kembo.tables.table import fold, listed
+
+
+class Held(NamedTuple):
+    """The controls that are held and the conditions that are known, for one command."""
+
+    fixed: dict[str, Any]
+    context: dict[str, Any]
+
+
+def read_held(now: Snapshot, fixed: Sequence[str], context: Sequence[str]) -> Held:
+    conditions = now.problem.context.variables
+    if context and not conditions:
+        raise ValueError("--context needs a [context] section in the study file, to declare the conditions")
+    held = Held(read_flags("--fixed", fixed, now.space.parameters), read_flags("--context", context, conditions))
+    now.under(fixed=held.fixed, context=held.context)  # it refuses settings that are not on offer
+    return held
+
+
+def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) -> dict[str, Any]:
+    """Each is NAME=VALUE, with the name and the value spelled as they might be in a sheet."""
+    settings: dict[str, Any] = {}
+    for text in given:
+        splits = [(text[:at], text[at + 1 :].strip()) for at, letter in enumerate(text) if letter == "="]
+        found = [(name, cell) for typed, cell in splits if (name := match_name(typed, list(known)))]
+        if not found:
+            raise ValueError(f"{flag} {text}: write NAME=VALUE, where the name is one of {listed(known)}")
+        name, cell = found[-1]  # a name may itself hold an equals sign
+        if name in settings:
+            raise ValueError(f"{flag} gives {name!r} twice")
+        table = _Flag(f"{flag} {text}", [name], [(1, [cell or None])], file=flag)
+        settings[name] = _Cells(table, {name: 0}, known).read(table.rows[0], name)
+    return settings
+
+
+def match_name(typed: str, names: Sequence[str]) -> str | None:
+    """The name that is spelled so, or else the only one that differs just in letter case and spacing."""
+    alike = [name for name in names if name == typed] or [name for name in names if fold(name) == fold(typed)]
+    return alike[0] if len(alike) == 1 else None
+
+
+class Plan(NamedTuple):
+    """One row of a table of settings. `others` holds its remaining cells, by column."""
+
+    params: dict[str, Any]
+    context: dict[str, Any]
+    others: dict[int, Any]
+
+
+def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) -> tuple[Table, list[Plan]]:
+    """Every control needs a column, unless it is pinned. A condition may be blank, or have none."""
+    known = {**space.parameters, **conditions}
+    table = read_table(path, expect=list(known))
+    columns = table.find(list(known))
+    pinned = only_settings(space)
+    table.require([*columns, *pinned], space.names)
+    cells, plans = _Cells(table, columns, known), []
+    others = [column for column, heading in enumerate(table.header) if heading and column not in columns.values()]
+    for row in table.rows:
+        filled = [name for name, column in columns.items() if row[1][column] is not None]
+        if filled:
+            params = {name: cells.read(row, name) if name in columns else pinned[name] for name in space.names}
+            context = {name: cells.read(row, name) for name in filled if name in conditions}
+            plans.append(Plan(params, context, {column: row[1][column] for column in others}))
+    if not plans:
+        raise ValueError(f"{table.name} has no rows of settings under its header")
+    return table, plans
+
+
+def only_settings(space: Space) -> dict[str, Any]:
+    """The setting of each pinned control."""
+    return {
+        name: each.options[0] if isinstance(each, Choice) else each._decode(each.low)
+        for name, each in space.parameters.items()
+        if each._levels == 1
+    }
+
+
+@dataclass(frozen=True)
+class _Flag(Table):
+    def place(self, row: Row, column: int | None = None) -> str:
+        return self.name
+
+
+class _Cells:
+    def __init__(self, table: Table, columns: Mapping[str, int], known: Mapping[str, Parameter]) -> None:
+        self._table, self._columns, self._known = table, columns, known
+        self._options = {name: Options(table, each.options) for name, each in known.items() if isinstance(each, Choice)}
+        self._numbers = Numbers(table, [column for name, column in columns.items() if name not in self._options])
+
+    def read(self, row: Row, name: str) -> Any:
+        column, parameter = self._columns[name], self._known[name]
+        if name in self._options:
+            return self._options[name].read(row, column)
+        number = self._numbers.read(row, column)
+        if number is None:
+            raise ValueError(f"{self._table.place(row, column)} is blank; give it a setting")
+        try:
+            return parameter._decode(parameter._encode(number, name))
+        except ValueError as error:
+            raise ValueError(f"{self._table.place(row, column)}: {error}") from None

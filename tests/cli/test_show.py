@@ -1,0 +1,153 @@
+"""One table, whose truth is known: yield = 40 + 40 heat + 10 if ethanol - humidity / 5, and impurity = 2 heat."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kembo import Study
+
+STUDY = """format = 1
+direction = "maximize"
+seed = 1
+[table]
+value = "yield"
+state = ["impurity", "pH"]
+[space]
+heat = { type = "real", low = 0, high = 1, step = 0.05 }
+solvent = { type = "choice", options = ["water", "ethanol"] }
+[context]
+humidity = { type = "real", low = 20, high = 80 }
+[[limits]]
+of = "impurity"
+at_most = 1.1
+[baseline]
+heat = 0.2
+solvent = "water"
+"""
+
+
+def truth(heat, solvent, humidity):
+    return 40 + 40 * heat + 10 * (solvent == "ethanol") - humidity / 5
+
+
+@pytest.fixture
+def lab(kembo):
+    Path("s.toml").write_text(STUDY)
+    kembo("ask", "s.toml")
+    study, rng = Study.open("s.db"), np.random.default_rng(0)
+    study.cancel(0)
+    for heat in np.arange(11) / 10:
+        for solvent in ("water", "ethanol"):
+            humidity = rng.uniform(20, 80)
+            state = {"impurity": 2 * heat + rng.normal(0, 0.02), "pH": 7 - heat + rng.normal(0, 0.02)}
+            value = truth(heat, solvent, humidity) + rng.normal(0, 0.3)
+            study.add({"heat": heat, "solvent": solvent}, value, state=state, context={"humidity": humidity})
+    return study
+
+
+def test_the_json_gives_limits_states_and_the_gain_under_given_conditions(kembo, lab):
+    found = json.loads(kembo("show", "s.toml", "--json", "--context", "Humidity=30").out)
+    best, baseline = found["recommendation"], found["baseline"]
+    assert best["params"] == {"heat": 0.5, "solvent": "ethanol"}
+    assert best["context"] == {"humidity": 30}
+    assert best["estimate"] == pytest.approx(truth(0.5, "ethanol", 30), abs=1)
+    (limit,) = best["limits"]
+    assert limit["limit"] == {"type": "mean", "of": "impurity", "at_most": 1.1}
+    assert limit["lower"] < limit["estimate"] == pytest.approx(1, abs=0.05)
+    assert limit["probability"] == best["feasible_probability"] >= 0.9
+    assert best["states"]["pH"]["estimate"] == pytest.approx(6.5, abs=0.05)
+    assert 0 < best["remaining_gain"] < 5
+    assert baseline["estimates"][0]["estimate"] == pytest.approx(truth(0.2, "water", 30), abs=1)
+    assert baseline["gain"]["estimate"] == pytest.approx(22, abs=1)
+    assert (baseline["runs_here"], found["front"]) == (1, None)
+
+
+def test_a_held_control_reaches_the_text_and_the_next_trials(kembo, lab):
+    said = kembo("show", "s.toml", "--fixed", "solvent=Water", "--context", "humidity=50").out
+    for part in ("Recommended: heat=0.5, solvent='water'", "impurity at most 1.1", "mean of pH: 6.", "gain of the"):
+        assert part in said
+    kembo("ask", "s.toml", "-n", 2, "--fixed", "heat=0,35", "--context", "humidity=45")
+    assert lab.table()[["heat", "humidity"]][-2:].to_numpy().tolist() == [[0.35, 45]] * 2
+
+
+def test_a_gain_is_positive_when_a_cost_falls(kembo, study_file, shown):
+    Path("runs.csv").write_text("x,value\n" + "".join(f"{x / 9},{10 * x / 9 + x % 2 / 10}\n" for x in range(10)))
+    kembo("tell", study_file("[baseline]\nx = 0.5"), "runs.csv")
+    baseline = shown()["baseline"]
+    assert baseline["gain"]["lower"] < baseline["gain"]["estimate"] == pytest.approx(5, abs=0.3)
+    assert baseline["probability_better"] > 0.99
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_two_measures_give_a_front_that_keeps_to_the_limits(kembo, study_file, in_file):
+    more = '[table]\nstate = ["waste"]\n[[limits]]\nat_most = 0.55\n'
+    study_file(more + '[[objective]]\n[[objective]]\nof = "waste"\n' * in_file)
+    rows = [f"{x / 10},{x / 10 + x % 2 / 200},{1 - x / 10 + x % 3 / 200}\n" for x in range(11)]
+    Path("runs.csv").write_text("x,value,waste\n" + "".join(rows))
+    kembo("tell", "s.toml", "runs.csv")
+    if in_file:
+        said = kembo("show", "s.toml").out.splitlines()
+        assert "(minimize mean of value; minimize mean of waste)" in said[1]
+        assert [line.split()[1] for line in said[3:-1]] == ["0", "0.1", "0.2", "0.3", "0.4", "0.5"]
+        return
+    front = json.loads(kembo("show", "s.toml", "--json", "--front", "min:Waste", "--front", "min:value").out)["front"]
+    assert [option["params"]["x"] for option in front] == [0.5, 0.4, 0.3, 0.2, 0.1, 0]
+    assert front[0]["estimates"][0]["objective"] == {"type": "mean", "of": "waste", "direction": "minimize"}
+    assert front[0]["estimates"][0]["estimate"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_predictions_follow_each_rows_conditions_and_keep_its_name(kembo, lab):
+    Path("plans.csv").write_text(
+        "Plans\nName;Solvent;Heat;Humidity\n=A;ethanol;0,25;70\n\nB;water;0,9;\nC;water;1,5;\n"
+    )
+    finished = kembo("predict", "s.toml", "plans.csv", "--context", "humidity=30", "--out", "out.csv")
+    assert "heat: 1.5 is above" in finished.err
+    sheet = pd.read_csv("out.csv")
+    assert sheet["Name"].tolist() == ["'=A", "B", "C"]
+    expected = [truth(0.25, "ethanol", 70), truth(0.9, "water", 30)]
+    assert sheet["mean of yield"][:2].tolist() == pytest.approx(expected, abs=1)
+    assert sheet["chance: mean of impurity at most 1.1"][:2].tolist() == [1, 0]
+    assert sheet["outside the space"].notna().tolist() == [False, False, True]
+    Path("plans.csv").write_text("heat,solvent,humidity\n0.25,ethanol,70\n")
+    (row,) = json.loads(kembo("predict", "s.toml", "plans.csv", "--json").out)["predictions"]
+    assert row["estimates"][0]["lower"] == pytest.approx(sheet["mean of yield, lower"][0], abs=0.1)
+    assert kembo("predict", "s.toml", "plans.csv").out.splitlines()[1].split()[:3] == ["0.25", "ethanol", "70"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("ask s.toml --fixed solvent", "write NAME=VALUE, where the name is one of 'heat', 'solvent'"),
+        ("ask s.toml --fixed solvent=oil", "--fixed solvent=oil: 'oil' is not one of"),
+        ("ask s.toml --fixed heat=warm", "--fixed heat=warm: 'warm' is not a number"),
+        ("ask s.toml --fixed heat=", "--fixed heat= is blank"),
+        ("ask s.toml --fixed heat=2", "heat cannot be held there"),
+        ("ask s.toml --fixed heat=0 --fixed Heat=1", "twice"),
+        ("ask s.toml --context heat=1", "one of 'humidity'"),
+        ("show s.toml --front max:yield", "once for each of 2 to 4"),
+        ("show s.toml --front max:yield --front pH", "write min: or max:"),
+        ("show s.toml --front max:yield --front max:yield", "twice"),
+        ("show s.toml --front max:yield --front max:pH:cvar=10", "cvar=10: tail must be in"),
+        ("predict s.toml half.csv", "no column 'solvent'"),
+        ("predict s.toml gap.csv", "cell A3 (column 'heat') is blank"),
+        ("predict s.toml good.csv", "no results to predict from"),
+    ],
+)
+def test_a_bad_flag_or_table_is_named_and_leaves_no_store(kembo, arguments, message):
+    Path("s.toml").write_text(STUDY)
+    Path("half.csv").write_text("heat\n0.5\n")
+    Path("good.csv").write_text("heat,solvent\n0.5,water\n")
+    Path("gap.csv").write_text("heat,solvent\n0.5,water\n,water\n")
+    assert message in kembo(*arguments.split(), code=2).err
+    assert not Path("s.db").exists()
+
+
+def test_a_setting_is_printed_exactly(kembo):
+    space = (
+        'nm = { type = "real", low = 1550.1255, high = 1550.1255 }\nhz = { type = "choice", options = [9192631750] }'
+    )
+    Path("s.toml").write_text(f'format = 1\ndirection = "minimize"\n[space]\n{space}')
+    assert kembo("ask", "s.toml").out.split()[-2:] == ["1550.1255", "9192631750"]
