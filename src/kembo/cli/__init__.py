@@ -123,6 +123,29 @@ def _run(
         run(study, budget=budget, workers=workers, dask=dask, tolerance=tolerance, timeout=timeout)
 
 
+@_app.command("confirm")
+def _confirm(
+    study: _StudyFile,
+    budget: Annotated[int, typer.Option(metavar="N", min=2, help="How many runs, the baseline's included.")],
+    at: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Confirm this setting instead. Repeat for each control."),
+    ] = None,
+    alone: Annotated[bool, typer.Option("--alone", help="Make no runs of the study file's baseline.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="Run nothing, and write a new sheet of the runs to make.")
+    ] = None,
+    workers: _Workers = 1,
+    dask: _Dask = None,
+    json: _Json = False,
+) -> None:
+    """Judge the recommendation by fresh runs alone. Repeat the command to resume."""
+    with plain_errors():
+        from kembo.cli.confirm import confirm
+
+        confirm(study, budget=budget, at=at or (), alone=alone, out=out, workers=workers, dask=dask, as_json=json)
+
+
 @_app.command("show")
 def _show(
     study: _StudyFile,

@@ -8,6 +8,8 @@ from kembo.cli.findings import Baseline, Findings
 from kembo.cli.measures import keys_of
 from kembo.cli.outlook import Outlook
 from kembo.cli.study_file import StudyFile
+from kembo.outcome_constraints import OutcomeConstraint
+from kembo.study.confirmation import Confirmation, Measurement
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 
@@ -15,6 +17,7 @@ _RECOMMENDATION = (
     *("params", "estimate", "lower", "upper", "kind", "level", "runs", "runs_here", "failures", "failures_here"),
     *("best_draw", "best_draw_params", "notes", "remaining_gain", "context"),
 )
+_CONFIRMATION = ("params", "against", "verdict", "limits_verdict", "budget", "runs", "failures", "finished", "notes")
 
 
 def say_json(content: object) -> None:
@@ -35,6 +38,7 @@ def study_json(file: StudyFile, now: Snapshot, found: Findings) -> dict[str, Any
         "not_ready": found.not_ready,
         "baseline": found.baseline and _baseline(found.baseline),
         "front": None if found.front is None else list(map(_trade_off, found.front)),
+        "confirmation": found.confirmation and confirmation_json(found.confirmation),
         "pending": [{"id": t.id, "seed": t.seed, "params": t.params, "context": t.context} for t in pending],
         "failed": [{"id": id, "params": now.trial(id).params, "reason": why} for id, why in now.reasons.items()],
     }
@@ -48,6 +52,22 @@ def outlook_json(outlook: Outlook) -> dict[str, Any]:
         **_limits(outlook),
         "outside": outlook.faults,
     }
+
+
+def confirmation_json(found: Confirmation) -> dict[str, Any]:
+    parts = {
+        "estimates": found.estimates,
+        "baseline": found.baseline,
+        "differences": found.differences,
+        "limits": found.constraints,
+    }
+    own = {name: getattr(found, name) for name in _CONFIRMATION}
+    return own | {name: list(map(_measurement, each)) for name, each in parts.items()}
+
+
+def _measurement(found: Measurement) -> dict[str, Any]:
+    what = {"limit": _keys(found.constraint)} if found.constraint else {"objective": keys_of(found.objective)}
+    return what | _interval(found) | {name: getattr(found, name) for name in ("runs", "assumes", "too_few", "verdict")}
 
 
 def _recommendation(best: Recommendation, found: Findings) -> dict[str, Any]:
@@ -79,22 +99,24 @@ def _limits(found: Recommendation | TradeOff | Outlook) -> dict[str, Any]:
 
 
 def _limit(found: ConstraintEstimate) -> dict[str, Any]:
-    limit = found.constraint
+    return {"limit": _keys(found.constraint), **_interval(found), "probability": found.probability}
+
+
+def _keys(limit: OutcomeConstraint) -> dict[str, Any]:
     bounds = {"at_most": limit.at_most, "at_least": limit.at_least}
-    keys = keys_of(limit.objective) | {key: bound for key, bound in bounds.items() if bound is not None}
-    return {"limit": keys, **_interval(found), "probability": found.probability}
+    return keys_of(limit.objective) | {key: bound for key, bound in bounds.items() if bound is not None}
 
 
 def _estimate(found: Estimate) -> dict[str, Any]:
     return {"objective": keys_of(found.objective), **_interval(found)}
 
 
-def _interval(found: Estimate | ConstraintEstimate) -> dict[str, Any]:
+def _interval(found: Estimate | ConstraintEstimate | Measurement) -> dict[str, Any]:
     return {"estimate": found.estimate, "lower": found.lower, "upper": found.upper, "level": found.level}
 
 
 def _finite(content: Any) -> Any:
-    """JSON has no infinity, so a number that the runs cannot bound is null."""
+    """JSON has no infinity, so a number that the runs cannot give is null."""
     if isinstance(content, dict):
         return {key: _finite(entry) for key, entry in content.items()}
     if isinstance(content, list | tuple):

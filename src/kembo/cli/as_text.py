@@ -10,6 +10,7 @@ from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import counted, say, say_table
 from kembo.objectives import Objective
 from kembo.space import Choice, Space
+from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 from kembo.study.wording import chance, rounded, setting, settings, with_interval
@@ -67,6 +68,8 @@ def say_findings(file: StudyFile, now: Snapshot, found: Findings) -> None:
         _say_front(words, now, found.front, found.held.context)
     if best and found.baseline:
         _say_baseline(words, best, found.baseline, with_gain=len(file.objectives) == 1)
+    if found.confirmation:
+        _say_confirmation(words, found.confirmation, best if len(file.objectives) == 1 else None)
     _say_unfinished(now)
 
 
@@ -113,6 +116,15 @@ def _say_baseline(words: Words, best: Recommendation, baseline: Baseline, *, wit
     if with_gain:
         odds = chance(baseline.probability_better)
         say(f"  gain of the recommendation over it: {interval(baseline.gain)}; chance of a gain: {odds}")
+
+
+def _say_confirmation(words: Words, found: Confirmation, best: Recommendation | None) -> None:
+    if not (found.runs or found.failures or found.finished):
+        say(f"Confirmation of {words.settings(found.params)}: none of its {found.budget:,} runs is in yet.")
+        return
+    say(str(found))
+    if best and best.params != found.params:
+        say("  Note: this confirmation is not of the setting that is recommended above.")
 
 
 def _say_unfinished(now: Snapshot) -> None:

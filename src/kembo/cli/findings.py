@@ -13,6 +13,7 @@ from kembo.cli.study_file import StudyFile
 from kembo.errors import NotReady
 from kembo.objectives import Mean, Objective
 from kembo.runs.history import Status
+from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 
@@ -33,6 +34,7 @@ class Findings:
     """`recommendation` is for the first objective. `means` are those of the outputs there, the value's first."""
 
     held: Held
+    confirmation: Confirmation | None
     recommendation: Recommendation | None = None
     not_ready: str | None = None
     means: list[Estimate] = field(default_factory=list)
@@ -43,13 +45,13 @@ class Findings:
 
 def find(file: StudyFile, now: Snapshot, held: Held, measures: Sequence[Objective] = ()) -> Findings:
     """The front is that of `measures`, or else of the study's objectives if there are several."""
-    here, found = now.under(fixed=held.fixed, context=held.context), Findings(held)
+    here, found = now.under(fixed=held.fixed, context=held.context), Findings(held, now.confirmation(LEVEL))
     try:
         best = here.recommend(file.objectives[0], LEVEL)
         if measures or len(file.objectives) > 1:
             found.front = here.front(measures or None, LEVEL)
     except NotReady as error:
-        return Findings(held, not_ready=str(error))
+        return Findings(held, found.confirmation, not_ready=str(error))
     found.recommendation = best
     if best.remaining_gain is None:  # a certified rule answers for its own objective alone
         return found

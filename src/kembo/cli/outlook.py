@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kembo._arrays import Vector
 from kembo.objectives import Objective
 from kembo.policies.base import Decides
 from kembo.policies.problem import Given
+from kembo.space import Space
 from kembo.study.feasibility import Feasibility
 from kembo.study.recommendation import ConstraintEstimate, Estimate
 from kembo.study.snapshot import Snapshot
@@ -46,12 +48,15 @@ def outlooks(
                 Estimate(objective, float(own.estimate[row]), float(own.lower[row]), float(own.upper[row]), own.level)
                 for objective, own in zip(objectives, found, strict=True)
             )
-            faults = () if inside[row] else space.faults(points[row])
             yield Outlook(
                 params,
                 dict(context),
                 estimates,
                 feasibility.estimates(row, LEVEL),
                 float(feasibility.probability[row]),
-                tuple(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in faults),
+                () if inside[row] else faults_of(space, points[row]),
             )
+
+
+def faults_of(space: Space, point: Vector) -> tuple[str, ...]:
+    return tuple(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in space.faults(point))

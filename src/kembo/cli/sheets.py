@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from kembo.cli.as_text import Words
@@ -37,7 +37,26 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
             return read_held(now, fixed, context)
 
     study, held = file.begin(prepare)
-    hand_out(file, study, (study.ask(fixed=held.fixed, context=held.context) for _ in range(count)), out)
+    with snapshot(study) as now:
+        waiting, words = len(now.history.pending), Words(file, now.space)
+    trials = []
+    try:
+        for _ in range(count):
+            trials.append(study.ask(fixed=held.fixed, context=held.context))
+        if out:
+            write_trials(file, study, trials, out)
+    except BaseException:
+        for trial in trials:  # nobody has seen them, so they would stay pending for ever
+            study.cancel(trial)
+        raise
+    rows = [[trial.id, *words.cells(trial.params | trial.context)] for trial in trials]
+    say_table([["id", *trials[0].params, *trials[0].context], *rows])
+    if out:
+        say_sheet_written(file, study, trials, out)
+    else:
+        say(f"For a sheet to fill in: {command('show', path, '--table', 'trials.xlsx')}", aside=True)
+    if waiting:
+        say(f"Still pending from before, and taken into account: {counted(waiting, 'trial')}.", aside=True)
 
 
 def check_writable(sheet: Path | None) -> None:
@@ -49,31 +68,15 @@ def check_writable(sheet: Path | None) -> None:
             raise ValueError(f"cannot write {sheet}: {error.strerror}") from None
 
 
-def hand_out(file: StudyFile, study: Study, asked: Iterable[Trial], out: Path | None) -> None:
-    """Print these trials, which are asked for as they are taken, and write their sheet."""
+def write_trials(file: StudyFile, study: Study, trials: Sequence[Trial], sheet: Path) -> None:
     with snapshot(study) as now:
-        waiting, words = len(now.history.pending), Words(file, now.space)
-    trials = []
-    try:
-        for trial in asked:
-            trials.append(trial)  # noqa: PERF402  (those taken before an error must be known)
-        if out:
-            ids = [trial.id for trial in trials]
-            with snapshot(study) as now:
-                write_sheet(out, now.sheet(ids, value=file.columns.value, state=file.columns.state))
-    except BaseException:
-        for trial in trials:  # nobody has seen them, so they would stay pending for ever
-            study.cancel(trial)
-        raise
-    rows = [[trial.id, *words.cells(trial.params | trial.context)] for trial in trials]
-    say_table([["id", *trials[0].params, *trials[0].context], *rows])
-    if out:
-        wanted = [file.columns.value, *file.columns.state, *(n for n in study.context if n not in trials[0].context)]
-        say(f"Wrote {out}. Fill in {', '.join(wanted)}, then: {command('tell', file.path, out)}", aside=True)
-    else:
-        say(f"For a sheet to fill in: {command('show', file.path, '--table', 'trials.xlsx')}", aside=True)
-    if waiting:
-        say(f"Still pending from before, and taken into account: {counted(waiting, 'trial')}.", aside=True)
+        write_sheet(sheet, now.sheet([each.id for each in trials], value=file.columns.value, state=file.columns.state))
+
+
+def say_sheet_written(file: StudyFile, study: Study, trials: Sequence[Trial], sheet: Path) -> None:
+    unknown = [name for name in study.context if name not in trials[0].context]
+    wanted = ", ".join([*unknown, file.columns.value, *file.columns.state])
+    say(f"Wrote {sheet}. Fill in {wanted}, then: {command('tell', file.path, sheet)}", aside=True)
 
 
 def tell(path: Path, table: Path, *, correct: bool) -> None:

@@ -1,0 +1,96 @@
+"""`kembo confirm`: judge one setting by fresh runs alone, made by the simulator or from a sheet."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from kembo._warn import warn
+from kembo.cli.as_json import confirmation_json, say_json
+from kembo.cli.as_text import Words
+from kembo.cli.outlook import LEVEL, faults_of
+from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
+from kembo.cli.settings import only_settings, read_flags
+from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
+from kembo.cli.study_file import StudyFile
+from kembo.cli.terminal import command, counted, say
+from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
+from kembo.tables.table import listed
+
+_LONGEST_SHEET = 1_000  # as for `ask`
+
+
+def confirm(
+    path: Path,
+    *,
+    budget: int,
+    at: Sequence[str],
+    alone: bool,
+    out: Path | None,
+    workers: int,
+    dask: str | None,
+    as_json: bool,
+) -> None:
+    file = StudyFile(path)
+    if out and (workers > 1 or dask or as_json):
+        raise ValueError("--out writes a sheet and runs nothing, so leave out --workers, --dask and --json")
+    if not (out or file.contents.simulator):
+        raise ValueError(f"{path.name} has no [simulator]; for a sheet of runs to make by hand, add --out SHEET")
+    if file.contents.baseline and not alone and budget < 4:
+        raise ValueError("--budget is shared with the baseline, so it must be at least 4; or add --alone")
+    if out:
+        if budget > _LONGEST_SHEET:
+            raise ValueError(f"a sheet holds at most {_LONGEST_SHEET:,} runs, and --budget is {budget:,}")
+        check_writable(out)
+        _hand_out(file, *_plan(file, budget, at, alone), out)
+        return
+    job = simulator_job(file)
+    with interrupted_by_signals(), dask_executor(dask) as cluster:
+        study, plan = _plan(file, budget, at, alone)
+        with running(file, study, job, cluster, workers) as executor:
+            found = confirm_job(study, job, **plan, level=LEVEL, executor=executor, workers=workers)
+    if as_json:
+        say_json(confirmation_json(found))
+    else:
+        say(str(found))
+
+
+def _plan(file: StudyFile, budget: int, at: Sequence[str], alone: bool) -> tuple[Study, dict[str, Any]]:
+    study, params = file.begin(lambda study: _setting(file, study, at))
+    return study, {"budget": budget, "params": params, "against": None if alone else file.baseline}
+
+
+def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any] | None:
+    """None stands for the recommendation."""
+    with snapshot(study) as now:
+        space = now.space
+        if not at:
+            if len(file.objectives) > 1:
+                raise ValueError("with several objectives, choose a setting from `kembo show` and give it with --at")
+            if not now.counts["done"] and now.confirmation(LEVEL) is None:
+                raise ValueError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
+            return None
+    given = only_settings(space) | read_flags("--at", at, space.parameters)
+    if missing := [name for name in space.names if name not in given]:
+        raise ValueError(f"give --at NAME=VALUE once for each control; there is none for {listed(missing)}")
+    if faults := faults_of(space, space.encode(given)):
+        warn(f"the setting to confirm lies outside the space ({'; '.join(faults)})")
+    return given
+
+
+def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) -> None:
+    """If the sheet cannot be written its trials stay open, since the same command gives them again."""
+    trials = ask_confirmation(study, **plan)
+    if not trials:
+        say(f"No run of this confirmation is left to make, so {out} was not written. See: {command('show', file.path)}")
+        return
+    write_trials(file, study, trials, out)
+    with snapshot(study) as now:
+        words = Words(file, now.space)
+    runs = Counter(words.settings(trial.params) for trial in trials)
+    for setting, count in runs.items():
+        is_baseline = plan["against"] and setting == words.settings(plan["against"])
+        say(f"{counted(count, 'run')} of {'the baseline, ' if is_baseline else ''}{setting}")
+    if len(runs) > 1:
+        say("Two rows that share a seed are a pair: run them side by side, in like conditions.", aside=True)
+    say_sheet_written(file, study, trials, out)

@@ -1,0 +1,100 @@
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from kembo import Study
+
+# The luck of a seed swamps the effect of x, unless the two settings share it.
+SIMULATOR = """
+import os
+
+import numpy as np
+
+import kembo
+
+
+def cost(params, seed):
+    if os.path.exists("fuse"):
+        with open("fuse", "a") as fuse:
+            fuse.write(".")
+        if os.path.getsize("fuse") > 5:
+            os.remove("fuse")
+            raise KeyboardInterrupt
+    luck, own = np.random.default_rng(seed).normal(size=2)
+    return kembo.Outcome(params["x"] * (1 + own / 10) + 20 * luck, state={"wait": 3 - params["x"] + own / 10})
+"""
+SIMULATED = (
+    '[[limits]]\nof = "wait"\nat_most = 4\n[baseline]\nx = 0.9\n[simulator]\nfunction = "confirmed_simulator:cost"\n'
+)
+
+
+@pytest.fixture
+def simulated(study_file):
+    Path("confirmed_simulator.py").write_text(SIMULATOR)
+    yield study_file(SIMULATED)
+    sys.modules.pop("confirmed_simulator", None)
+
+
+def test_an_interrupted_confirmation_resumes_and_beats_the_baseline_on_shared_seeds(kembo, simulated):
+    command = ("confirm", "s.toml", "--budget", 40, "--at", "x=0.1", "--json")
+    Path("fuse").touch()
+    kembo(*command, code=130)
+    assert (Study.open("s.db").table().status == "done").sum() == 5
+    found = json.loads(kembo(*command).out)
+    table = Study.open("s.db").table()
+    pairs = table.pivot(index="seed", columns="x", values="value")
+    assert (len(table), len(pairs)) == (40, 20)
+    assert found["differences"][0]["estimate"] == pytest.approx((pairs[0.1] - pairs[0.9]).mean())
+    assert (found["verdict"], found["limits_verdict"], found["finished"]) == ("better", "holds", True)
+    assert found["limits"][0]["limit"] == {"type": "mean", "of": "wait", "at_most": 4}
+    assert "Verdict: better than the baseline" in kembo(*command[:-1]).out
+    assert len(Study.open("s.db").table()) == 40
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell command")
+def test_a_command_confirms_on_several_workers_without_the_baseline(kembo, study_file):
+    script = json.dumps("""echo '{"value": 2}' > result.json""")
+    study_file(f'[baseline]\nx = 0.9\n[simulator]\ncommand = ["sh", "-c", {script}]')
+    kembo("confirm", "s.toml", "--budget", 3, "--at", "x=0.5", "--alone", "--workers", 2)
+    assert Study.open("s.db").table()[["x", "value"]].to_numpy().tolist() == [[0.5, 2]] * 3
+    assert not list(Path("s.runs").glob(".running-*"))
+
+
+def test_a_sheet_of_repeats_becomes_a_confirmation_of_the_recommendation(kembo, study_file, shown):
+    Path("past.csv").write_text("x,value\n0.1,1\n0.3,3.1\n0.5,4.9\n0.7,7\n0.9,9.2\n")
+    kembo("tell", study_file("[baseline]\nx = 0.9"), "past.csv")
+    said = kembo("confirm", "s.toml", "--budget", 8, "--out", "lost.csv").out
+    assert said.splitlines() == ["4 runs of x=0.1", "4 runs of the baseline, x=0.9"]
+    kembo("confirm", "s.toml", "--budget", 8, "--out", "again.csv")
+    assert Path("again.csv").read_bytes() == Path("lost.csv").read_bytes()
+    results = [1.2, 9.0, 0.8, 9.3, 1.1, 8.8, 0.9, 9.1]
+    pd.read_csv("again.csv").assign(value=results).to_csv("again.csv", index=False)
+    kembo("tell", "s.toml", "again.csv")
+    found = shown()["confirmation"]
+    assert (found["params"], found["against"], found["runs"]) == ({"x": 0.1}, {"x": 0.9}, 8)
+    assert found["estimates"][0]["estimate"] == pytest.approx(1)
+    least = stats.ttest_rel(results[::2], results[1::2]).confidence_interval(0.9)
+    assert found["differences"][0]["lower"] <= least.low + 1e-6
+    assert "from 8 fresh runs" in kembo("show", "s.toml").out
+    assert "was not written" in kembo("confirm", "s.toml", "--budget", 8, "--out", "more.csv").out
+
+
+@pytest.mark.parametrize(
+    ("more", "flags", "message"),
+    [
+        ("", "--budget 4", "add --out SHEET"),
+        ("", "--budget 4 --out next.csv", "no results to recommend from"),
+        ("", "--budget 4 --out next.csv --workers 2", "runs nothing"),
+        ("", "--budget 1001 --out next.csv", "at most 1,000 runs"),
+        ("[baseline]\nx = 1", "--budget 3 --out next.csv --at x=0", "at least 4"),
+        ('y = { type = "int", low = 0, high = 1 }', "--budget 4 --out next.csv --at x=0", "none for 'y'"),
+        ('[[objective]]\n[[objective]]\nof = "a"', "--budget 4 --out next.csv", "give it with --at"),
+    ],
+)
+def test_a_confirmation_that_cannot_start_writes_nothing(kembo, study_file, more, flags, message):
+    assert message in kembo("confirm", study_file(more), *flags.split(), code=2).err
+    assert [path.name for path in Path().iterdir()] == ["s.toml"]
