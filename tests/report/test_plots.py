@@ -45,10 +45,10 @@ def test_effects_are_slices_through_the_recommendation_with_the_largest_first(ma
     assert [label.get_text() for label in second.get_xticklabels()] == ["air", "neon"]
 
 
-def test_an_effect_is_solid_only_where_the_constraints_allow(make_study):
+def test_an_effect_is_drawn_only_where_the_constraints_allow(make_study):
     study = make_study(30, constraints=[kembo.LinearConstraint({"x": 1}, at_most=0.51)])
-    x, y = report.plot_effects(study).axes[0].lines[1].get_data()
-    np.testing.assert_array_equal(np.isnan(y), x > 0.51)
+    x, _ = report.plot_effects(study).axes[0].lines[0].get_data()
+    assert (x.min(), x.max()) == pytest.approx((0, 0.51))
 
 
 @pytest.mark.parametrize(("direction", "side"), [("minimize", 1), ("maximize", -1)])
@@ -93,8 +93,8 @@ def test_held_out_runs_are_split_by_their_intervals(make_study):
 
 def test_failures_are_traced_to_their_control(make_study):
     axes = report.plot_failures(make_study()).axes[0]
-    rates = [bar.get_height() for bar in axes.containers[0]]
-    assert (axes.get_xlabel(), max(rates[:-1]), rates[-1] > 0.7) == ("x", 0, True)
+    rates = [bar.get_width() for bar in axes.containers[0]]
+    assert (axes.get_ylabel(), max(rates[:-1]), rates[-1] > 0.7) == ("x", 0, True)
 
 
 @pytest.mark.parametrize("plot", PLOTS)
@@ -105,7 +105,7 @@ def test_an_empty_study_is_not_ready_for_any_plot(make_study, plot):
 
 def test_names_are_never_parsed_as_mathematics(make_study):
     study = make_study(30, names=(r"$\bad$", r"$\worse$", r"$\worst$"), options=(r"$\a$", r"$\b$"))
-    for plot in PLOTS:
+    for plot in set(PLOTS) - {report.plot_context, report.plot_limits}:
         figure = plot(study) if plot is report.plot_failures else plot(study, value_name=r"$\cost$")
         figure.savefig(data := io.BytesIO(), format="png", dpi=20)
         assert data.getvalue().startswith(b"\x89PNG")

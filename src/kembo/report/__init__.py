@@ -1,22 +1,25 @@
 """A study as one self-contained HTML page, and the page's plots as Matplotlib figures.
 
 The figures belong to no pyplot state: save one with `figure.savefig(path)`. `value_name` labels the value.
-A plot that the study cannot yet give raises `kembo.NotReady`, with the reason.
+A plot that the study cannot yet give raises `kembo.NotReady`, with the reason. With several objectives,
+the most balanced setting of the front stands for the recommendation.
 """
 
 from matplotlib.figure import Figure
 
-from kembo.report import effects, risk, runs
+from kembo.report import distribution, effects, evidence, failures, runs, trade_offs
 from kembo.report.charts import figure
 from kembo.report.findings import chart_of
 from kembo.report.page import to_html
 from kembo.study.study import Study
 
 __all__ = [
+    "plot_context",
     "plot_distribution",
     "plot_effects",
     "plot_failures",
     "plot_held_out",
+    "plot_limits",
     "plot_progress",
     "plot_states",
     "plot_trade_off",
@@ -25,23 +28,33 @@ __all__ = [
 
 
 def plot_progress(study: Study, *, value_name: str = "value") -> Figure:
-    """Every result in order, and the estimated objective of the best setting tried by then."""
+    """Every result in order, and the estimated objective of the best setting within the limits by then."""
     return figure(chart_of(runs.progress, study, value_name).panels)
 
 
 def plot_effects(study: Study, *, value_name: str = "value") -> Figure:
-    """The objective and its interval along each control, with the others held at the recommendation."""
+    """The objective and its interval along each control, through the recommendation and inside the constraints."""
     return figure(chart_of(effects.effects, study, value_name).panels)
+
+
+def plot_context(study: Study, *, value_name: str = "value") -> Figure:
+    """The objective and its interval along each condition, with the controls held at the recommendation."""
+    return figure(chart_of(effects.conditions, study, value_name).panels)
+
+
+def plot_limits(study: Study, *, value_name: str = "value") -> Figure:
+    """Each limit on an output, beside the estimate and its interval at the recommendation."""
+    return figure(chart_of(evidence.limits, study, value_name).panels)
 
 
 def plot_distribution(study: Study, *, value_name: str = "value") -> Figure:
     """The predicted results of single runs at the recommendation, with the worst tail marked."""
-    return figure(chart_of(risk.distribution, study, value_name).panels)
+    return figure(chart_of(distribution.distribution, study, value_name).panels)
 
 
 def plot_trade_off(study: Study, *, value_name: str = "value") -> Figure:
-    """The estimated mean against the estimated worst tail, for the tried settings."""
-    return figure(chart_of(risk.trade_off, study, value_name).panels)
+    """The front of several objectives; or with one, the tried settings' mean against their worst tail."""
+    return figure(chart_of(trade_offs.trade_off, study, value_name).panels)
 
 
 def plot_states(study: Study, *, value_name: str = "value") -> Figure:
@@ -56,4 +69,4 @@ def plot_held_out(study: Study, *, value_name: str = "value") -> Figure:
 
 def plot_failures(study: Study) -> Figure:
     """The share of runs that failed, along the controls on which it depends most."""
-    return figure(chart_of(effects.failures, study, "value").panels)
+    return figure(chart_of(failures.failures, study, "value").panels)

@@ -3,53 +3,83 @@
 import base64
 import io
 import math
-import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from kembo._arrays import Vector, own_errstate
+from kembo.report.ticks import number_axis
+from kembo.report.words import shortened, told_apart, width_of, wrapped
+from kembo.runs.notebook import ShownFigure
 
 BLUE, PALE, ORANGE, GREY, INK = "#1f5fa8", "#c9dcf2", "#c8501e", "#8794a3", "#1c2733"
+RED, AMBER = "#b3261e", "#d99a00"  # a limit is likely to be broken; it is in doubt
 _SIZE, _SMALL_SIZE = (4.7, 3.2), (3.5, 2.6)  # inches: the text stays legible at a phone's width
 _MOST_VECTOR_DOTS = 400
+# In letters. A label may take about three lines.
+_ACROSS, _UP, LONGEST_LABEL = 30, 24, 72
+_BESIDE, _LONGEST_OPTION = 20, 54
+_LINE, _FRAME = 0.16, 1.0  # inches: a line of text, and all that surrounds a panel's rows
 
 
 @dataclass(frozen=True)
 class Panel:
+    """`height`, in inches, replaces the usual one."""
+
     description: str
     draw: Callable[[Axes], None]
+    height: float | None = None
+
+
+class Noted(NamedTuple):
+    """A cell with a quieter second line."""
+
+    text: str
+    aside: str
+
+
+Cell: TypeAlias = str | Noted | Mapping[str, str]  # the last is a setting
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    marked: int | None = None  # a row
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`text` says in plain words what the panels show."""
+    """`text` says in plain words what the panels show. The page puts the `table` and the `notes` after them."""
 
     text: str
     panels: Sequence[Panel]
+    table: Table | None = None
+    notes: Sequence[str] = ()
 
 
 @own_errstate()
-def figure(panels: Sequence[Panel], *, small: bool = False) -> Figure:
+def figure(panels: Sequence[Panel], *, small: bool | None = None) -> Figure:
     columns = min(len(panels), 2 if len(panels) == 4 else 3)
     rows = math.ceil(len(panels) / columns)
-    width, height = _SMALL_SIZE if small or len(panels) > 1 else _SIZE
-    made = Figure(figsize=(width * columns, height * rows), layout="constrained")
-    for number, panel in enumerate(panels, 1):
-        axes = made.add_subplot(rows, columns, number)
+    width, usual = _SMALL_SIZE if (len(panels) > 1 if small is None else small) else _SIZE
+    heights = [max(each.height or usual for each in panels[row * columns :][:columns]) for row in range(rows)]
+    made = ShownFigure(figsize=(width * columns, sum(heights)), layout="constrained")
+    grid = made.add_gridspec(rows, columns, height_ratios=heights)
+    for number, panel in enumerate(panels):
+        axes = made.add_subplot(grid[number])
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
         axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
         axes.set_axisbelow(True)
         axes.grid(axis="y", color="#e8ecf0")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-            axis.set_major_formatter(FuncFormatter(_tick))
+        number_axis(axes.xaxis)
+        number_axis(axes.yaxis)
         panel.draw(axes)
     return made
 
@@ -63,54 +93,58 @@ def image(panel: Panel, *, small: bool) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(data.getvalue()).decode()
 
 
-def printable(text: object, width: int) -> str:
-    kept = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return kept if len(kept) <= width else kept[: width - 1] + "…"
+def label(axes: Axes, x: str, y: str, *, across: int = _ACROSS) -> None:
+    for write, text, width in ((axes.set_xlabel, x, across), (axes.set_ylabel, y, _UP)):
+        write(wrapped(shortened(text, LONGEST_LABEL + 8), width), color=INK, parse_math=False, usetex=False)
 
 
-def label(axes: Axes, x: str, y: str) -> None:
-    for write, text, width in ((axes.set_xlabel, x, 36), (axes.set_ylabel, y, 27)):
-        write(textwrap.fill(printable(text, 2 * width - 6), width), color=INK, parse_math=False, usetex=False)
+class Slots:
+    """Named places, numbered from 0. They run along the bottom if they fit there, and otherwise down the side."""
+
+    def __init__(self, names: Sequence[object], *, sideways: bool = False) -> None:
+        self._names = [wrapped(name, _BESIDE) for name in told_apart(names, _LONGEST_OPTION)]
+        self.sideways = sideways or len(names) * (max(map(width_of, self._names)) + 1) > _ACROSS
+        lines = max(name.count("\n") for name in self._names) + 1.4
+        self.height = _FRAME + _LINE * lines * len(names) if self.sideways else 0.0
+
+    def panel(self, description: str, draw: Callable[[Axes], None]) -> Panel:
+        return Panel(description, draw, self.height if self.height > _SMALL_SIZE[1] else None)
+
+    def xy(self, places: Any, values: Any) -> tuple[Any, Any]:
+        return (values, places) if self.sideways else (places, values)
+
+    def label(self, axes: Axes, name: str, measure: str) -> None:
+        count, axis = len(self._names), axes.yaxis if self.sideways else axes.xaxis
+        axis.set_ticks(range(count), self._names, parse_math=False, usetex=False)
+        if self.sideways:
+            axes.set_ylim(count - 0.5, -0.5)
+            axes.grid(axis="y", visible=False)
+            axes.grid(axis="x", color="#e8ecf0")
+            crowded = max(map(width_of, self._names)) > _BESIDE // 2
+            label(axes, measure, name, across=_BESIDE if crowded else _ACROSS)
+        else:
+            axes.set_xlim(-0.5, count - 0.5)
+            label(axes, name, measure)
 
 
-def name_options(axes: Axes, positions: Sequence[float], options: Sequence[object]) -> None:
-    names = [printable(option, 18) for option in options]
-    slanted = len(names) * max(map(len, names)) > 30
-    angle, edge = (40, "right") if slanted else (0, "center")
-    axes.set_xticks(positions, names, rotation=angle, ha=edge, parse_math=False, usetex=False)
-    axes.set_xlim(min(positions) - 0.5, max(positions) + 0.5)
-
-
-def log_scale(axes: Axes) -> None:
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-    low, high = axes.get_xlim()
-    if high < 30 * low:
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-
-
-def legend(axes: Axes) -> None:
-    axes.legend(
-        loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, fontsize=9, borderpad=0, columnspacing=1.2
-    )
-    for handle in axes.get_legend().legend_handles:  # type: ignore[union-attr]
+def legend(axes: Axes, *others: Axes) -> None:
+    """Above the axes, with the entries of any `others` that lie over them."""
+    handles = [handle for each in (axes, *others) for handle in each.get_legend_handles_labels()[0]]
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0, "borderaxespad": 0.3}
+    made = axes.legend(handles=handles, ncols=2, frameon=False, fontsize=9, columnspacing=1, handlelength=1.2, **place)
+    for handle in made.legend_handles:
         if handle and hasattr(handle, "set_sizes"):
             handle.set_alpha(1)
             handle.set_sizes([24])
 
 
 def dots(axes: Axes, x: Vector, y: Vector, *, color: str = GREY, name: str | None = None, among: int = 0) -> None:
-    """Fainter and smaller the more there are, here or `among` all those on the axes."""
+    """Fainter and smaller the more there are, here or `among` all those on the axes. Red ones are crosses."""
     count = max(among, len(x), 1)
     size, opacity = (18, 0.8) if count <= 150 else (9, 0.55) if count <= 1500 else (4, 0.3)
-    axes.scatter(x, y, size, color, alpha=opacity, linewidths=0, label=name, rasterized=count > _MOST_VECTOR_DOTS)
+    shape: dict[str, Any] = {"marker": "x", "linewidths": 1} if color == RED else {"linewidths": 0}
+    axes.scatter(x, y, size, color, alpha=opacity, label=name, rasterized=count > _MOST_VECTOR_DOTS, **shape)
 
 
-def mark(axes: Axes, x: float, y: float) -> None:
-    axes.plot([x], [y], "D", color=ORANGE, markeredgecolor="white", markersize=8, label="recommended", zorder=5)
-
-
-def _tick(number: float, _: object) -> str:
-    text = f"{number:,.12g}" if number == 0 or 1e-4 <= abs(number) < 1e10 else f"{number:.10g}"
-    return text.replace("-", "−")
+def mark(axes: Axes, place: Sequence[float] | Vector, name: str = "recommended") -> None:
+    axes.plot(*place, "D", color=ORANGE, markeredgecolor="white", markersize=8, label=name, zorder=5, clip_on=False)

@@ -1,131 +1,134 @@
-"""Charts with a panel for each control."""
+"""What each control does to the objectives, and apart from that, what each condition does."""
 
-from functools import partial
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from kembo._arrays import Indices, Mask, Vector
+from kembo._arrays import Matrix, Vector
 from kembo.errors import NotReady
-from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, label, log_scale, mark, name_options
-from kembo.report.findings import Findings
-from kembo.runs.history import Status
-from kembo.space import Candidates, Choice, Parameter
-from kembo.study.recommendation import Prediction
+from kembo.report.charts import Chart
+from kembo.report.curves import MOST_OPTIONS, Curve, on_limits, panels
+from kembo.report.findings import LEVEL, Findings, exact
+from kembo.report.words import counted, listed
+from kembo.space import Candidates, Choice, Int, Parameter
 
-_MOST_CONTROLS = 24
-_MOST_OPTIONS = 12
-_POINTS = 41
-_BINS = 6
+_MOST_PANELS = 24
+_POINTS, _POINTS_IF_DEAR = 33, 13
 
 
 def effects(findings: Findings) -> Chart:
-    space, point, recommendation = findings.space, findings.point, findings.recommendation
-    curves: dict[str, tuple[Vector, Prediction, Mask]] = {}
-    for column, (name, parameter) in enumerate(space.parameters.items()):
-        count = len(parameter.options) if isinstance(parameter, Choice) else _POINTS
-        settings = np.union1d(parameter._from_quantiles(np.linspace(0, 1, count)), point[column])
-        points = np.tile(point, (len(settings), 1))
-        points[:, column] = settings
-        allowed = space.contains(points) | isinstance(space.definition, Candidates)
-        curves[name] = settings, findings.predict(points), allowed
-    swings = {name: float(np.ptp(found.estimate[allowed])) for name, (_, found, allowed) in curves.items()}
-    names = sorted(swings, key=lambda name: -swings[name])[:_MOST_CONTROLS]
-    ends = np.concatenate([end for name in names for found in [curves[name][1]] for end in (found.lower, found.upper)])
-    ends = np.concatenate([ends[np.isfinite(ends)], *(curves[name][1].estimate for name in names)])
-    margin = 0.07 * np.ptp(ends) or 0.05 * abs(ends[0]) or 1.0
-    low, high = ends.min() - margin, ends.max() + margin
+    space, point = findings.space, findings.point
+    paths = {name: _path(findings, name) for name in space.names}
+    still = [name for name, path in paths.items() if len(path) < 2]
+    paths = {name: path for name, path in paths.items() if name not in still} or paths
+    points, cuts = np.vstack(list(paths.values())), np.cumsum([len(path) for path in paths.values()])[:-1]
+    bands = zip(*(np.hsplit(findings.predict(points, each), cuts) for each in findings.goals), strict=True)
+    chances, seen = np.hsplit(findings.chances(points), cuts), findings.history.points[findings.goals[0].usable.ids]
+    rows, curves, linked = isinstance(space.definition, Candidates), [], []
+    for (name, path), band, chance in zip(paths.items(), bands, chances, strict=True):
+        column, parameter = space.names.index(name), space.parameters[name]
+        moved = bool(np.delete(path != point, column, axis=1).any())
+        linked += [name] * moved
+        curves.append(
+            Curve(name, parameter, path[:, column], band, chance, point[column], seen[:, column], rows and moved)
+        )
+    shown = _largest_first(findings, curves)
     text = (
-        f"The {findings.measure} as one control changes and the others stay as recommended (the diamond). "
-        f"Shading is the {100 * recommendation.level:g}% interval; ticks along the bottom are tried settings."
+        f"What happens as one control changes from {findings.called} (the diamond). "
+        f"Blue shading is the {LEVEL:.0%} interval; ticks along the bottom are tried settings."
     )
-    if len(names) > 1 and swings[names[0]] > recommendation.upper - recommendation.lower:
-        text += f" The largest effect is that of {names[0]}: {findings.number(swings[names[0]])} across its range."
-    if not all(allowed.all() for _, _, allowed in curves.values()):
-        text += " Where the line is dotted, a constraint rules the setting out."
-    if len(curves) > len(names):
-        text += f" These are the {len(names)} controls that matter most, of {len(curves)}."
-
-    def draw(name: str, axes: Axes) -> None:
-        (settings, found, allowed), parameter, column = curves[name], space.parameters[name], space.names.index(name)
-        lower, upper, chosen = np.maximum(found.lower, low), np.minimum(found.upper, high), point[column]
-        if isinstance(parameter, Choice):
-            rank = np.lexsort((-findings.goal.sign * found.estimate, settings != chosen))
-            kept = np.sort(rank[:_MOST_OPTIONS])
-            at = np.arange(len(kept), dtype=float)
-            axes.vlines(at, lower[kept], upper[kept], color=PALE, linewidth=14)
-            axes.plot(at, found.estimate[kept], "o", color=BLUE)
-            name_options(axes, at.tolist(), [parameter._decode(number) for number in settings[kept]])
-            chosen = at[settings[kept] == chosen][0]
-        else:
-            axes.fill_between(settings, lower, upper, color=PALE, linewidth=0)
-            if not allowed.all():
-                axes.plot(settings, found.estimate, ":", color=BLUE)
-            axes.plot(settings, np.where(allowed, found.estimate, np.nan), color=BLUE, linewidth=2)
-            tried = np.unique(findings.history.points[findings.ids, column])
-            tried = tried[(tried >= parameter.low) & (tried <= parameter.high)]
-            tried = tried[:: len(tried) // 200 + 1]
-            axes.plot(tried, np.full(len(tried), low), marker=2, linestyle="", color=GREY, alpha=0.6)
-            if parameter.log:
-                log_scale(axes)
-        mark(axes, chosen, recommendation.estimate)
-        axes.set_ylim(low, high)
-        label(axes, name, findings.short_measure)
-
-    return Chart(text, [Panel(f"The effect of {name}", partial(draw, name)) for name in names])
+    text += on_limits(findings, shown) + ("" if rows and linked else _largest(findings, shown))
+    notes = []
+    if linked and rows:
+        notes.append(
+            f"Only listed candidates are shown. Other controls change along with {listed(linked)}, so those plots "
+            "compare the candidates that are most alike, and do not show one control's effect alone."
+        )
+    elif linked:
+        notes.append(
+            f"Every setting shown obeys the constraints. As any one of {listed(linked)} changes, the others make up "
+            "for it, keeping their proportions as far as they can."
+        )
+    if still and len(still) < len(space.names):
+        settings = findings.settings(findings.chosen.params)
+        notes.append(f"Not free to change: {listed([f'{name} at {settings[name]}' for name in still])}.")
+    for name, options in space.retired.items():
+        gone = [exact(space.parameters[name], each) for each in options]
+        notes.append(f"No longer options for {name}, and so not shown: {listed(gone)}. Their runs still count.")
+    return Chart(text, panels(findings, shown), notes=[*notes, *_left_out(shown, curves, "controls")])
 
 
-def failures(findings: Findings) -> Chart:
-    history, space = findings.history, findings.space
-    ids = history.ids(Status.DONE, Status.FAILED)
-    failed = history.status[ids] == Status.FAILED
-    if not failed.any():
-        raise NotReady("no run has failed")
-    tables: dict[str, tuple[list[str], Vector, Indices]] = {}
-    surprise = {}
-    for (name, parameter), settings in zip(space.parameters.items(), history.points[ids].T, strict=True):
-        labels, bins = _bins(parameter, settings)
-        counts = np.bincount(bins, minlength=len(labels))
-        rates = np.bincount(bins, failed, len(labels)) / np.maximum(counts, 1)
-        tables[name] = labels, rates, counts
-        # Pearson's statistic, in standard deviations above what chance would give.
-        statistic, freedom = counts @ (rates - failed.mean()) ** 2 / (failed.var() or 1), np.count_nonzero(counts) - 1
-        surprise[name] = (statistic - freedom) / np.sqrt(2 * max(int(freedom), 1))
-    names = sorted(surprise, key=lambda name: -surprise[name])[:3]
-    text = f"{failed.sum():,} of {len(ids):,} runs gave no result ({100 * failed.mean():.3g}%)."
-    if surprise[names[0]] > 4 and failed.sum() >= 4:
-        labels, rates, _ = tables[names[0]]
-        text += f" They are most common where {names[0]} is {labels[int(np.argmax(rates))]}."
-    top = 1.15 * np.concatenate([tables[name][1] for name in names]).max()
-
-    def draw(name: str, axes: Axes) -> None:
-        labels, rates, counts = tables[name]
-        kept = np.sort(np.argsort(-rates, kind="stable")[:_MOST_OPTIONS])
-        bars = axes.bar(range(len(kept)), rates[kept], color=ORANGE)
-        shares = [f"{rates[at] * counts[at]:.0f}/{counts[at]}" for at in kept]
-        axes.bar_label(bars, shares if len(kept) <= _BINS and counts.max() < 1000 else [""] * len(kept), fontsize=8)
-        name_options(axes, range(len(kept)), [labels[at] for at in kept])
-        axes.set_ylim(0, top)
-        axes.set_yticks([tick for tick in axes.get_yticks() if tick <= min(top, 1)])
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.2 else 1))
-        label(axes, name, "runs that failed")
-
-    return Chart(text, [Panel(f"The share of runs that failed, by {name}", partial(draw, name)) for name in names])
-
-
-def _bins(parameter: Parameter, settings: Vector) -> tuple[list[str], Indices]:
-    levels, bins = np.unique(settings, return_inverse=True)
-    if isinstance(parameter, Choice):
-        return [str(parameter._decode(level)) for level in levels], bins
-    if len(levels) <= _BINS:
-        return [f"{level:.4g}" for level in levels], bins
-    edges = (np.geomspace if parameter.log else np.linspace)(levels[0], levels[-1], _BINS + 1)
-    digits = next(
-        n for n in range(2, 18) if all(abs(float(f"{e:.{n}g}") - e) <= (edges[1] - edges[0]) / 8 for e in edges)
+def conditions(findings: Findings) -> Chart:
+    variables, point = findings.problem.context.variables, findings.point
+    if not variables:
+        raise NotReady("the study has no context")
+    recorded, curves, notes = findings.history.contexts[findings.goals[0].usable.ids], [], []
+    for column, (name, variable) in enumerate(variables.items()):
+        seen, here = recorded[~np.isnan(recorded[:, column]), column], findings.conditions[column]
+        if len(np.unique(seen)) < 2:
+            notes.append(f"The runs cannot show the effect of {name}: they recorded fewer than two values of it.")
+            continue
+        if len(seen) < len(recorded):
+            notes.append(f"{counted(len(recorded) - len(seen), 'run')} did not record {name}.")
+        settings = _spanning(variable, seen if np.isnan(here) else np.r_[seen, here], here)
+        rows, points = np.tile(findings.conditions, (len(settings), 1)), np.tile(point, (len(settings), 1))
+        rows[:, column] = settings
+        now = findings.under(rows)
+        bands = [findings.predict(points, each, now) for each in findings.goals]
+        curves.append(Curve(name, variable, settings, bands, findings.chances(points, now), here, seen))
+    if not curves:
+        raise NotReady("no condition has been recorded at two different values")
+    shown = _largest_first(findings, curves)
+    text = (
+        f"These conditions are measured, not chosen. Here the controls stay at {findings.called} and only one "
+        f"condition changes, so this is its effect apart from theirs. Blue shading is the {LEVEL:.0%} interval."
     )
-    edges = np.array([float(f"{edge:.{digits}g}") for edge in edges])
-    between = [f"{first:.15g} to {second:.15g}" for first, second in pairwise(edges[1:-1])]
-    labels = [f"below {edges[1]:.15g}", *between, f"{edges[-2]:.15g} or more"]
-    return labels, np.searchsorted(edges[1:-1], settings, side="right")
+    text += " The diamond is the condition given." * any(not np.isnan(curve.here) for curve in shown)
+    text += on_limits(findings, shown) + _largest(findings, shown)
+    return Chart(text, panels(findings, shown), notes=[*notes, *_left_out(shown, curves, "conditions")])
+
+
+def _path(findings: Findings, name: str) -> Matrix:
+    """Of very many options, only those that could be among the best are worth a close look."""
+    space, point = findings.space, findings.point
+    count = _POINTS_IF_DEAR if findings.averages else _POINTS
+    path = space.path(point, name, MOST_OPTIONS if isinstance(space.parameters[name], Choice) else count)
+    if len(path) <= 2 * _POINTS:
+        return path
+    return path[np.union1d(findings.snapshot.contenders(path), np.flatnonzero(np.all(path == point, axis=1)))]
+
+
+def _spanning(variable: Parameter, seen: Vector, here: float) -> Vector:
+    if isinstance(variable, Choice):
+        return np.unique(seen)
+    settings = (np.geomspace if variable.log else np.linspace)(seen.min(), seen.max(), _POINTS_IF_DEAR)
+    return np.union1d(settings.round() if isinstance(variable, Int) else settings, [] if np.isnan(here) else [here])
+
+
+def _largest_first(findings: Findings, curves: Sequence[Curve]) -> list[Curve]:
+    swings = np.array([[curve.swing(goal) for goal in range(len(findings.goals))] for curve in curves])
+    shares = (swings / (swings.max(axis=0) + 1e-300)).max(axis=1)
+    return [curves[at] for at in np.argsort(-shares, kind="stable")[: _MOST_PANELS // len(findings.goals)]]
+
+
+def _largest(findings: Findings, curves: Sequence[Curve]) -> str:
+    """An effect counts only if the intervals at its best and its worst are clear of each other."""
+    text = ""
+    for goal, measure in enumerate(findings.goals):
+        curve = max(curves, key=lambda curve: curve.swing(goal))
+        estimate, lower, upper = curve.bands[goal]
+        if lower[np.argmax(estimate)] > upper[np.argmin(estimate)]:
+            size = measure.gap(curve.swing(goal), float(np.median(upper - lower)))
+            text += f" The {measure.name} changes {'most ' * (len(curves) > 1)}with {curve.name}: by about {size}."
+    return text
+
+
+def _left_out(shown: Sequence[Curve], curves: Sequence[Curve], kind: str) -> list[str]:
+    notes = [
+        f"Only {MOST_OPTIONS} of the {curve.parameter._levels:,} options for {curve.name} are shown: the best."
+        for curve in shown
+        if isinstance(curve.parameter, Choice) and curve.parameter._levels > MOST_OPTIONS <= len(curve.settings)
+    ]
+    return notes + [f"These are the {len(shown)} {kind} that matter most, of {len(curves)}."] * (
+        len(shown) < len(curves)
+    )

@@ -1,34 +1,25 @@
-"""The report as one HTML page, which needs no network and runs no script."""
+"""A study's report: the answer first, and then the sections that support it."""
 
-import re
-from collections.abc import Mapping
-from importlib import resources
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import jinja2
+import numpy as np
 
 from kembo.errors import NotReady
-from kembo.report import effects, risk, runs
-from kembo.report.charts import image, printable
-from kembo.report.findings import Findings
+from kembo.report import distribution, effects, evidence, failures, runs, trade_offs
+from kembo.report.charts import Chart
+from kembo.report.findings import LETTERS, Findings, exact, one_for_each_output
+from kembo.report.layout import render, section
+from kembo.report.verdicts import limits_met, verdicts
+from kembo.report.words import counted, listed, sentence
+from kembo.runs.history import Status
 from kembo.study.study import Study, snapshot
 
-_SECTIONS = (  # the heading, the chart, and whether it has a panel for each of several names
-    ("What to expect from one run", risk.distribution, False),
-    ("How the search went", runs.progress, False),
-    ("What each control does", effects.effects, True),
-    ("Average against risk", risk.trade_off, False),
-    ("Can the predictions be trusted?", runs.held_out, False),
-    ("What else was measured", runs.states, True),
-    ("Failed runs", effects.failures, True),
-)
 _KINDS = {
     "estimated": "The interval comes from a model learned from these runs.",
     "certified": "The interval is guaranteed by a theorem, if the assumptions given to the policy hold.",
     "uncertified": "The interval uses a theorem's formula outside its assumptions, so it is not guaranteed.",
 }
-_MOST_REASONS = 8
-_RUN_FOLDER = re.compile(r" \(see [^/]+\.runs/[\d-]+\)$")
 
 
 def to_html(
@@ -42,60 +33,98 @@ def to_html(
 ) -> str:
     """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost".
 
-    The recommendation is compared with the setting `baseline`. `fixed` and `context` are as for `Study.recommend`.
+    The recommendation is compared with the setting `baseline`, or else with the one that the latest confirmation
+    was against. `fixed` and `context` are as for `Study.recommend`.
     """
     with snapshot(study) as now:
-        findings = Findings(now.under(fixed=fixed, context=context), value_name)
-        baseline = None if baseline is None else now.space.decode(now.space.encode(baseline))
-        sections, absent = [], []
-        for heading, make, wide in _SECTIONS:
+        findings = Findings(now, value_name, baseline=baseline, fixed=fixed, context=context)
+        opening, not_ready, sections, absent = None, "", [], []
+        try:
+            opening = _opening(findings)
+        except NotReady as error:
+            not_ready = sentence(str(error) if len(now.history.ids(Status.DONE)) else "no run has given a result yet")
+        for heading, make in _contents(findings):
             try:
-                chart = make(findings)
+                sections.append(section(heading, make(findings)))
             except NotReady as error:
                 absent.append((heading, str(error)))
-                continue
-            images = [(image(panel, small=len(chart.panels) > 2), panel.description) for panel in chart.panels]
-            reasons = _reasons(findings) if make is effects.failures else []
-            sections.append(
-                {"heading": heading, "text": chart.text, "images": images, "wide": wide, "reasons": reasons}
-            )
-        content = {
-            "title": title,
-            "aim": f"the {'highest' if findings.goal.sign > 0 else 'lowest'} {findings.measure}",
-            "counts": now.counts,
-            "sections": sections,
-            "absent": absent,
-            **_conclusion(findings, baseline),
-        }
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    return environment.from_string(template).render(content)
+        aim = listed([f"the {'highest' if each.goal.sign > 0 else 'lowest'} {each.name}" for each in findings.goals])
+        aim += f", within {counted(len(findings.limits), 'limit')}" * bool(findings.limits)
+        content = {"title": title, "aim": aim, "counts": now.counts, "opening": opening, "not_ready": not_ready}
+    return render("page.html", sections=sections, absent=absent, **content)
 
 
-def _conclusion(findings: Findings, baseline: dict[str, Any] | None) -> dict[str, Any]:
-    try:
-        found = findings.recommendation
-    except NotReady as error:
-        return {"found": None, "not_ready": str(error) if len(findings.ids) else "no run has given a result yet"}
-    numbers = {name: findings.number(getattr(found, name)) for name in ("estimate", "lower", "upper")}
+def _contents(findings: Findings) -> list[tuple[str, Callable[[Findings], Chart]]]:
+    """The sections that this kind of study has."""
+    every = (
+        ("The choices", trade_offs.trade_off, findings.several),
+        ("How much room the limits leave", evidence.limits, findings.limits),
+        ("What fresh runs showed", evidence.fresh_runs, findings.confirmation),
+        ("What to expect from one run", distribution.distribution, True),
+        ("How the search went", runs.progress, True),
+        ("What each control does", effects.effects, True),
+        ("What the conditions do", effects.conditions, findings.problem.context),
+        ("Average against risk", trade_offs.trade_off, not findings.several),
+        ("Can the predictions be trusted?", runs.held_out, True),
+        ("What else was measured", runs.states, True),
+        ("Failed runs", failures.failures, True),
+    )
+    return [(heading, make) for heading, make, applies in every if applies]
+
+
+def _opening(findings: Findings) -> dict[str, Any]:
+    chosen, first = findings.chosen, findings.recommendations[0]
+    settings, pairs = findings.settings(chosen.params), zip(findings.goals, chosen.estimates, strict=True)
+    sure = f"We are {100 * first.level:g}% sure that the true figure lies"
+    alarm = (
+        "Fresh runs show that this setting breaks a limit."
+        if findings.feasible
+        else "No setting is known to meet the limits."
+    )
     return {
-        "found": found,
-        "comparison": baseline and findings.snapshot.compare(found.params, baseline, None, found.level),
-        "settings": {name: f"{v:.6g}" if isinstance(v, float) else str(v) for name, v in found.params.items()},
-        "measure": findings.measure,
-        "level": f"{100 * found.level:g}%",
-        "basis": _KINDS[found.kind],
-        "best_draw": findings.result(found.best_draw),
-        **numbers,
+        "alarm": "" if limits_met(findings) else alarm,
+        "heading": _heading(findings),
+        "settings": {name + " (held)" * (name in findings.held): text for name, text in settings.items()},
+        "figures": [(measure.name, *measure.texts(measure.band(found))) for measure, found in pairs],
+        "claim": "The interval for the true figure lies" if first.kind == "uncertified" else sure,
+        "scope": "That is over many runs; a single run can fall well outside it." + _conditions(findings),
+        "verdicts": verdicts(findings),
+        "notes": map(sentence, chosen.notes),
+        "basis": _basis(findings),
     }
 
 
-def _reasons(findings: Findings) -> list[tuple[str, int, str]]:
-    """The commonest reasons for failure, each with its count and first few trials."""
-    trials: dict[str, list[int]] = {}
-    for id, reason in findings.snapshot.reasons.items():
-        trials.setdefault(printable(_RUN_FOLDER.sub("", reason), 240), []).append(id)
-    ranked = sorted(trials.items(), key=lambda pair: -len(pair[1]))
-    if others := [id for _, ids in ranked[_MOST_REASONS:] for id in ids]:
-        ranked[_MOST_REASONS:] = [("Other reasons", others)]
-    return [(reason, len(ids), ", ".join(map(str, sorted(ids)[:4])) + ", …" * (len(ids) > 4)) for reason, ids in ranked]
+def _heading(findings: Findings) -> str:
+    if not findings.feasible:
+        return "The setting likeliest to meet the limits"
+    if len(findings.front) == 1:
+        return "Recommended setting"
+    which = "the one given fresh runs" if findings.own_confirmation else "the most balanced"
+    return f"Setting {LETTERS[findings.place]}, {which} of {len(findings.front)} choices"
+
+
+def _conditions(findings: Findings) -> str:
+    context = findings.problem.context
+    given = context.decode(findings.conditions)
+    known = [f"{name} at {exact(context.variables[name], value)}" for name, value in given.items()]
+    others = [name for name in context.names if name not in given]
+    text = f" Every figure is for {listed(known, most=len(known))}." if known else ""
+    return text + (f" The figures are taken over the values seen of {listed(others)}." if others else "")
+
+
+def _basis(findings: Findings) -> str:
+    first, here = findings.recommendations[0], findings.chosen.runs_here
+    if here:
+        text = f"This setting was run {'once' if here == 1 else f'{here:,} times'}"
+        text += f", and the estimate also draws on {counted(first.runs - here, 'other run')}" * (first.runs > here)
+    else:
+        text = f"This setting has not been run: the estimate draws on {counted(first.runs, 'run')} at others"
+    said = [f"{text}.", _KINDS[first.kind]]
+    if not (findings.several or findings.limits or findings.goals[0].is_chance):
+        best = findings.goals[0].text(first.best_draw, first.upper - first.lower)
+        where = "" if findings.same(first.best_draw_params, first.params) else ", at another setting"
+        said.append(f"The best single run gave {best}{where}, but one run is partly luck.")
+    for each in one_for_each_output(findings.goals + findings.limits):
+        if each.never_negative and each.usable.values.min() < np.ptp(each.usable.values):
+            said.append(f"No run has given a negative {each.subject}, so its ranges are cut off at 0.")
+    return " ".join(said)

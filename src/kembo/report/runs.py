@@ -4,70 +4,115 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from kembo._arrays import Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import off_the_chart
-from kembo.report.charts import BLUE, GREY, ORANGE, Chart, Panel, dots, label, legend
-from kembo.report.findings import LEVEL, Findings
+from kembo.policies.goal import output_values
+from kembo.report.charts import AMBER, BLUE, GREY, LONGEST_LABEL, ORANGE, RED, Chart, Panel, dots, label, legend
+from kembo.report.curves import LIKELY
+from kembo.report.findings import LEVEL, Findings, one_for_each_output
+from kembo.report.measures import Measure
+from kembo.report.ticks import number_axis
+from kembo.report.words import counted, sentence, told_apart
 from kembo.runs.history import Status
 
 _MOST_STATES = 6
-_MOST_ASSESSED = 200
+_CLEAR_LINK = 2.5  # standard errors
+_FEWEST_TO_JUDGE = 20
 
 
 def progress(findings: Findings) -> Chart:
-    if not len(findings.ids):
+    ids = findings.goals[0].usable.ids
+    if not len(ids):
         raise NotReady("there are no results yet")
-    numbers, shown = np.arange(1, len(findings.ids) + 1, dtype=float), findings.ordinary
-    text = "Each dot is one run's result."
+    text, chances = "Each dot is one run's result.", np.full(len(findings.history), np.nan)
+    lines: list[Vector | None] = [None] * len(findings.goals)
     try:
-        best, reached = _best_so_far(findings)
-        text += (
-            f" The line is the {findings.measure} of the best setting tried by then, as judged today."
-            f" The recommended setting was first tried in run {reached:,} of {len(numbers):,}."
-        )
+        tried = findings.tried
     except NotReady:
-        best = None
-    if findings.hidden:
-        text += f" Results far beyond all the others are not drawn: {findings.hidden:,}."
+        pass
+    else:
+        lines = [_best_so_far(findings, goal) for goal in range(len(lines))]
+        text += _on_the_line(findings)
+        if findings.limits:
+            chances = np.append(tried.chance, np.nan)[tried.of_trial]
+    for measure in one_for_each_output(findings.goals):
+        if hidden := int(np.sum(~measure.ordinary)) + len(measure.usable.stand_ins):
+            text += f" Not drawn, for a {measure.subject} far beyond all the others: {counted(hidden, 'run')}."
 
-    def draw(axes: Axes) -> None:
-        dots(axes, numbers[shown], findings.results[shown], name="one run")
+    def draw(measure: Measure, best: Vector | None, axes: Axes) -> None:
+        results, shown = measure.usable.values, measure.ordinary
+        numbers, chance = np.arange(1, len(results) + 1, dtype=float), chances[measure.usable.ids]
+        kinds = {
+            "one run": (GREY, ~(chance < LEVEL)),
+            "limits in doubt": (AMBER, (chance >= LIKELY) & (chance < LEVEL)),
+            "limits likely broken": (RED, chance < LIKELY),
+        }
+        for name, (color, these) in kinds.items():
+            if (these := these & shown).any():
+                dots(axes, numbers[these], results[these], color=color, name=name, among=len(numbers))
+        number_axis(axes.xaxis, whole=True)
+        number_axis(axes.yaxis, whole=_whole(results))
+        label(axes, "runs with a result, in order", measure.subject)
+        others = [_second_scale(axes, measure)] if best is not None and measure.is_chance else []
         if best is not None:
-            own = axes if findings.objective._in_own_units else _second_scale(axes, findings.short_measure)
-            own.plot(numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-        label(axes, "runs with a result, in order", findings.subject)
-        legend(axes)
+            (others or [axes])[0].plot(
+                numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far"
+            )
+        legend(axes, *others)
 
-    return Chart(text, [Panel(f"{findings.subject} of each run, in order", draw)])
+    pairs = zip(findings.goals, lines, strict=True)
+    return Chart(
+        text, [Panel(f"{each.subject} of each run, in order", partial(draw, each, best)) for each, best in pairs]
+    )
 
 
-def _second_scale(axes: Axes, name: str) -> Axes:
+def _whole(values: Vector) -> bool:
+    return bool(np.ptp(values) and np.all(values % 1 == 0))
+
+
+def _second_scale(axes: Axes, measure: Measure) -> Axes:
     other = axes.twinx()
-    label(other, "", name)
-    other.tick_params(axis="y", colors=BLUE)
+    label(other, "", measure.short_name)
+    measure.scale(other.yaxis)
+    other.spines[:].set_visible(False)
+    other.tick_params(axis="y", colors=BLUE, labelsize=9)
     return other
 
 
-def _best_so_far(findings: Findings) -> tuple[Vector, int]:
-    """After each run, the estimate at the setting that would be recommended among those tried; and when it settled."""
-    points = findings.history.points[findings.ids]
-    reached = int(np.argmax(np.all(points == findings.point, axis=1))) + 1
-    tried, which = np.unique(points[:reached], axis=0, return_inverse=True)
-    which = which.ravel()
-    # The earliest settings and the best ones give the line its shape, so the rest may be thinned.
-    some = np.union1d(which[:_MOST_ASSESSED], which[:: reached // _MOST_ASSESSED + 1])
-    some = np.union1d(some, findings.snapshot.contenders(tried))
-    found, merit, estimate = findings.snapshot.assess(tried[some], LEVEL), *np.full((2, len(tried)), -np.inf)
-    merit[some], estimate[some] = found.merit, found.estimate
-    merit = np.where(findings.space.contains(tried), merit, -np.inf)[which]
-    incumbent = np.maximum.accumulate(np.where(merit >= np.maximum.accumulate(merit), np.arange(reached), 0))
-    best = np.full(len(points), findings.recommendation.estimate)
-    best[: reached - 1] = np.where(merit > -np.inf, findings.goal.sign * estimate[which], np.nan)[incumbent][:-1]
-    return best, reached
+def _on_the_line(findings: Findings) -> str:
+    points = findings.history.points[findings.goals[0].usable.ids]
+    if findings.tried.eligible.any():
+        what = "each objective at" if findings.several else f"the {findings.goals[0].name} of"
+        among = ", among those known to meet the limits" * bool(findings.limits)
+        text = f" The line is {what} the best setting tried by then{among}, as judged today."
+    elif findings.tried.total:
+        text = " No tried setting is known to meet the limits, so none counts as the best so far."
+    else:
+        text = " None was made at a setting that is now allowed."
+    if not (here := np.all(points == findings.point, axis=1)).any():
+        return f"{text} {sentence(f'{findings.called} has not been run')}"
+    return f"{text} {sentence(f'{findings.called} was first tried in run {np.argmax(here) + 1:,} of {len(here):,}')}"
+
+
+def _best_so_far(findings: Findings, goal: int) -> Vector | None:
+    """After each run, the estimate at the setting that would be chosen among those tried; NaN until one could be."""
+    tried, measure = findings.tried, findings.goals[goal]
+    if not tried.eligible.any():
+        return None
+    merit, estimate = np.full((2, len(tried.points) + 1), [[-np.inf], [np.nan]])  # the last is for trials with no row
+    rows = np.flatnonzero(tried.eligible)
+    if findings.several:
+        estimate[rows] = findings.at_eligible(goal)[0]
+        merit[rows] = measure.goal.sign * estimate[rows]
+    else:
+        found = findings.snapshot.assess(tried.points[rows], LEVEL)
+        merit[rows], estimate[rows] = found.merit, np.maximum(measure.goal.sign * found.estimate, measure.floor)
+        merit[np.flatnonzero(np.all(tried.points == findings.point, axis=1) & tried.eligible)] = np.inf
+    which = tried.of_trial[measure.usable.ids]
+    leads = merit[which] >= np.maximum.accumulate(merit[which])
+    return estimate[which][np.maximum.accumulate(np.where(leads, np.arange(len(which)), 0))]
 
 
 def states(findings: Findings) -> Chart:
@@ -76,14 +121,15 @@ def states(findings: Findings) -> Chart:
     done = done[~off_the_chart(history.values[done])]
     pairs = {}
     for name, column in zip(history.state_names, history.states[done].T, strict=True):
-        if (measured := ~np.isnan(column)).any():
-            pairs[name] = column[measured], history.values[done][measured]
+        if len(measured := np.flatnonzero(~np.isnan(column))):
+            measured = measured[~off_the_chart(column[measured])]
+            pairs[name] = column[measured], history.values[done[measured]]
     if not pairs:
         raise NotReady("no run has reported a state")
     links = {name: _rank_correlation(*pair) for name, pair in pairs.items()}
     names = sorted(links, key=lambda name: -abs(links[name]))[:_MOST_STATES]
     text = f"Each dot is one run: something else measured in it, against its {findings.value_name}."
-    if abs(link := links[names[0]]) * np.sqrt(len(pairs[names[0]][0]) - 1) > 2.5:
+    if abs(link := links[names[0]]) * np.sqrt(len(pairs[names[0]][0]) - 1) > _CLEAR_LINK:
         text += (
             f" The closest link is with {names[0]}: when that is higher, {findings.value_name} tends to be "
             f"{'higher' if link > 0 else 'lower'} (rank correlation {link:.2f}). A link need not be a cause."
@@ -91,12 +137,14 @@ def states(findings: Findings) -> Chart:
     if len(links) > len(names):
         text += f" These are the {len(names)} most closely linked of {len(links):,}."
 
-    def draw(name: str, axes: Axes) -> None:
+    def draw(name: str, title: str, axes: Axes) -> None:
         dots(axes, *pairs[name], color=BLUE)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        label(axes, name, findings.value_name)
+        for axis, values in zip((axes.xaxis, axes.yaxis), pairs[name], strict=True):
+            number_axis(axis, whole=_whole(values))
+        label(axes, title, findings.value_name)
 
-    return Chart(text, [Panel(f"{findings.value_name} against {name}", partial(draw, name)) for name in names])
+    titles = zip(names, told_apart(names, LONGEST_LABEL), strict=True)
+    return Chart(text, [Panel(f"{findings.value_name} against {name}", partial(draw, name, to)) for name, to in titles])
 
 
 def _rank_correlation(first: Vector, second: Vector) -> float:
@@ -106,30 +154,38 @@ def _rank_correlation(first: Vector, second: Vector) -> float:
 
 
 def held_out(findings: Findings) -> Chart:
-    if not len(findings.ids):
+    if not len(findings.goals[0].usable.ids):
         raise NotReady("there are no results yet")
-    ids, predicted, lower, upper = findings.snapshot.explainer.left_out(findings.objective.of, LEVEL)
-    actual, shown = findings.results, findings.ordinary
-    inside = (lower <= actual) & (actual <= upper)
-    share, slack = inside.mean(), max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(ids)))
-    if len(ids) < 20:
-        verdict = "That is too few runs to judge by."
-    elif share < LEVEL - slack:
-        verdict = "So the model is too sure of itself: treat its ranges as too narrow."
-    else:
-        verdict = "So the ranges are on the cautious side." if share > LEVEL + slack else "So the ranges hold up."
-    text = (
-        f"Each of {len(ids):,} runs was predicted from the other runs alone; dots near the diagonal were predicted "
-        f"well. {share:.0%} fell inside their predicted range, where {LEVEL:.0%} should. {verdict}"
+    verdicts, panels = zip(
+        *(_held_out(findings, each) for each in one_for_each_output(findings.goals + findings.limits)), strict=True
     )
+    text = (
+        "Each run was predicted from the other runs alone. Dots near the diagonal were predicted well, and "
+        f"{LEVEL:.0%} should fall inside their predicted range."
+    )
+    return Chart(" ".join([text, *verdicts]), panels)
+
+
+def _held_out(findings: Findings, measure: Measure) -> tuple[str, Panel]:
+    ids, predicted, lower, upper = findings.snapshot.explainer.left_out(measure.objective.of, LEVEL)
+    actual = output_values(findings.history, measure.objective.of, ids)
+    inside, shown = (lower <= actual) & (actual <= upper), ~off_the_chart(actual)
+    predicted = np.maximum(predicted, 0) if measure.never_negative else predicted
+    share, slack = inside.mean(), max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(ids)))
+    if len(ids) < _FEWEST_TO_JUDGE:
+        verdict = "which is too few runs to judge by"
+    elif share < LEVEL - slack:
+        verdict = "so the model is too sure of itself: treat its ranges as too narrow"
+    else:
+        verdict = "so the ranges are on the cautious side" if share > LEVEL + slack else "so the ranges hold up"
 
     def draw(axes: Axes) -> None:
-        x, y = predicted, actual
-        for chosen, color, name in ((inside, BLUE, "inside its range"), (~inside, ORANGE, "outside")):
-            dots(axes, x[chosen & shown], y[chosen & shown], color=color, name=name, among=len(ids))
-        ends = [x[shown].min(), x[shown].max()]
+        for these, color, name in ((inside, BLUE, "inside its range"), (~inside, ORANGE, "outside")):
+            dots(axes, predicted[these & shown], actual[these & shown], color=color, name=name, among=len(ids))
+        ends = [predicted[shown].min(), predicted[shown].max()]
         axes.plot(ends, ends, color=GREY, linewidth=1)
-        label(axes, f"predicted {findings.subject}", f"actual {findings.subject}")
+        label(axes, f"predicted {measure.subject}", f"actual {measure.subject}")
         legend(axes)
 
-    return Chart(text, [Panel(f"Actual against predicted {findings.subject}", draw)])
+    text = f"For {measure.subject}, {inside.sum():,} of {len(ids):,} did, {verdict}."
+    return text, Panel(f"Actual against predicted {measure.subject}", draw)

@@ -1,0 +1,177 @@
+"""A manager's questions about the chosen setting, each answered in a few words. Fresh runs outrank the model."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from kembo._arrays import Vector
+from kembo.report.curves import LIKELY
+from kembo.report.findings import LEVEL, Findings
+from kembo.report.measures import Measure, Ranged
+from kembo.report.words import counted, listed, sentence
+from kembo.study.stopping import _FEWEST_RUNS, _RUNS_A_CONTROL
+from kembo.study.wording import chance
+
+Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]
+
+
+class Verdict(NamedTuple):
+    question: str
+    answer: str
+    text: str
+    tone: Tone
+
+
+Answer: TypeAlias = tuple[str, str, Tone]
+
+
+def verdicts(findings: Findings) -> list[Verdict]:
+    found = [Verdict("Do the limits hold?", *_limits(findings))] if findings.limits else []
+    if findings.baseline is not None:
+        found.append(Verdict("Is it better than the baseline?", *_gain(findings, findings.baseline)))
+    found.append(Verdict("Is it confirmed by fresh runs?", *_confirmed(findings)))
+    return [*found, Verdict("Are more runs worth making?", *_more_runs(findings))]
+
+
+def _limits(findings: Findings) -> Answer:
+    chosen, fresh = findings.chosen, findings.own_confirmation
+    which = "the limit holds" if len(findings.limits) == 1 else "all the limits hold"
+    text = f"By the model, the chance that {which} here is {chance(chosen.feasible_probability)}."
+    if fresh and fresh.limits_verdict == "broken":
+        pairs = zip(findings.limits, fresh.constraints, strict=True)
+        broken = listed([f"the {measure.name}" for measure, each in pairs if each.verdict == "broken"])
+        return "No: fresh runs broke a limit", f"They put {broken} past the limit. {text}", "bad"
+    if fresh and fresh.finished and fresh.limits_verdict == "holds":
+        return "Yes, as fresh runs show", text, "good"
+    tightest = int(np.argmin([each.probability for each in chosen.constraints]))
+    measure, limit = findings.limits[tightest], findings.problem.limits[tightest]
+    estimate = measure.texts(measure.band(chosen.constraints[tightest]))[0]
+    text += f" The {measure.name} is expected to be {estimate}, and must be {measure.rule(limit)}."
+    if findings.feasible:
+        return "Very likely", text + " Fresh runs have yet to settle it." * bool(fresh), "good"
+    likely = chosen.feasible_probability >= LIKELY
+    return ("Not known", text, "unsure") if likely else ("Probably not", text, "bad")
+
+
+def _gain(findings: Findings, baseline: Vector) -> Answer:
+    if np.array_equal(baseline, findings.point):
+        return "It is the baseline", "The runs give no reason to change the setting.", "plain"
+    params, fresh, goals = findings.space.decode(baseline), findings.own_confirmation, findings.goals
+    theirs = [findings.predict(baseline[None], each)[:, 0] for each in goals]
+    figures = listed([f"{each.texts(band)[0]} for the {each.name}" for each, band in zip(goals, theirs, strict=True)])
+    where = f"The baseline has {findings.departures(baseline)}."
+    differences: list[Ranged]
+    if (
+        fresh
+        and fresh.finished
+        and fresh.against is not None
+        and findings.same(fresh.against, params)
+        and all(each.runs for each in fresh.differences)
+    ):
+        source, differences = "In fresh runs", list(fresh.differences)
+        ways = [{"better": 1, "worse": -1}.get(str(each.verdict), 0) for each in fresh.differences]
+        scales = [each.estimate for each in fresh.baseline]
+    elif findings.model:
+        found = [findings.snapshot.compare(findings.chosen.params, params, each.objective, LEVEL) for each in goals]
+        source, differences, scales = "By the model", list(found), [band[0] for band in theirs]
+        ways = [int(each.goal.sign) * ((it.lower > 0) - (it.upper < 0)) for each, it in zip(goals, found, strict=True)]
+        if not np.all(findings.history.points[goals[0].usable.ids] == baseline, axis=1).any():
+            where += " It has not been run."
+    else:
+        _, lower, upper = goals[0].texts(theirs[0])
+        text = f"{where} It is expected to give {figures}, with an interval of {lower} to {upper}."
+        return "This study's policy cannot compare them", text, "plain"
+    said = listed([_changed(*each) for each in zip(goals, differences, scales, strict=True)])
+    text = f"{source}, {said}. {where}"
+    if findings.limits and (holds := findings.chances(baseline[None])[0, 0]) < LEVEL:
+        text += f" Its own chance of meeting the limits is {chance(holds)}."
+    size = goals[0].gap(differences[0].estimate, differences[0].upper - differences[0].lower)
+    size = "on every objective" if findings.several else f"by about {size}"
+    if min(ways) > 0 and not limits_met(findings):
+        return f"Better {size}, but only if the limits are ignored", text, "unsure"
+    if min(ways) > 0:
+        return f"Yes, {size}", text, "good"
+    if max(ways) < 0:
+        return f"No: worse {size}", text, "bad"
+    return "In some ways, but worse in others" if max(ways) > 0 > min(ways) else "Not clearly", text, "unsure"
+
+
+def limits_met(findings: Findings) -> bool:
+    fresh = findings.own_confirmation
+    verdict = fresh and fresh.limits_verdict
+    return verdict != "broken" and (findings.feasible or bool(fresh and fresh.finished and verdict == "holds"))
+
+
+def _changed(measure: Measure, difference: Ranged, scale: float) -> str:
+    text = f"the {measure.name} is {measure.change(difference.estimate, difference.upper - difference.lower)}"
+    if measure.floor == 0 < scale and not measure.is_chance and 0.01 <= (share := abs(difference.estimate) / scale) < 1:
+        text += f", or {share:.0%}"
+    return f"{text} ({LEVEL:.0%} interval: {measure.between(difference.lower, difference.upper)})"
+
+
+def _confirmed(findings: Findings) -> Answer:
+    found, baseline = findings.confirmation, findings.baseline
+    if found is None:
+        text = "The figures come from the runs that chose this setting. Fresh runs of it would be an independent check."
+        return "Not yet", text, "plain"
+    if not findings.own_confirmation:
+        where = findings.departures(findings.space.encode(found.params))
+        text = f"The latest fresh runs were of another setting, with {where}. What they show is below."
+        return "No: not this setting", text, "unsure"
+    if not found.finished:
+        return "Under way", f"{found.runs + found.failures:,} of the {found.budget:,} planned runs are in.", "plain"
+    if not all(each.runs for each in found.estimates):
+        return "No", "The fresh runs gave no result at this setting.", "bad"
+    figures, agrees = [], True
+    for measure, fresh, expected in zip(findings.goals, found.estimates, findings.chosen.estimates, strict=True):
+        estimate, lower, upper = measure.texts(measure.band(fresh))
+        figures.append(f"{estimate} for the {measure.name} ({lower} to {upper})")
+        agrees &= fresh.lower <= expected.upper and expected.lower <= fresh.upper
+    text = f"{counted(found.estimates[0].runs, 'fresh run')} at this setting gave {listed(figures)}."
+    text += " That is at odds with the model's figure." * (not agrees)
+    text += f" {counted(found.failures, 'run')} failed." * bool(found.failures)
+    if not np.isnan(findings.conditions).all():
+        text += " They were made under whatever conditions came, not only those given."
+    elsewhere = found.against is not None and not np.array_equal(findings.space.encode(found.against), baseline)  # type: ignore[arg-type]
+    if found._conclusion:
+        text += f" Verdict: {found._conclusion}."
+    if found.against is not None and elsewhere:
+        text += " Their baseline was not the one used above."
+    if found.limits_verdict == "broken" or (found.verdict == "worse" and not elsewhere):
+        return "No: they went against it", text, "bad"
+    if any(each.too_few for each in found.estimates):
+        return "Not settled: too few runs", text, "unsure"
+    if "undecided" in (found.verdict, found.limits_verdict) or found.verdict == "worse" or not agrees:
+        return "Not settled", text, "unsure"
+    if baseline is not None and (found.against is None or elsewhere):
+        return "Measured, but not against this baseline", text, "unsure"
+    return ("Yes", text, "good") if found._conclusion else ("Measured, with no baseline to beat", text, "plain")
+
+
+def _more_runs(findings: Findings) -> Answer:
+    found = findings.recommendations
+    if found[0].remaining_gain is None:
+        return (
+            "This study's policy cannot say",
+            "It does not estimate how much better another setting could be.",
+            "plain",
+        )
+    if not limits_met(findings):
+        text = "They may find a setting that meets the limits, or show that this one does."
+        return "Yes, unless the limits can be loosened", text, "unsure"
+    gains = [each.remaining_gain or 0.0 for each in found]
+    if found[0].runs < _FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names) or math.inf in gains:
+        return "Yes", "The runs so far cannot say how much better another setting could be.", "unsure"
+    sizes = [each.gap(gain, gain) for each, gain in zip(findings.goals, gains, strict=True)]
+    rivals = "setting that meets the limits" if findings.limits else "setting"
+    if not any(gains):
+        return "No", f"We are {LEVEL:.0%} sure that no {rivals} is better.", "good"
+    said = listed([f"the {each.name} by more than {size}" for each, size in zip(findings.goals, sizes, strict=True)])
+    if findings.several:
+        text = sentence(
+            f"taking each objective alone, we are {LEVEL:.0%} sure that no {rivals} improves the best of {said}"
+        )
+        return "Only if these gains matter", f"{text} More runs could also fill in the choices between.", "plain"
+    text = f"We are {LEVEL:.0%} sure that no {rivals} improves {said}. The real gain is likely to be less."
+    return f"Only if a gain of up to {sizes[0]} matters", text, "plain"
