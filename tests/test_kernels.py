@@ -3,7 +3,7 @@ import pytest
 from scipy.special import gamma, kv
 
 from kembo.embedding.features import fourier_features, nystrom_features
-from kembo.kernels import Matern, SquaredExponential
+from kembo.kernels import Linear, Matern, SquaredExponential
 
 KERNELS = [SquaredExponential([0.5, 2.0]), *(Matern([0.5, 2.0], nu=nu) for nu in (0.5, 1.5, 2.5))]
 
@@ -42,3 +42,13 @@ def test_a_bad_lengthscale_is_refused(lengthscale):
 def test_another_smoothness_is_refused():
     with pytest.raises(ValueError, match="0.5, 1.5 or 2.5"):
         Matern(1, nu=2)
+
+
+def test_the_linear_kernel_is_an_offset_plus_a_scaled_inner_product():
+    assert Linear([1, 2], offset=0.5)([[1, 4], [0, 0]], [[-3, 1]]).tolist() == [[-1.5], [0.5]]
+
+
+@pytest.mark.parametrize("offset", [-0.1, 1, np.nan, "0.5"])
+def test_a_bad_offset_is_refused(offset):
+    with pytest.raises((TypeError, ValueError), match="offset"):
+        Linear(1, offset=offset)

@@ -4,22 +4,29 @@ Points are arrays with one point a row, in the units that the kernel sees; a 1-D
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import LinAlgError, cholesky, eigvalsh, solve_triangular
+from scipy.linalg import LinAlgError, cholesky, eigvalsh, lstsq, solve_triangular
 
-from kembo._arrays import Matrix, own_errstate
+from kembo import kernels
+from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import whole_number
-from kembo._maths_checks import as_points, not_negative, positive
+from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
 from kembo.embedding.exact import mmd_radius
-from kembo.kernels import Kernel, SquaredExponential
+from kembo.embedding.smoother import check_resolved, pooled_factor
+from kembo.kernels import Kernel, Linear, SquaredExponential
 from kembo.objectives import Mean, Objective
 
 __all__ = [
+    "FunctionInterval",
     "embedding_norm",
     "expansion_norm",
+    "function_interval",
     "function_norm",
     "gaussian_embedding_gram",
     "information_gain",
@@ -28,6 +35,7 @@ __all__ = [
 ]
 
 _MEAN = Mean()
+_OFF_THE_SPAN = 1e-8  # of the values' size: more than rounding could leave
 
 
 @own_errstate()
@@ -41,13 +49,62 @@ def information_gain(kernel: Kernel, points: ArrayLike, *, ridge: float) -> floa
     return float(np.linalg.slogdet(np.eye(len(gram)) + gram)[1] / 2)
 
 
+@dataclass(frozen=True)
+class FunctionInterval:
+    """One entry for each state asked about."""
+
+    estimate: Vector
+    lower: Vector
+    upper: Vector
+
+
+@own_errstate()
+def function_interval(
+    state_kernel: Kernel,
+    states: ArrayLike,
+    values: ArrayLike,
+    *,
+    at: ArrayLike,
+    ridge: float,
+    value_norm: float,
+    value_noise: float,
+    delta: float,
+) -> FunctionInterval:
+    """Estimate f `at` some states, from runs whose values are f(state) plus noise (Chowdhury et al. 2020, Lemma 2).
+
+        estimate = k(x)ᵀ (K + ridge I)⁻¹ y            s² = (k(x, x) - k(x)ᵀ (K + ridge I)⁻¹ k(x)) / ridge
+        width = (value_norm √ridge + value_noise √(ln det(I + K / ridge) + 2 ln(1 / delta))) s
+
+    With probability 1 - delta, it holds at every state and after every run at once, however the states were chosen.
+    """
+    kernel, ridge = kernels._checked(state_kernel, "state_kernel"), usable_ridge(ridge, "ridge")
+    norm, noise = not_negative(value_norm, "value_norm"), not_negative(value_noise, "value_noise")
+    confidence = -math.log(failure_probability(delta))
+    seen, results = as_points(states, "states"), as_points(values, "values", axes=1)[:, 0]
+    if len(results) != len(seen):
+        raise ValueError(f"expected a value for each of the {len(seen)} states, got {len(results)}")
+    queries = as_points(at, "at", axes=seen.shape[1] if len(seen) else None)
+    seen = seen.reshape(-1, queries.shape[1])
+    distinct, groups, runs = np.unique(seen, axis=0, return_inverse=True, return_counts=True)
+    gram = kernel(distinct)
+    check_resolved(gram.diagonal().max(initial=0), ridge, "state_kernel")
+    whiten = partial(solve_triangular, pooled_factor(gram, ridge, runs.astype(float)), lower=True)
+    cross = whiten(kernel(distinct, queries))
+    estimate = whiten(np.bincount(groups.ravel(), results) / runs) @ cross
+    variance = np.maximum(kernel._diagonal(kernel._scale(queries)) - np.vecdot(cross.T, cross.T), 0) / ridge
+    radius = norm * math.sqrt(ridge) + noise * math.sqrt(2 * (information_gain(kernel, seen, ridge=ridge) + confidence))
+    width = radius * np.sqrt(variance)
+    return FunctionInterval(estimate, estimate - width, estimate + width)
+
+
 @own_errstate()
 def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float:
     """√(hᵀ C⁻¹ h): the RKHS norm of a function with these values on a finite set of distinct points.
 
-    If `values` has a column for each of several functions, this is the largest of their norms.
+    If `values` has a column for each of several functions, this is the largest of their norms. Under a `Linear`
+    kernel the values must be linear in the points, and the inverse is the pseudo-inverse.
     """
-    whitened = _whiten(_factor(kernel, points), as_points(values, "values"), "values")
+    whitened = _whitener(kernel, points, "values")(as_points(values, "values"))
     return float(np.linalg.norm(whitened, axis=0).max())
 
 
@@ -66,11 +123,10 @@ def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: 
 
     `embedding_gram[i, j]` is E k(x, x'), for independent states x and x' at controls i and j.
     """
-    factor, gram = _factor(control_kernel, controls), as_points(embedding_gram, "embedding_gram")
+    whiten, gram = _whitener(control_kernel, controls, "embedding_gram"), as_points(embedding_gram, "embedding_gram")
     if gram.shape != gram.T.shape or not np.allclose(gram, gram.T):
         raise ValueError("embedding_gram must be a symmetric matrix, with a row and a column for each control")
-    whitened = _whiten(factor, _whiten(factor, gram, "embedding_gram").T, "embedding_gram")
-    return math.sqrt(max(eigvalsh(whitened)[-1], 0))
+    return math.sqrt(max(eigvalsh(whiten(whiten(gram).T))[-1], 0))
 
 
 @own_errstate()
@@ -148,7 +204,22 @@ def _factor(kernel: Kernel, points: ArrayLike) -> Matrix:
     )
 
 
-def _whiten(factor: Matrix, columns: Matrix, name: str) -> Matrix:
-    if len(columns) != len(factor):
-        raise ValueError(f"{name} must have a row for each of the {len(factor)} points, got {len(columns)}")
-    return solve_triangular(factor, columns, lower=True)
+def _whitener(kernel: Kernel, points: ArrayLike, name: str) -> Callable[[Matrix], Matrix]:
+    """From columns of values at these points to coordinates in which the RKHS norm is the Euclidean one."""
+    # A linear kernel's matrix is singular once there are more points than axes, so it has no Cholesky factor.
+    basis = kernel._features(as_points(points, "points")) if isinstance(kernel, Linear) else _factor(kernel, points)
+
+    def whiten(columns: Matrix) -> Matrix:
+        if len(columns) != len(basis):
+            raise ValueError(f"{name} must have a row for each of the {len(basis)} points, got {len(columns)}")
+        if not isinstance(kernel, Linear):
+            return solve_triangular(basis, columns, lower=True)
+        weights = lstsq(basis, columns, cond=max(basis.shape) * np.finfo(float).eps)[0]
+        if np.linalg.norm(basis @ weights - columns) > _OFF_THE_SPAN * np.linalg.norm(columns):
+            raise ValueError(
+                f"{name} must be linear in the points, or the norm under a Linear kernel is infinite; "
+                "an intercept needs offset=, and a curve needs another kernel"
+            )
+        return weights
+
+    return whiten

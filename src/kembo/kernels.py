@@ -1,4 +1,4 @@
-"""Stationary kernels with k(u, u) = 1, for the certified rules and the embedding."""
+"""Kernels for the certified rules and the embedding. The rules need k(u, u) ≤ 1."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,19 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from kembo._arrays import Matrix, own_errstate
+from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number
 from kembo._maths_checks import as_points, positive
 
-__all__ = ["Matern", "SquaredExponential"]
+__all__ = ["Linear", "Matern", "SquaredExponential"]
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Kernel(ABC):
-    """A function of r, the Euclidean distance once each axis is divided by its lengthscale.
-
-    `lengthscale` is one number, or one for each axis.
-    """
+    """It divides each axis by its `lengthscale`, which is one number, or one for each axis."""
 
     lengthscale: float | tuple[float, ...]
 
@@ -54,12 +53,27 @@ class Kernel(ABC):
         """The kernel between points that are already scaled."""
 
     @abstractmethod
+    def _diagonal(self, scaled: Matrix) -> Vector:
+        """The kernel between each of these scaled points and itself."""
+
+    def _exceeds_one(self, points: Matrix) -> bool:
+        return bool(self._diagonal(self._scale(points)).max(initial=0) > 1 + _ROUNDING)
+
+
+@dataclass(frozen=True)
+class Stationary(Kernel):
+    """A function of r, the Euclidean distance between scaled points. It is 1 at r = 0, and never negative."""
+
+    def _diagonal(self, scaled: Matrix) -> Vector:
+        return np.ones(len(scaled))
+
+    @abstractmethod
     def _frequencies(self, rng: np.random.Generator, count: int, axes: int) -> Matrix:
         """Draws from the spectral density, for scaled points."""
 
 
 @dataclass(frozen=True)
-class SquaredExponential(Kernel):
+class SquaredExponential(Stationary):
     """exp(-r² / 2)."""
 
     def _between(self, first: Matrix, second: Matrix) -> Matrix:
@@ -70,7 +84,7 @@ class SquaredExponential(Kernel):
 
 
 @dataclass(frozen=True)
-class Matern(Kernel):
+class Matern(Stationary):
     """With s = r √(2 nu): exp(-s) times 1, 1 + s or 1 + s + s²/3, for nu = 0.5, 1.5 or 2.5."""
 
     _: KW_ONLY
@@ -88,6 +102,33 @@ class Matern(Kernel):
 
     def _frequencies(self, rng: np.random.Generator, count: int, axes: int) -> Matrix:
         return rng.standard_normal((count, axes)) * np.sqrt(2 * self.nu / rng.chisquare(2 * self.nu, (count, 1)))
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """offset + (u / lengthscale) · (u' / lengthscale). Its functions are linear, and 0 at the origin if `offset` is.
+
+    It can be negative. It is at most 1 only within lengthscale √(1 - offset) of the origin.
+    """
+
+    _: KW_ONLY
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "offset", finite_number(self.offset, "offset"))
+        if not 0 <= self.offset < 1:
+            raise ValueError(f"offset must be at least 0 and below 1, got {self.offset:g}; for an intercept, pass 0.5")
+
+    def _between(self, first: Matrix, second: Matrix) -> Matrix:
+        return self.offset + first @ second.T
+
+    def _diagonal(self, scaled: Matrix) -> Vector:
+        return self.offset + np.vecdot(scaled, scaled)
+
+    def _features(self, points: Matrix) -> Matrix:
+        """Rows whose inner products are the kernel."""
+        return np.column_stack([np.full(len(points), math.sqrt(self.offset)), self._scale(points)])
 
 
 def _checked(kernel: object, name: str) -> Kernel:

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kembo import ConditionalMeanEmbedding, bounds
-from kembo.kernels import Matern, SquaredExponential
+from kembo.kernels import Linear, Matern, SquaredExponential
 
 
 def test_the_worked_example():
@@ -76,3 +76,11 @@ def test_a_bad_update_names_the_cause_and_adds_nothing(controls, outcomes, messa
     with pytest.raises(ValueError, match=message):
         embedding.update(controls, outcomes)
     assert embedding.weights([[0, 0]]) == pytest.approx(np.array([[0.5]]))
+
+
+def test_a_control_too_large_for_a_linear_kernel_adds_no_run():
+    embedding = ConditionalMeanEmbedding(Linear(1), ridge=1)
+    with pytest.raises(ValueError, match="control_kernel reaches .* lengthscale"):
+        embedding.update([1, 1e9], [0, 0])
+    embedding.update([2], [5])
+    assert embedding.expect(float, [3]) == pytest.approx([3 * 2 * 5 / (2 * 2 + 1)])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from kembo import kernels
 from kembo._arrays import Matrix, Vector, own_errstate, unmasked
 from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
-from kembo.embedding.smoother import ExactSmoother
+from kembo.embedding.smoother import ExactSmoother, check_resolved
 
 
 def mmd_radius(
@@ -19,7 +19,7 @@ def mmd_radius(
     """Bound the MMD between the true and estimated embeddings, at all controls and rounds with probability 1 - delta.
 
     This is Theorem 1 of Chowdhury et al. (2020), for any state kernel at most 1. `tight` takes our smaller radius,
-    which also needs a state kernel that is never negative, as kembo's are.
+    which also needs a state kernel that is never negative, and so not `Linear`.
     """
     log_det, confidence = 2 * not_negative(information_gain, "information_gain"), -math.log(failure_probability(delta))
     bias = not_negative(embedding_norm, "embedding_norm") * math.sqrt(positive(ridge, "ridge"))
@@ -67,6 +67,7 @@ class ConditionalMeanEmbedding:
         if self._outcomes and atoms.shape[1:] != self._outcomes[0].shape[1:]:
             raise ValueError(f"earlier outcomes had the shape {self._outcomes[0].shape[1:]}, not {atoms.shape[1:]}")
         if len(points):
+            check_resolved(self._kernel._diagonal(self._kernel._scale(points)).max(), self._ridge, "control_kernel")
             self._smoother, self._axes = self._fit(points), points.shape[1]
             self._slots += [self._smoother.add(point).slot for point in points]
             self._outcomes.append(atoms)
@@ -88,7 +89,7 @@ class ConditionalMeanEmbedding:
         return np.einsum("qs,s...->q...", weights, sums)
 
     def sigma(self, controls: ArrayLike) -> Vector:
-        """σ(u) = √((1 - c(u) · v(u)) / ridge), to which every error bound is proportional."""
+        """σ(u) = √((c(u, u) - c(u) · v(u)) / ridge), to which every error bound is proportional."""
         return self._at(controls)[1]
 
     def mmd_radius(self, controls: ArrayLike, *, embedding_norm: float, delta: float, tight: bool = False) -> Vector:

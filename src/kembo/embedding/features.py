@@ -10,13 +10,14 @@ from scipy.linalg.blas import dger
 
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.smoother import Step
-from kembo.kernels import Kernel
+from kembo.kernels import Kernel, Stationary
 
 FeatureMap: TypeAlias = Callable[[Matrix], Matrix]
 
 
 def fourier_features(kernel: Kernel, count: int, axes: int, rng: np.random.Generator) -> FeatureMap:
     """φ(u) = √(2 / count) [cos ω·u, sin ω·u], for count / 2 random frequencies."""
+    assert isinstance(kernel, Stationary)
     frequencies = kernel._scale(kernel._frequencies(rng, count // 2, axes)).T
 
     def features(points: Matrix) -> Matrix:
@@ -33,9 +34,10 @@ def nystrom_features(kernel: Kernel, count: int, pool: Matrix) -> FeatureMap:
     they already explain the pool to rounding.
     """
     pool = kernel._scale(pool)
-    columns, unexplained = np.zeros((min(count, len(pool)), len(pool))), np.ones(len(pool))
+    columns, unexplained = np.zeros((min(count, len(pool)), len(pool))), kernel._diagonal(pool)
+    rounding = 1e-13 * unexplained.max()
     chosen: list[int] = []
-    while len(chosen) < len(columns) and unexplained.max() > 1e-13:
+    while len(chosen) < len(columns) and unexplained.max() > rounding:
         best = int(unexplained.argmax())
         column = kernel._between(pool[best, None], pool)[0] - columns[:, best] @ columns
         columns[len(chosen)] = column / math.sqrt(unexplained[best])

@@ -12,7 +12,7 @@ from scipy.linalg.blas import dtpsv
 
 from kembo._arrays import Vector
 from kembo.embedding.features import FeatureMap, FeatureSmoother
-from kembo.embedding.smoother import pooled_factor, with_room
+from kembo.embedding.smoother import check_resolved, pooled_factor, with_room
 from kembo.kernels import Kernel
 
 
@@ -40,6 +40,8 @@ class ExactInnovations:
 
     def add(self, state: Vector, target: Vector) -> Vector:
         rows, ridge, scaled = len(self._runs), self._ridge, self._kernel._scale(state)
+        prior = self._kernel._diagonal(scaled[None]).item()
+        check_resolved(prior, ridge, "state_kernel")
         start = rows * (rows + 1) // 2
         self._states = with_room(self._states, rows + 1)
         self._packed = with_room(self._packed, start + rows + 1)
@@ -47,7 +49,7 @@ class ExactInnovations:
         self._states[rows] = scaled
         row = self._kernel._between(self._states[rows : rows + 1], self._states[:rows])[0]
         row = dtpsv(rows, self._packed, row, trans=1, overwrite_x=True) if rows else row
-        variance = max(1 - float(row.dot(row)), 0.0) / ridge
+        variance = max(prior - float(row.dot(row)), 0.0) / ridge
         self._packed[start : start + rows], self._packed[start + rows] = row, math.sqrt(ridge * (1 + variance))
         earlier = self._unexplained[:rows, : len(target)]
         unexplained = (target - row @ earlier / math.sqrt(ridge)) / math.sqrt(1 + variance)

@@ -21,6 +21,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.kernels import Kernel
 
 _Number = TypeVar("_Number", np.float64, np.intp)
+_MOST_OVER_RIDGE = 1e10  # leaves σ² about five good digits
 
 
 class Step(NamedTuple):
@@ -67,10 +68,19 @@ def with_room(array: NDArray[_Number], *shape: int) -> NDArray[_Number]:
     return larger
 
 
+def check_resolved(largest: float, ridge: float, name: str) -> None:
+    """`largest` is a kernel's diagonal at some run. Only a linear kernel's can exceed 1."""
+    if largest > max(1, _MOST_OVER_RIDGE * ridge):
+        raise ValueError(
+            f"{name} reaches {largest:.3g}, beside which the ridge is lost in rounding; "
+            "give it a lengthscale as large as the points that it sees"
+        )
+
+
 def pooled_factor(gram: Matrix, ridge: float, runs: Vector) -> Matrix:
     """The Cholesky factor of gram + ridge / runs: n runs at one point act as one run with ridge / n."""
     # Nothing can be resolved below the rounding of the Gram matrix, and the factor must exist.
-    noise = np.maximum(ridge / runs, 4 * len(runs) * np.finfo(float).eps)
+    noise = np.maximum(ridge / runs, 4 * len(runs) * np.finfo(float).eps * gram.diagonal().max(initial=1))
     return cholesky(gram + np.diag(noise), lower=True, check_finite=False)
 
 
@@ -101,10 +111,12 @@ class GridSmoother:
     def at(self, points: Matrix) -> tuple[Matrix, Vector]:
         played, weights = np.flatnonzero(self._runs), np.zeros((len(points), self.size))
         seen, runs = self._grid[played], self._runs[played]
-        cross = self._kernel._between(seen, self._kernel._scale(points))
+        scaled = self._kernel._scale(points)
+        cross = self._kernel._between(seen, scaled)
         pooled = cho_solve((pooled_factor(self._kernel._between(seen, seen), self._ridge, runs), True), cross)
         weights[:, played] = pooled.T / runs
-        return weights, np.sqrt(np.maximum(1 - np.einsum("ij,ij->j", cross, pooled), 0) / self._ridge)
+        unexplained = self._kernel._diagonal(scaled) - np.einsum("ij,ij->j", cross, pooled)
+        return weights, np.sqrt(np.maximum(unexplained, 0) / self._ridge)
 
     def on_grid(self, sums: Matrix) -> Matrix:
         return self._weights.dot(sums)
@@ -118,8 +130,8 @@ class ExactSmoother:
 
     def __init__(self, kernel: Kernel, ridge: float, grid: Matrix) -> None:
         self.size, self.log_det = 0, 0.0
-        self.variance = np.full(len(grid), 1 / ridge)
         self._kernel, self._ridge, self._grid = kernel, ridge, kernel._scale(grid)
+        self.variance = kernel._diagonal(self._grid) / ridge
         self._slot_of: dict[bytes, int] = {}
         # By slot: the scaled point, its runs, the first row that holds it, and the runs that this row stands for.
         self._points = np.zeros((0, grid.shape[1]))
@@ -136,7 +148,9 @@ class ExactSmoother:
         rows, ridge, scaled = self._rows, self._ridge, self._kernel._scale(point[None])
         whitened = self._whitened[:rows]
         row = self._whiten(scaled)[:, 0] if index is None else whitened[:, index].copy()
-        variance = max(1 - float(row @ row), 0.0) / ridge
+        prior = self._kernel._diagonal(scaled).item()
+        check_resolved(prior, ridge, "control_kernel")
+        variance = max(prior - float(row @ row), 0.0) / ridge
         pivot = math.sqrt(ridge * (1 + variance))
         slot = self._slot_of.setdefault(point.tobytes(), self.size)
         weights = np.zeros(max(self.size, slot + 1))
@@ -161,9 +175,9 @@ class ExactSmoother:
         return Step(slot, weights, variance, gain)
 
     def at(self, points: Matrix) -> tuple[Matrix, Vector]:
-        whitened = self._whiten(self._kernel._scale(points))
-        variance = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 0) / self._ridge
-        return self._weights(whitened), np.sqrt(variance)
+        scaled = self._kernel._scale(points)
+        whitened = self._whiten(scaled)
+        return self._weights(whitened), np.sqrt(self._variance(scaled, whitened))
 
     def on_grid(self, sums: Matrix) -> Matrix:
         means = sums[: self.size] / self._runs[: self.size, None]
@@ -183,7 +197,10 @@ class ExactSmoother:
         self._row_slots[:size] = self._first_row[:size] = np.arange(size)
         self._first_runs[:size] = runs
         self._whitened[:size] = whitened = self._whiten(self._grid)
-        self.variance = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 0) / self._ridge
+        self.variance = self._variance(self._grid, whitened)
+
+    def _variance(self, scaled: Matrix, whitened: Matrix) -> Vector:
+        return np.maximum(self._kernel._diagonal(scaled) - np.einsum("ij,ij->j", whitened, whitened), 0) / self._ridge
 
     def _whiten(self, scaled: Matrix) -> Matrix:
         cross = self._kernel._between(scaled, self._points[: self.size])

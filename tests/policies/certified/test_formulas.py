@@ -7,7 +7,7 @@ import pytest
 
 import kembo
 from kembo import policies
-from kembo.kernels import Matern, SquaredExponential
+from kembo.kernels import Linear, Matern, SquaredExponential
 
 
 def dense(name, policy, objective, queries, u, x, y, *, planned=None, phase=None):
@@ -17,7 +17,7 @@ def dense(name, policy, objective, queries, u, x, y, *, planned=None, phase=None
 
     def weights(controls):
         v = np.linalg.solve(c(controls) + eta * np.eye(len(controls)), c(controls, queries))
-        return v, np.sqrt((1 - (c(controls, queries) * v).sum(axis=0)) / eta)
+        return v, np.sqrt((c(queries).diagonal() - (c(controls, queries) * v).sum(axis=0)) / eta)
 
     v, sigma = weights(u)
     sigma = sigma if planned is None else weights(planned)[1]
@@ -33,9 +33,10 @@ def dense(name, policy, objective, queries, u, x, y, *, planned=None, phase=None
         return y @ v, beta * sqrt(eta) * sigma
     if isinstance(objective, kembo.Mean):
         b, B = policy.value_norm, policy.embedding_norm
+        spread = 1 if isinstance(getattr(policy, "state_kernel", None), Linear) else 1 / sqrt(2)
 
         def beta_c(delta):
-            return b * B * sqrt(eta) + b / sqrt(2) * q(delta) if tight else b * (B * sqrt(eta) + 2 * q(delta))
+            return b * B * sqrt(eta) + b * spread * q(delta) if tight else b * (B * sqrt(eta) + 2 * q(delta))
 
         if name == "known":
             return y @ v, beta_c(delta) * sigma
@@ -98,6 +99,16 @@ def test_a_long_run_with_many_repeats_matches_the_dense_formulas(problem, ucb_ru
     assert_scores(study, *dense(ucb_rule, policy, study.objective, problem.controls, *runs))
 
 
+@pytest.mark.parametrize("name", ["cme", "tight cme", "tight improved", "known", "gp", "cvar", "finite", "mv"])
+def test_linear_kernels_match_them_too(problem, name):
+    kernel = Linear(1.5, offset=0.5)
+    of_states = {"state_kernel": kernel} if name.endswith(("cme", "improved")) else {}
+    study, policy = problem.study(name, control_kernel=kernel, **of_states)
+    expected = dense(name, policy, study.objective, problem.controls, *problem.play(study, policy, 60))
+    assert assert_predicts(study, problem.controls, *expected).kind == "certified"
+    assert_scores(study, *expected)
+
+
 @pytest.mark.filterwarnings("ignore:trial .* lies outside")
 @pytest.mark.parametrize("name", ["improved", "cvar", "mv"])
 def test_continuous_outcomes_a_small_ridge_and_runs_off_the_grid_match_too(problem, name):
@@ -150,8 +161,9 @@ def test_a_continuous_space_is_searched_to_near_the_highest_upper_bound(problem,
         assert upper[-1] >= upper.max() - 2e-3 * np.ptp(upper)
 
 
-def test_phased_intervals_use_the_last_finished_phase_alone(problem, phased_rule):
-    study, policy = problem.study(phased_rule, first_phase=5)
+@pytest.mark.parametrize("kernel", [Matern(0.15), Linear(1.5, offset=0.5)], ids=repr)
+def test_phased_intervals_use_the_last_finished_phase_alone(problem, phased_rule, kernel):
+    study, policy = problem.study(phased_rule, first_phase=5, control_kernel=kernel)
     runs = problem.play(study, policy, 5 * 63 + 20)
     last = runs[:, 5 * 31 : 5 * 63]
     assert_predicts(

@@ -12,7 +12,7 @@ import numpy as np
 from kembo import bounds
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.smoother import Smoother
-from kembo.kernels import Kernel
+from kembo.kernels import Kernel, Linear
 from kembo.objectives import CVaR, MeanVariance
 from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
 from kembo.policies.certified.rule import Rule
@@ -116,6 +116,11 @@ class TailRule(RiskRule):
     embedding_norm: float | None = None
 
     def _check_form(self, *forms: tuple[str, ...]) -> None:
+        if isinstance(self.value_kernel, Linear):
+            raise ValueError(
+                "value_kernel cannot be Linear, which describes only the mean: CVaR needs max(level - value, 0), "
+                "which is not linear. Use a Matern kernel, or give shortfall_norm"
+            )
         if self._given() not in map(set, forms):
             choices = ", or ".join(f"({', '.join(form)})" for form in forms)
             raise ValueError(f"{type(self).__name__} needs {choices}; got ({', '.join(sorted(self._given()))})")

@@ -15,9 +15,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from kembo._arrays import Matrix
 from kembo.embedding.innovations import ExactInnovations, FeatureInnovations, Innovations
 from kembo.embedding.smoother import Smoother
-from kembo.kernels import Kernel
+from kembo.kernels import Kernel, Linear
 from kembo.objectives import Mean, Objective
 from kembo.policies.certified.estimators import Estimator, Moments, ThroughState
 from kembo.policies.certified.features import Nystrom
@@ -55,8 +56,12 @@ class _EmbeddingRule(_MeanRule):
         if self.function_range:
             half_range = (self.function_range[1] - self.function_range[0]) / 2
         else:
-            half_range = self.value_norm * (math.sqrt(0.5) if self.tight else 2)
+            half_range = self.value_norm * (self._state_spread() if self.tight else 2)
         return self._radius(norm, math.hypot(half_range, noise), log_det, delta)
+
+    def _state_spread(self) -> float:
+        """R_k: half the greatest distance between two states' features. This is for a kernel that is never negative."""
+        return math.sqrt(0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +85,14 @@ class _StateRule(_EmbeddingRule):
             return FeatureInnovations(features, self.state_ridge, axes)
 
         return ThroughState(smoother, start_states)
+
+    def _state_spread(self) -> float:
+        return 1.0 if isinstance(self.state_kernel, Linear) else super()._state_spread()
+
+    def _state_breaches(self, states: Matrix) -> list[str]:
+        if len(states) and self.state_kernel._exceeds_one(states):
+            return ["state_kernel is above 1 at some states; lengthen its lengthscale"]
+        return []
 
     def _state_radius(self, state_log_det: float) -> float:
         """β_k at delta / 2."""

@@ -8,15 +8,37 @@ from kembo._arrays import Indices, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.embedding.features import FeatureSmoother
 from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
+from kembo.kernels import Kernel, Linear
 from kembo.policies.base import Assessment
 from kembo.policies.certified.features import POOL
 from kembo.policies.certified.rule import Rule
 from kembo.policies.goal import Goal
 from kembo.runs.history import History, Status
-from kembo.space import Space
+from kembo.space import Choice, Space
 
 _CHUNK = 256
 _SMALL_GRID = 500
+
+
+def _check_at_most_one(kernel: Kernel, space: Space) -> None:
+    """On a space that cannot be listed, over the whole of each range, whatever the constraints."""
+    if not isinstance(kernel, Linear):
+        return
+    points = space.grid
+    if points is None:  # c(u, u) is a sum over the controls, so each one's furthest setting is found alone
+        points = space.sample(np.random.default_rng(0), 1)
+        for column, each in enumerate(space.parameters.values()):
+            ends = range(len(each.options)) if isinstance(each, Choice) else (each.low, each.high)
+            points = np.repeat(points, len(ends), axis=0)
+            points[:, column] = ends
+            points = points[kernel._diagonal(kernel._scale(space.natural(points))).argmax(), None]
+    if kernel._exceeds_one(natural := space.natural(points)):
+        largest = kernel._diagonal(kernel._scale(natural)).max()
+        factor = math.ceil(1000 * math.sqrt((largest - kernel.offset) / (1 - kernel.offset))) / 1000
+        raise ValueError(
+            f"the rules need a control_kernel of at most 1, but this one reaches {largest:.4g} in the space; "
+            f"multiply its lengthscale by {factor:.15g} or more, and give the norms under that kernel"
+        )
 
 
 class Controls:
@@ -27,6 +49,7 @@ class Controls:
         self.grid = np.zeros((0, len(space.names))) if grid is None else grid
         self.natural = space.natural(self.grid)
         rule.control_kernel._scale(self.natural)  # raises unless the lengthscales fit the space
+        _check_at_most_one(rule.control_kernel, space)
         self._indices = {tuple(point): index for index, point in enumerate(self.grid.tolist())}
         self._features = None
         if rule.features:
@@ -111,7 +134,8 @@ class Model:
         rule, goal, history = self._controls.rule, self._goal, self._history
         rewards = usable_rewards(rule, goal, history, ids)
         lost = np.count_nonzero(np.isnan(rewards) & (history.status[ids] != Status.CANCELLED))
-        rewards, void = rewards[~np.isnan(rewards)], rule._void() + void
+        void = rule._void() + void + rule._state_breaches(history.states[ids[~np.isnan(rewards)]])
+        rewards = rewards[~np.isnan(rewards)]
         if lost:
             notes = [*notes, f"{lost} runs failed or lacked a state; the interval describes runs that succeed"]
         if breach := rule._breach(goal, rewards):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kembo import kernels
-from kembo._arrays import Vector
+from kembo._arrays import Matrix, Vector
 from kembo._checks import finite_number, whole_number
 from kembo._maths_checks import failure_probability, interval, not_negative, positive, usable_ridge
 from kembo.embedding.smoother import Smoother
@@ -75,6 +75,12 @@ class Rule(Policy):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
                 object.__setattr__(self, field.name, _CHECKS[field.name.split("_")[-1]](value, field.name))
+        for name in ("control_kernel", "state_kernel") if isinstance(self.features, Fourier) else ():
+            if isinstance(getattr(self, name, None), kernels.Linear):
+                raise ValueError(
+                    f"Fourier features need stationary kernels, and {name} is Linear; use Nystrom, which matches it "
+                    "exactly with one landmark for each axis and one for the offset"
+                )
 
     @abstractmethod
     def _check_objective(self, objective: Objective) -> None:
@@ -99,6 +105,10 @@ class Rule(Policy):
     def _breach(self, goal: Goal, rewards: Vector) -> tuple[str, bool] | None:
         """A note on rewards that the rule was told not to expect, and whether they void its certificate."""
         return None
+
+    def _state_breaches(self, states: Matrix) -> list[str]:
+        """Why these states void the certificate."""
+        return []
 
     def _void(self) -> list[str]:
         """Why the settings alone void the certificate."""
