@@ -73,7 +73,7 @@ class Problem:
         for what, used in extras.items():
             if used:
                 raise ValueError(
-                    f"{type(policy).__name__} has no rule for {what}; leave policy= out to use the default"
+                    f"{type(policy).__name__} has no rule for {what}; use the default, policy=kembo.policies.Adaptive()"
                 )
         return self.goals[0]
 

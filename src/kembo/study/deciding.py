@@ -24,7 +24,10 @@ _ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, unt
 
 def _model(engine: Engine, call: str) -> Decides:
     if not isinstance(engine, Decides):
-        raise ValueError(f"{call} needs the default policy's model, and a certified rule has none; leave policy= out")
+        raise ValueError(
+            f"{call} needs the default policy's model, and a certified rule has none; "
+            "use policy=kembo.policies.Adaptive()"
+        )
     return engine
 
 
