@@ -133,5 +133,10 @@ def test_a_rounded_blend_can_be_recommended_and_held_but_is_never_made_up():
     assert study.recommend().params == third
     assert space.holding(third).grid.tolist() == [[33.33] * 3]
     assert space.near(space.encode(third)[None], np.random.default_rng(0)) == pytest.approx(100 / 3, abs=1e-11)
-    table = Space(Candidates([third, {"x0": 50.0, "x1": 25.0, "x2": 25.0}]), space.constraints)
-    assert table.grid.tolist() == [[50, 25, 25]] and table.contains(table.encode(third)[None])[0]
+
+
+def test_a_rounded_blend_among_candidates_is_on_offer_unless_it_passes_a_limit():
+    rows = [[33.33, 33.33, 33.33], [50, 25, 25], [40, 40, 17], [33.34, 33.33, 33.33]]
+    table, whole = Candidates([dict(zip("abc", row, strict=True)) for row in rows]), total("abc", 100)
+    assert Space(table, [whole]).grid.tolist() == [rows[0], rows[1], rows[3]]
+    assert Space(table, [whole, LinearConstraint({"a": 1, "b": 1}, at_most=66.665)]).grid.tolist() == [rows[0]]

@@ -178,7 +178,8 @@ class Space:
             points = self._hold(np.column_stack([axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")]))
         else:
             return None
-        points = points[self._region.obeys(points)] if self._region else points
+        if self._region:
+            points = points[self._region.admits(points) if self._rows else self._region.obeys(points)]
         if not len(points):
             raise ValueError(NO_SETTING)
         return points

@@ -74,6 +74,11 @@ class Region:
         """Which points obey the constraints, or may have done before their numbers were rounded."""
         return np.all(~self._breaches(points[:, self.columns]), axis=1)
 
+    def admits(self, points: Matrix) -> Mask:
+        """Which of the user's own rows may be run: a blend may be rounded, but no other limit may be passed."""
+        values, stated = points[:, self.columns], self._stated
+        return np.all(~np.where(stated.equal, self._breaches(values), stated.excess(values) > 0), axis=1)
+
     def faults(self, point: Vector) -> list[tuple[tuple[str, ...], str]]:
         values = point[self.columns]
         broken = np.flatnonzero(self._breaches(values[None])[0])
