@@ -11,9 +11,11 @@ from typing import Any
 
 from kembo._checks import is_number
 from kembo.space.parameters import Option
+from kembo.tables.durations import MINUTE, may_be_minutes_and_seconds, seconds_in, unit_in
 from kembo.tables.files import Row
 from kembo.tables.table import Table, fold, listed
 from kembo.tables.text import quoted
+from kembo.tables.workbooks import Percent
 
 _SPELLINGS = {
     mark: re.compile(
@@ -23,6 +25,8 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_PLAIN = "a plain number"
+_LIMIT_SIGNS = "<>=≤≥≦≧⩽⩾＜＞ "
 
 
 def parse_number(text: str, mark: str) -> float | None:
@@ -39,13 +43,34 @@ def parse_number(text: str, mark: str) -> float | None:
     return float(text.replace(mark, "."))
 
 
+def is_numeric(cell: Any) -> bool:
+    """Whether the cell is a plain number, with either decimal mark."""
+    return is_number(cell) or (isinstance(cell, str) and any(parse_number(cell, mark) is not None for mark in ".,"))
+
+
+def is_quantity(cell: Any) -> bool:
+    """Whether it is a number, a limit on one or a duration."""
+    return is_numeric(cell) or is_numeric(_limit_in(cell)) or seconds_in(cell) is not None
+
+
+def _limit_in(cell: Any) -> str | None:
+    """The 0.05 of <0.05."""
+    is_limit = isinstance(cell, str) and cell[:1] in _LIMIT_SIGNS and cell[:1] not in "= "
+    return cell.lstrip(_LIMIT_SIGNS) if is_limit else None
+
+
 class Numbers:
-    """Reads the numbers in some columns of a table, which must all use one decimal mark."""
+    """Reads the numbers in some columns of a table, which must all use one decimal mark.
+
+    A percentage or a duration may be on another scale than a plain number, so one column cannot hold both.
+    """
 
     def __init__(self, table: Table, columns: Iterable[int]) -> None:
         self._table = table
         self._witness: dict[str, tuple[Row, int]] = {}  # a cell that can be read with this mark only
         self._grouped = False  # whether any cell, such as 1,234.5, shows that thousands are marked
+        self._forms: dict[int, tuple[str, Row]] = {}  # of each column, and the first row in that form
+        self._remarks: dict[tuple[int, str], str] = {}
         votes = {".": 0, ",": 0}
         for column in columns:
             for row in table.rows:
@@ -60,6 +85,7 @@ class Numbers:
     def _only_mark(self, cell: Any) -> str | None:
         if not isinstance(cell, str):
             return "." if isinstance(cell, float) and cell % 1 else None
+        cell = _limit_in(cell) or cell
         point, comma = "." in cell, "," in cell
         if not comma and (not point or "." in self._witness and "," not in self._witness and cell.count(".") == 1):
             return "." if point else None  # the usual case, settled without parsing
@@ -69,20 +95,61 @@ class Numbers:
         self._grouped |= ("," if marks == ["."] else ".") in cell
         return marks[0]
 
-    def read(self, row: Row, column: int, remedy: str = "correct it") -> float | None:
-        """None for a blank cell."""
+    @property
+    def remarks(self) -> list[str]:
+        """Once for each column, what was assumed in reading it."""
+        return list(self._remarks.values())
+
+    def read(self, row: Row, column: int, remedy: str = "correct it", *, limits: bool = False) -> float | None:
+        """None for a blank cell. With `limits`, a cell such as <0.05 is taken at its limit."""
         cell = row[1][column]
         if cell is None or (isinstance(cell, str) and not cell.strip()):
             return None
         if is_number(cell) or isinstance(cell, bool | Decimal):
-            return float(cell)
-        text, other = str(cell), "," if self._mark == "." else "."
+            number, form = float(cell), "a percentage" if isinstance(cell, Percent) else _PLAIN
+            if form != _PLAIN:
+                self._remark(row, column, form, f"shows {100 * number:.12g}%, which is read as {number:.12g}")
+        elif limits and (limit := _limit_in(cell)):
+            number, form = self._parsed(row, column, limit, "write the limit as a number, such as <0.05"), _PLAIN
+            self._remark(row, column, "a limit", f"is {cell!r}, which is taken at the limit, as {number:.12g}")
+        elif (seconds := seconds_in(cell)) is not None:
+            number, form = self._duration(row, column, seconds)
+        else:
+            number, form = self._parsed(row, column, str(cell), remedy), _PLAIN
+        if number and self._forms.setdefault(column, (form, row))[0] != form:
+            (odd, odd_row), (_, other) = sorted([self._forms[column], (form, row)], key=lambda each: each[0] == _PLAIN)
+            raise ValueError(
+                f"{self._table.place(odd_row, column)} is shown as {odd}, but row {other[0]} is not, so their scales "
+                "may differ; write the whole column one way"
+            )
+        return number
+
+    def _remark(self, row: Row, column: int, kind: str, text: str) -> None:
+        if (column, kind) not in self._remarks:
+            self._remarks[column, kind] = f"{self._table.place(row, column)} {text}, and likewise any others there"
+
+    def _duration(self, row: Row, column: int, seconds: float) -> tuple[float, str]:
+        cell, heading = row[1][column], self._table.header[column]
+        if may_be_minutes_and_seconds(cell, heading):
+            raise ValueError(
+                f"{self._table.place(row, column)}: {cell!r} could be hours and minutes, or minutes and seconds; "
+                "write it as h:mm:ss, or as a number"
+            )
+        if unit := unit_in(heading):
+            return seconds / unit, _PLAIN
+        self._remark(row, column, "a duration", f"is {str(cell)!r}, which is read as {seconds / MINUTE:.6g} minutes")
+        return seconds / MINUTE, "a duration"
+
+    def _parsed(self, row: Row, column: int, text: str, remedy: str) -> float:
+        other = "," if self._mark == "." else "."
         number = parse_number(text, self._mark)
         if number is not None and (other not in text or self._grouped):
             return number
         place = self._table.place(row, column)
         if parse_number(text, other) is None:
-            raise ValueError(f"{place}: {listed([text])} is not a number; {remedy}")
+            if is_numeric(text.removesuffix("%")):
+                remedy = "write the whole column without the % sign, on the scale that the study uses"
+            raise ValueError(f"{place}: {listed([str(row[1][column])])} is not a number; {remedy}")
         if number is not None:
             raise ValueError(
                 f"{place}: {text!r} could mean {number:.15g} or {text.replace(other, self._mark)}; "

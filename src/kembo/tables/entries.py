@@ -28,6 +28,7 @@ _KINDS = {
 _SUMMARIES = ("total", "totals", "grandtotal", "subtotal", "sum", "average", "mean")
 SHEET_COLUMNS = ("id", "seed", "status", "reason")
 _NO_VALUE = "leave it blank if it is yet to come, or write 'failed' there if the run gave no result"
+_NO_STATE = "leave it blank if it was not measured; below a limit of detection, write that, such as <0.05"
 OWN_IDS = "if this column is your own numbering, give it another heading"
 
 
@@ -59,6 +60,7 @@ class Reading:
     table: Table
     entries: list[Entry]
     columns: dict[str, int]  # of the controls and conditions that the table has, among others
+    remarks: list[str]  # on cells that are not plain numbers
 
 
 def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str], is_sheet: bool) -> Reading:
@@ -78,7 +80,7 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
     extras = list(SHEET_COLUMNS) if is_sheet else ["seed", "status", "reason"]
     table = read_table(source, expect=[*wanted, "id"] if is_sheet else wanted)
     if not table.header:
-        return Reading(table, [], {})
+        return Reading(table, [], {}, [])
     # A control such as "seed_" has the first claim on a column "Seed", unless it has one under its own name.
     present = set(table.header).difference(extras)
     claimed = {fold(name) for name in wanted if heading_for(name) not in present}
@@ -97,7 +99,8 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
     )
     used = [column for name, column in columns.items() if name != "reason"]
     rows = [row for row in table.rows if any(row[1][column] is not None for column in used)]
-    return Reading(table, list(map(reader.entry, rows)), columns)
+    entries = list(map(reader.entry, rows))
+    return Reading(table, entries, columns, reader.numbers.remarks)
 
 
 def status_in(cell: Any) -> str | None:
@@ -182,7 +185,7 @@ class _Reader:
         if kind == "fail":
             return {"kind": "fail", "reason": self._text(row, "reason") or "marked as failed in the table"}
         waits = status_in(row[1][self.value]) == "pending"
-        value = None if waits else self.numbers.read(row, self.value, _NO_VALUE)
+        value = None if waits else self.numbers.read(row, self.value, _NO_VALUE, limits=True)
         if value is None:
             if kind == "tell":
                 place = self.table.place(row, self.value)
@@ -191,7 +194,7 @@ class _Reader:
         if not math.isfinite(value):
             return {"kind": "fail", "reason": f"the value was {value}"}
         state = {
-            name: None if column is None else self.numbers.read(row, column, "leave it blank if it was not measured")
+            name: None if column is None else self.numbers.read(row, column, _NO_STATE, limits=True)
             for name, column in self.states.items()
         }
         measured = any(number is not None for number in state.values())
@@ -208,7 +211,8 @@ class _Reader:
                 given[name] = self.options[name].read(row, column)
                 continue
             is_control = name in self.ledger.space.parameters
-            number = self.numbers.read(row, column, "correct it" if is_control else "leave it blank if it is not known")
+            remedy = "correct it" if is_control else "leave it blank if it is not known"
+            number = self.numbers.read(row, column, remedy, limits=not is_control)
             if number is None:
                 raise ValueError(f"{self.table.place(row, column)} is blank; fill in the setting that was used")
             if math.isnan(number) and not is_control:

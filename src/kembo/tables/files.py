@@ -1,10 +1,7 @@
-"""Files to grids of cells, within fixed limits."""
+"""Grids of cells, the limits on their size, and text files as grids."""
 
 import csv
-import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -53,19 +50,15 @@ def read_text(path: Path, *, limit: int, remedy: str) -> str:
     return text
 
 
-def grids(path: Path) -> list[Grid]:
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xlsm"):
-        return _sheets(path)
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise ValueError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
+def text_grids(path: Path) -> list[Grid]:
+    """The file, split at each separator in turn."""
     text = read_text(path, limit=MAX_BYTES, remedy="save it as 'CSV UTF-8' or as .xlsx")
     if not re.search(r"[^\s,;]", text):
         return []
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
         filled = re.finditer(r"[^\s,;][^\r\n]*", text)
         check_rows(path.name, sum(1 for _ in islice(filled, MAX_ROWS + HEADER_ROWS + 1)) - HEADER_ROWS)
-    return [_grid(path.name, separator, _split(text, separator)) for separator in SEPARATORS]
+    return [grid(path.name, separator, _split(text, separator)) for separator in SEPARATORS]
 
 
 def check_rows(name: str, count: int) -> None:
@@ -86,7 +79,7 @@ def check_bytes(name: str, size: int, limit: int) -> None:
         raise ValueError(f"{name} is larger than {limit / 1e6:g} MB, the limit for such a file")
 
 
-def _grid(name: str, separator: str | None, rows: Iterable[Row]) -> Grid:
+def grid(name: str, separator: str | None, rows: Iterable[Row]) -> Grid:
     filled = (row for row in rows if any(cell is not None for cell in row[1]))
     top, cells = [], 0
     for row in islice(filled, HEADER_ROWS):
@@ -123,44 +116,3 @@ class UnclosedQuote:
 
 def _unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:2] in FORMULA_STARTS else cell
-
-
-def _sheets(path: Path) -> list[Grid]:
-    import openpyxl
-
-    check_bytes(path.name, path.stat().st_size, MAX_BYTES)
-    data = io.BytesIO(path.read_bytes())
-    try:
-        with zipfile.ZipFile(data) as archive:
-            size = sum(part.file_size for part in archive.infolist())
-            parts = [name for name in archive.namelist() if "worksheets/" in name and size <= MAX_UNPACKED_BYTES]
-            # Parsing is a hundred times slower than this count, and a sheet's stated size includes empty rows.
-            counts = [sum(b"</v>" in r or b"</is>" in r for r in archive.read(p).split(b"</row>")) for p in parts]
-    except Exception as error:
-        raise _damaged(path) from error
-    if size > MAX_UNPACKED_BYTES:
-        raise ValueError(f"{path.name} unpacks to more than {MAX_UNPACKED_BYTES / 1e6:g} MB, the limit; split it")
-    check_rows(path.name, max(counts, default=0) - HEADER_ROWS)
-    with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which do not affect the cells
-        try:
-            book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-        except Exception as error:
-            raise _damaged(path) from error
-    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    return [
-        _grid(f"{path.name}, sheet {sheet.title!r}" if len(sheets) > 1 else path.name, None, _cells(path, sheet))
-        for sheet in sheets
-    ]
-
-
-def _cells(path: Path, sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()
-    try:
-        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-            yield number, [cell.strip() or None if isinstance(cell, str) else cell for cell in cells]
-    except Exception as error:
-        raise _damaged(path) from error
-
-
-def _damaged(path: Path) -> ValueError:
-    return ValueError(f"{path.name} is damaged, has a password or is not a workbook; save it again as .xlsx")

@@ -30,8 +30,8 @@ def other_column(ledger: Ledger, value: str) -> str | None:
     if fold(before) == fold(value):
         return None
     return (
-        f"the value is now {value!r}, but earlier results came from the column {before!r}, and the study pools them; "
-        "unless the column was only renamed, start another study"
+        f"the value is now {value!r}, but earlier results came from the column {before!r}, and the study would pool "
+        "the two; unless the column was only renamed, start another study"
     )
 
 
@@ -49,6 +49,7 @@ def unused_rows(reading: Reading, value: str) -> Iterator[str]:
 
 def assumptions(ledger: Ledger, reading: Reading, rows: dict[int, Entry]) -> Iterator[str]:
     """What was taken for granted in recording these rows. A column that is missing may only be misspelled."""
+    yield from reading.remarks if rows else ()
     for name, before in ledger.previously.items():
         if silent := [entry for entry in rows.values() if name in entry.unstated]:
             yield f"{silent[0].place} gives no {name!r}{others(silent)}, so it is taken as {before!r}, as previously"

@@ -47,11 +47,11 @@ def record_table(
         if runs:
             named = {entry.id for entry in answers if entry.id is not None}
             events += import_events(ledger, table, runs, receipt, repeats=repeats, answered=named, correct=correct)
-        if not is_sheet and events and (renamed := other_column(ledger, value)):
-            receipt.notes.append(renamed)
         return [event | {"column": value} if event["kind"] == "tell" else event for event in events]
 
     with ledger.lock:
+        if renamed := other_column(ledger, value):  # at once, since it may be why the table is about to be refused
+            warn(renamed)
         events = ledger.commit(decide)
         placed = [event["id"] for event in events if "params" in event]
         receipt.notes += [*assumptions(ledger, reading, receipt.rows), *outside(ledger, reading, receipt.rows, placed)]

@@ -7,14 +7,15 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
 from kembo._checks import is_number
 from kembo.space import records
-from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_rows, check_shape, grids, is_numeral
+from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_rows, check_shape, is_numeral, text_grids
 from kembo.tables.text import heading_for
+from kembo.tables.workbooks import Uncalculated, sheets
 
 
 def fold(text: object) -> str:
@@ -40,7 +41,10 @@ class Table:
     separator: str | None = None
 
     def find(self, names: Sequence[str]) -> dict[str, int]:
-        """The column of each name that has one. An exact match comes before one that ignores case and spacing."""
+        """The column of each name that has one. An exact match comes before one that ignores case and spacing.
+
+        A column that is ambiguous, or holds a formula with no result, is an error only once it is asked for here.
+        """
         found: dict[str, int] = {}
         spelled, taken = {*names, *map(heading_for, names)}, set()
         exact, folded = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
@@ -56,7 +60,17 @@ class Table:
             if columns:
                 found[name] = columns[0]
                 taken.add(columns[0])
+        if self.file and not self.separator:
+            self._check_calculated(list(found.values()))
         return found
+
+    def _check_calculated(self, columns: list[int]) -> None:
+        for row, column in product(self.rows, columns):
+            if isinstance(row[1][column], Uncalculated):
+                raise ValueError(
+                    f"{self.place(row, column)} is a formula that was never calculated; "
+                    "open the workbook in a spreadsheet, recalculate it and save it"
+                )
 
     def require(self, found: Iterable[str], names: Iterable[str]) -> None:
         if missing := [name for name in names if name not in found]:
@@ -77,7 +91,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
         return _from_memory(source)
     path, wanted = Path(source), set(map(fold, [*expect, *map(heading_for, expect)]))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl's, of formatting that it drops
-        choices = [(*_header(grid, wanted), grid) for grid in grids(path) if grid.top]
+        choices = [(*_header(grid, wanted), grid) for grid in _grids(path) if grid.top]
         if not choices:
             raise ValueError(f"{path.name} is empty")
         score, position, grid = max(choices, key=lambda choice: choice[0])
@@ -106,6 +120,13 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
     blanks = [None] * len(header)
     rows = [(number, [*cells, *blanks][: len(header)]) for number, cells in rows]
     return Table(grid.name, header, rows, path.name, grid.separator)
+
+
+def _grids(path: Path) -> list[Grid]:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise ValueError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
+    return sheets(path) if suffix in (".xlsx", ".xlsm") else text_grids(path)
 
 
 def _header(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], int]:
