@@ -60,6 +60,19 @@ def _init(
     value: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that holds the result.")] = None,
     minimize: Annotated[bool, typer.Option("--minimize", help="Lower values are better.")] = False,
     maximize: Annotated[bool, typer.Option("--maximize", help="Higher values are better.")] = False,
+    state: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Something else that a run measures. Repeat for others.")
+    ] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A condition that is not chosen. Repeat for others.")
+    ] = None,
+    control: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A control, whatever it looks like. Repeat for others.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out. Repeat for others.")
+    ] = None,
+    candidates: Annotated[bool, typer.Option("--candidates", help="Only the table's rows can be run.")] = False,
 ) -> None:
     """Write a study file to edit."""
     with plain_errors():
@@ -67,7 +80,17 @@ def _init(
 
         if minimize == maximize:
             raise ValueError("say which way is better: give either --minimize or --maximize")
-        init(study, table=table, value=value, direction="minimize" if minimize else "maximize")
+        init(
+            study,
+            table=table,
+            value=value,
+            direction="minimize" if minimize else "maximize",
+            state=state or (),
+            context=context or (),
+            control=control or (),
+            ignore=ignore or (),
+            candidates=candidates,
+        )
 
 
 @_app.command("ask")

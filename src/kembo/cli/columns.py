@@ -5,96 +5,159 @@ import re
 import statistics
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from kembo._checks import is_number
-from kembo.space import RESERVED_NAMES
+from kembo.cli.headings import is_record_keeping
 from kembo.tables import Numbers, Table
-from kembo.tables.cells import parse_number
+from kembo.tables.cells import is_numeric, is_quantity
+from kembo.tables.durations import is_surely_duration, seconds_in
 from kembo.tables.table import fold
 
-_MOST_OPTIONS = 20
+FEWEST_ROWS = 5  # to judge a column by its pattern
+_JUDGED = 1000  # cells, by which a column's type is judged
+_SHORTEST_WORD = 4  # letters; below that, case may matter, as in Co and CO
+_DASHES = re.compile(r"[-\u2010-\u2015\u2212/?.]+")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s*([^\d\s.,]+)")
-_RECORD_KEEPING = re.compile(
-    r"date|datetime|timestamp|notes?|comments?|remarks?|(sample|run|experiment|trial)(id|no\.?|number)"
-)
 
 
-def typed_columns(table: Table, columns: Sequence[int]) -> dict[int, list[Any]]:
-    """Numbers where a column is mostly numbers, so that a stray word there is an error; else booleans or text."""
-    filled = {column: [row[1][column] for row in table.rows if row[1][column] is not None] for column in columns}
-    numeric = [
-        column for column, cells in filled.items() if 2 * sum(map(_is_numeric, cells[:1000])) > len(cells[:1000])
-    ]
-    numbers, typed = Numbers(table, numeric), {}
-    for column in columns:
-        cells: list[Any] = [row[1][column] for row in table.rows]
-        if column in numeric:
-            cells = [numbers.read(row, column) for row in table.rows]
-            if all(cell is None or (cell.is_integer() and abs(cell) < 2**53) for cell in cells):
-                cells = [None if cell is None else int(cell) for cell in cells]
-        elif all(fold(cell) in ("true", "false") for cell in filled[column]):
-            cells = [None if cell is None else fold(cell) == "true" for cell in cells]
-        else:
-            cells = [None if cell is None else unicodedata.normalize("NFC", str(cell)) for cell in cells]
-            units = {match and match[1] for cell in set(cells) - {None} for match in [_WITH_UNIT.fullmatch(cell)]}
-            if len(units) == 1 and None not in units:
-                warnings.warn(
-                    f"{table.name}: column {table.header[column]!r} has {units.pop()!r} in its cells, so it is read as "
-                    "unordered labels; to have numbers, move the unit to the heading",
-                    stacklevel=1,
-                )
-        typed[column] = cells
-    return typed
+@dataclass(frozen=True)
+class Column:
+    name: str
+    position: int
+    cells: list[Any]  # None where blank, or no number among numbers
+    is_numeric: bool
+    is_duration: bool
+
+    @cached_property
+    def levels(self) -> list[Any]:
+        return [cell for cell in dict.fromkeys(self.cells) if cell is not None]
+
+    @cached_property
+    def steps(self) -> list[float]:
+        """From each row to the next, in a full column of whole numbers or of times."""
+        if None in self.cells or not (self.is_duration or all(type(cell) is int for cell in self.cells)):
+            return []
+        return [second - first for first, second in pairwise(self.cells)]
 
 
 def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[Any]]:
+    """Numbers where a column is mostly numbers, so that a stray word there is an error; else booleans or text."""
     results = table.find(leave_out).values()
     names = [name for at, name in enumerate(table.header) if name and at not in results and not is_record_keeping(name)]
     columns = table.find(names)
-    typed = typed_columns(table, list(columns.values()))
-    for column, cells in typed.items():
+    numeric = [at for at in columns.values() if _mostly(is_numeric, [row[1][at] for row in table.rows])]
+    numbers, typed = Numbers(table, numeric), {}
+    for name, at in columns.items():
+        cells = _whole([numbers.read(row, at) for row in table.rows]) if at in numeric else _words(table, at)
         if None in cells:
-            raise ValueError(f"{table.place(table.rows[cells.index(None)], column)} is blank; fill it in")
-    return {name: typed[column] for name, column in columns.items()}
+            raise ValueError(f"{table.place(table.rows[cells.index(None)], at)} is blank; fill it in")
+        typed[name] = cells
+    return typed
 
 
-def is_record_keeping(heading: str) -> bool:
-    return fold(heading) in RESERVED_NAMES or bool(_RECORD_KEEPING.fullmatch(fold(heading)))
+def read_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
+    """As for candidates, but for a table that nobody has tidied: what cannot be read is a gap, not an error."""
+    positions = table.find(names)
+    raw = {at: [row[1][at] for row in table.rows] for at in positions.values()}
+    filled = {at: [cell for cell in cells if not _DASHES.fullmatch(str(cell))] for at, cells in raw.items()}
+    numeric = [at for at, cells in filled.items() if _holds_quantities(table.header[at], cells)]
+    numbers, columns = Numbers(table, numeric), {}
+    for name, at in positions.items():
+        if at in numeric:
+            cells: list[Any] = [None] * len(table.rows)
+            for place, row in enumerate(table.rows):
+                try:
+                    number = numbers.read(row, at, limits=True)
+                    cells[place] = number if number is not None and math.isfinite(number) else None
+                except ValueError:
+                    if is_quantity(row[1][at]):  # so it is ambiguous, and a guess could be far out
+                        raise
+            cells = _whole(cells)
+        else:
+            cells = _one_spelling(_words(table, at))
+        is_duration = at in numeric and _mostly(lambda cell: seconds_in(cell) is not None, filled[at])
+        columns[name] = Column(name, at, cells, at in numeric, is_duration)
+    return columns
 
 
-def counts_rows(cells: list[Any]) -> bool:
-    return is_number(cells[0]) and all(cell == cells[0] + row for row, cell in enumerate(cells))
+def distinct_rows(columns: Mapping[str, Column]) -> dict[str, Sequence[Any]]:
+    """By column. Repeats of a run are no further evidence of a tie."""
+    rows = dict.fromkeys(zip(*(column.cells for column in columns.values()), strict=True))
+    return dict(zip(columns, zip(*rows, strict=True), strict=True))
 
 
-def guess_control(cells: list[Any]) -> dict[str, Any] | str:
-    """The keys of a control that covers these settings, or the reason why the column is unlikely to be one."""
-    if None in cells:
-        return "it has blank cells"
-    levels = list(dict.fromkeys(cells))
-    if len(levels) == 1:
-        return "it never changes"
-    if not is_number(levels[0]):
-        if len(levels) > _MOST_OPTIONS or len(levels) == len(cells) > 4:
-            return "it looks like labels or notes"
-        return {"type": "choice", "options": levels}
-    if not all(map(math.isfinite, levels)):
-        return "it has numbers that are not finite"
-    if len(cells) > 10 and cells[0] in (0, 1) and counts_rows(cells):
-        return "it only counts the rows"
-    levels.sort()
+def guess_control(column: Column) -> dict[str, Any]:
+    """The keys of a control that covers these settings."""
+    if not column.is_numeric:
+        return {"type": "choice", "options": column.levels}
+    levels = sorted(column.levels)
     low, high = levels[0], levels[-1]
     control = {"type": "int" if isinstance(low, int) else "real", "low": low, "high": high}
     gaps = {Decimal(f"{second:.15g}") - Decimal(f"{first:.15g}") for first, second in pairwise(levels)}
-    if len(gaps) == 1 and 3 <= len(levels) <= len(cells) / 3:
+    if len(gaps) == 1 and 3 <= len(levels) <= len(column.cells) / 3:
         control["step"] = type(low)(gaps.pop())
     elif low > 0 and high >= 100 * low and statistics.median(levels) < low + (high - low) / 8:
         control["log"] = True
     return control
 
 
-def _is_numeric(cell: Any) -> bool:
-    return is_number(cell) or (isinstance(cell, str) and any(parse_number(cell, mark) is not None for mark in ".,"))
+def guess_condition(column: Column, *, is_label: bool) -> dict[str, Any]:
+    """A reading is real even if it has been whole so far, and batch 3 does not lie between batches 2 and 4."""
+    if not column.levels:
+        raise ValueError(f"column {column.name!r} is empty, so it shows no range; add it under [context] by hand")
+    if is_label or not column.is_numeric:
+        return {"type": "choice", "options": column.levels}
+    low, high = min(column.levels), max(column.levels)
+    reach = 0 if low < high else abs(low) / 2 or 1
+    return {"type": "real", "low": low - reach, "high": high + reach}
+
+
+def _holds_quantities(heading: str, cells: list[Any]) -> bool:
+    durations = [cell for cell in cells[:_JUDGED] if seconds_in(cell) is not None]
+    return _mostly(
+        is_numeric if durations and not any(is_surely_duration(cell, heading) for cell in durations) else is_quantity,
+        cells,
+    )
+
+
+def _mostly(test: Callable[[Any], bool], cells: list[Any]) -> bool:
+    judged = [cell for cell in cells if cell is not None][:_JUDGED]
+    return 2 * sum(map(test, judged)) > len(judged)
+
+
+def _whole(numbers: list[Any]) -> list[Any]:
+    if all(number is None or (number.is_integer() and abs(number) < 2**53) for number in numbers):
+        return [None if number is None else int(number) for number in numbers]
+    return numbers
+
+
+def _words(table: Table, column: int) -> list[Any]:
+    """Booleans or text."""
+    cells = [row[1][column] for row in table.rows]
+    words = {unicodedata.normalize("NFC", str(cell)) for cell in cells if cell is not None}
+    if all(fold(word) in ("true", "false") for word in words):
+        return [None if cell is None else fold(cell) == "true" for cell in cells]
+    units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, words)}
+    if len(units) == 1 and None not in units:
+        warnings.warn(
+            f"{table.name}: column {table.header[column]!r} has {units.pop()!r} in its cells, so it is read as "
+            "unordered labels; to have numbers, move the unit to the heading",
+            stacklevel=1,
+        )
+    return [None if cell is None else unicodedata.normalize("NFC", str(cell)) for cell in cells]
+
+
+def _one_spelling(cells: list[Any]) -> list[Any]:
+    """Water and WATER become whichever is commonest. `tell` matches the others to it."""
+    usual: dict[Any, Any] = {}
+    spellings = {}
+    for cell, _ in Counter(cells).most_common():
+        is_word = isinstance(cell, str) and fold(cell).isalpha() and len(fold(cell)) >= _SHORTEST_WORD
+        spellings[cell] = usual.setdefault(fold(cell), cell) if is_word or fold(cell) in ("yes", "no") else cell
+    return [spellings[cell] for cell in cells]

@@ -1,0 +1,50 @@
+"""What a table suggests about its controls, but too weakly to act on."""
+
+from collections.abc import Container, Iterator, Mapping
+from itertools import combinations, product
+
+from kembo.cli import headings, relations
+from kembo.cli.columns import FEWEST_ROWS, Column, distinct_rows
+from kembo.tables import Table
+from kembo.tables.table import fold
+
+_MOST_COMPARED = 30  # columns
+_MOST_TIES = 5  # that are pointed out
+
+
+def about_each(table: Table, columns: Mapping[str, Column], parts: Container[str]) -> Iterator[str]:
+    for name, column in columns.items():
+        if None in column.cells:
+            remedy = "write 0 where that part was left out" if name in parts else "fill in what was used"
+            yield f"{name} has no usable setting in row {table.rows[column.cells.index(None)][0]}: {remedy}."
+        elif len(column.cells) > 3 and set(column.steps) == {1}:
+            yield f"{name} goes up by one in each row: if it only numbers the runs, delete it."
+        elif len(column.cells) > FEWEST_ROWS and min(column.steps, default=0) > 0:
+            yield f"{name} rises in every row: if it only numbers or times the runs, delete it."
+        if headings.is_ambient(name):
+            yield f"If {name} is measured rather than set, start again and name it with --context."
+        spellings: dict[str, object] = {}
+        for option in () if column.is_numeric else column.levels:
+            if (other := spellings.setdefault(fold(option).rstrip("."), option)) != option:
+                yield f"{name} has both {other!r} and {option!r}: if they are the same, keep one."
+
+
+def about_pairs(columns: Mapping[str, Column], parts: Container[str]) -> list[str]:
+    """Ties that the suggestions will not keep."""
+    rows, said = distinct_rows(columns), []
+    full = [column for column in columns.values() if None not in column.cells][:_MOST_COMPARED]
+    for first, second in combinations([column for column in full if column.name not in parts], 2):
+        one, other = rows[first.name], rows[second.name]
+        is_paired = len(first.levels) == len(second.levels) and relations.describes(one, other, is_expected=False)
+        if is_paired or (first.is_numeric and second.is_numeric and relations.never_cross(one, other)):
+            said.append(f"{first.name} and {second.name} always change together: if they are one thing, keep one.")
+    for label, amount in product(full, full):
+        if amount.is_numeric and not label.is_numeric:
+            pairs = list(zip(rows[label.name], rows[amount.name], strict=True))
+            without, with_ = ([option for option, cell in pairs if bool(cell) == has] for has in (False, True))
+            if min(len(without), len(with_)) >= FEWEST_ROWS and set(without).isdisjoint(with_):
+                said.append(
+                    f"{amount.name} is 0 just when {label.name} is {' or '.join(map(repr, dict.fromkeys(without)))}, "
+                    "which no constraint can say: delete one of them, or hold both with ask --fixed."
+                )
+    return said[:_MOST_TIES]

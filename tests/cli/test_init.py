@@ -1,0 +1,264 @@
+"""`kembo init --from` on sheets as labs keep them."""
+
+import tomllib
+from datetime import date, time, timedelta
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from kembo.cli.study_file import StudyFile
+from kembo.cli.survey import Roles, survey
+from kembo.study.study import snapshot
+
+SOLVENTS = [("water", "H2O", 100.0), ("ethanol", "C2H6O", 78.4), ("toluene", "C7H8", 110.6)]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def init(kembo):
+    """Saves these columns, then `y` unless they have one, and gives the study file's keys and what was said."""
+
+    def run(columns, *flags, code=0):
+        table = pd.DataFrame(columns)
+        if "y" not in table:
+            table["y"] = np.random.default_rng(1).normal(500, 9, len(table)).round(1)
+        table.to_csv("lab.csv", index=False)
+        finished = kembo("init", "s.toml", "--from", "lab.csv", "--value", "y", "--maximize", *flags, code=code)
+        return (None, finished.err) if code else (tomllib.loads(Path("s.toml").read_text("utf-8")), finished.out)
+
+    return run
+
+
+def offered(count=200):
+    with snapshot(StudyFile(Path("s.toml")).open(create=False)) as now:
+        return pd.DataFrame(map(now.space.decode, now.space.sample(np.random.default_rng(0), count)))
+
+
+def shares(rng, rows, whole, decimals, parts="abc"):
+    return dict(zip(parts, (whole * rng.dirichlet([2] * len(parts), rows)).round(decimals).T, strict=True))
+
+
+def test_a_blend_is_written_down_and_every_suggestion_keeps_it(init, kembo, shown, rng):
+    keys, said = init({**shares(rng, 12, 100, 2), "oven": rng.integers(40, 90, 12)})
+    assert keys["constraints"] == [{"weights": {"a": 1, "b": 1, "c": 1}, "at_least": 100, "at_most": 100}]
+    assert "a + b + c total 100" in said
+    assert kembo("tell", "s.toml", "lab.csv").err == ""
+    kembo("ask", "s.toml", "-n", 3, "--out", "next.csv")
+    assert pd.read_csv("next.csv")[list("abc")].sum(axis=1).tolist() == pytest.approx([100] * 3)
+    assert shown()["recommendation"]["runs_here"] == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "whole", "decimals", "parts"),
+    [(4, 100, 1, "abc"), (10, 100, 0, "abc"), (8, 1, 3, "abcde"), (9, 250, 1, "ab"), (40, 100, 2, "abcdefghijklmnop")],
+)
+def test_a_blend_is_found_however_it_was_rounded(init, rng, rows, whole, decimals, parts):
+    _, said = init({"oven": rng.integers(40, 90, rows), **shares(rng, rows, whole, decimals, parts)})
+    assert offered()[list(parts)].sum(axis=1).tolist() == pytest.approx([whole] * 200)
+    assert "outside" not in said
+
+
+def test_two_blends_are_two_constraints_and_a_slip_is_named(init, rng):
+    columns = shares(rng, 20, 100, 1) | shares(rng, 20, 1, 3, "de")
+    columns["a"][4] += 10
+    keys, said = init(columns)
+    assert [(list(each["weights"]), each["at_most"]) for each in keys["constraints"]] == [([*"abc"], 100), ([*"de"], 1)]
+    assert "row 6: a + b + c is 1" in said
+
+
+def test_a_part_that_was_left_blank_is_still_a_part(init):
+    keys, said = init(
+        {"a": [50, 20, None, 35, 10, 70], "b": [50, 30, 45, None, 15, 5], "c": [None, 50, 55, 65, 75, 25]}
+    )
+    assert list(keys["constraints"][0]["weights"]) == ["a", "b", "c"]
+    assert "write 0 where that part was left out" in said and "Mend this first: lab.csv, cell C2" in said
+
+
+def test_shares_of_a_whole_that_is_topped_up_stay_under_100(init, rng):
+    columns = shares(rng, 30, 100, 1, ["a (%)", "b (%)", "c (%)", "water"])
+    del columns["water"]
+    init(columns)
+    assert 90 < offered().sum(axis=1).max() <= 100
+
+
+def test_a_mix_keeps_the_totals_and_ratios_of_the_tables_mixes(init, rng):
+    cement, slag, ratio = rng.integers(100, 500, 40), rng.integers(0, 400, 40), rng.uniform(0.3, 0.5, 40).round(2)
+    water = ((cement + slag) * ratio).round()
+    table = pd.DataFrame(
+        {
+            "binder (kg)": cement + slag,
+            "cement (kg)": cement,
+            "slag (kg)": slag,
+            "w/b": ratio,
+            "water (kg)": water,
+            "sand (kg)": rng.integers(2300, 2500, 40) - cement - slag - water,
+            "carbon": (0.9 * cement + 0.1 * slag + rng.normal(0, 3, 40)).round(),
+        }
+    )
+    keys, said = init(table)
+    assert list(keys["space"]) == ["cement (kg)", "slag (kg)", "water (kg)", "sand (kg)"]
+    assert "carbon was left out: it follows from cement (kg)" in said and "outside" not in said
+    mixes = offered()
+    binder = mixes["cement (kg)"] + mixes["slag (kg)"]
+    assert mixes.sum(axis=1).between(2300, 2500).all() and (mixes["water (kg)"] / binder).between(0.29, 0.51).all()
+    assert binder.between(0.99 * min(cement + slag), 1.01 * max(cement + slag)).all()
+
+
+def test_columns_that_determine_each_other_are_one_control(init, kembo, rng):
+    name, formula, boiling = zip(*SOLVENTS * 2, strict=True)
+    keys, said = init({"solvent": name, "formula": formula, "bp": boiling, "hours": [1, 4, 2, 8, 3, 6]})
+    assert list(keys["space"]) == ["solvent", "hours"] and "bp was left out: it describes solvent" in said
+    assert "runs added: 6" in kembo("tell", "s.toml", "lab.csv").out
+
+
+@pytest.mark.parametrize(
+    ("celsius", "other"),
+    [([20, 60, 40, 60, 20, 40], "oven_F"), ([20, 65, 41, 58, 33, 47, 72, 25, 52, 38], "fahrenheit")],
+)
+def test_one_quantity_in_two_units_is_one_control(init, celsius, other):
+    keys, _ = init({"oven_C": celsius, other: [32 + 1.8 * degrees for degrees in celsius]})
+    assert list(keys["space"]) == ["oven_C"]
+
+
+def test_settings_that_were_raised_together_stay_with_a_word_of_doubt(init):
+    keys, said = init({"oven": np.arange(20, 70, 5), "speed": np.arange(100, 400, 30)})
+    assert list(keys["space"]) == ["oven", "speed"] and "oven and speed always change together" in said
+
+
+def test_an_amount_that_goes_with_an_option_is_pointed_out(init, rng):
+    columns = {"kind": ["mortar", "concrete"] * 6, "gravel": rng.integers(900, 1200, 12) * np.tile([0, 1], 6)}
+    assert "gravel is 0 just when kind is 'mortar'" in init(columns | {"sand": rng.integers(1, 99, 12)})[1]
+
+
+RECORDS = {
+    "bake": [1, 2, 4, 5, 9, 10, 11, 14, 15, 20],
+    "loaf": [3, 7, 8, 15, 19, 26, 31, 40, 44, 52],
+    "misc": ["-", 3, "-", "-", 12.5, "–", "-", 7, "-", "-"],
+    "extra": [2, 3, "-", 5, 12.5, "-", 4, 7, "-", 1],
+    "when": [f"{day:02}/03/2024" for day in (1, 1, 2, 2, 3, 3, 4, 4, 5, 5)],
+    "Operator": ["Al", "Bo"] * 5,
+    "Lab notes": ["", "cloudy"] * 5,
+    "# of replicates": [3, 2] * 5,
+    "Sample": [f"S{number}" for number in (1, 1, 2, 3, 4, 5, 6, 7, 8, 9)],
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_column_of_records_is_left_out_with_its_reason(init, rng, name):
+    keys, said = init({name: RECORDS[name], "dose": rng.random(10).round(2)})
+    assert list(keys["space"]) == ["dose"] and "was left out: " in said and "Mend" not in said
+
+
+SETTINGS = {
+    "Sodium molybdate": ([1, 5, 2, 9, 4] * 2, "int"),
+    "Batch size": ([10, 50, 20, 90, 40] * 2, "int"),
+    "oven": ([20, 25, 35, 40, 50, 55, 60, 75, 80, 90], "int"),
+    "oven (C)": (list(range(20, 30)), "int"),
+    "sample": (["steel", "brass"] * 5, "choice"),
+    "eluent": (["70:30", "50:50", "80:20", "60:40", "1:10"] * 2, "choice"),
+    "lattice": (["2D", "3D"] * 5, "choice"),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_setting_that_resembles_something_else_is_kept(init, rng, name):
+    cells, kind = SETTINGS[name]
+    assert init({name: cells, "dose": rng.random(10).round(2)})[0]["space"][name]["type"] == kind
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "ends"),
+    [
+        ("reflux", [timedelta(minutes=30), timedelta(hours=26), time(1, 15)], (30, 1560)),
+        ("reflux", ["0:30:00", "26:00:00", "1:15:00"], (30, 1560)),
+        ("Time", ["1:30", "2:45", "1:15"], (75, 165)),
+        ("reflux (h)", ["30 min", "1 d 2 h", 1.25], (0.5, 26)),
+    ],
+)
+def test_durations_are_numbers(kembo, heading, cells, ends):
+    book = openpyxl.Workbook()
+    for row in [("day", heading, "y"), *((date(2024, 3, 1 + at), cell, at) for at, cell in enumerate(cells))]:
+        book.active.append(row)
+    book.save("lab.xlsx")
+    kembo("init", "s.toml", "--from", "lab.xlsx", "--value", "y", "--maximize")
+    text = Path("s.toml").read_text()
+    ((name, keys),) = tomllib.loads(text)["space"].items()
+    assert (name, keys["low"], keys["high"]) == (heading, *ends)
+    assert ("is in minutes" in text) == ("(h)" not in heading)
+
+
+def test_columns_can_be_given_their_parts(init, kembo, rng):
+    columns = {
+        "dose": rng.random(8).round(2),
+        "day": [1, 7, 28, 7] * 2,
+        "lamp": ["1,234", "2.5"] * 4,
+        "Humidity": [40, None, 55, 61, 38, 47, 52, 44],
+        "batch": [3, 4] * 4,
+        "impurity": ["<0.05", *rng.random(7).round(2)],
+    }
+    assert "cell C2" in init(columns, code=2)[1]
+    flags = "--state impurity --context humidity --context batch --control day --ignore lamp"
+    keys, said = init(columns, *flags.split())
+    assert list(keys["space"]) == ["dose", "day"] and keys["table"]["state"] == ["impurity"]
+    assert keys["context"] == {
+        "Humidity": {"type": "real", "low": 38, "high": 61},
+        "batch": {"type": "choice", "options": [3, 4]},
+    }
+    assert "Mend" not in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--state purity", "no column 'purity'"),
+        ("--ignore purity", "no column 'purity'"),
+        ("--state x --control x", "their own column"),
+        ("--ignore x", "no column that looks like a control"),
+        ("--control seed", "cannot be called 'seed'"),
+    ],
+)
+def test_a_part_that_does_not_fit_writes_nothing(init, flags, message):
+    assert message in init({"x": [1, 2, 4], "seed": [5, 6, 7]}, *flags.split(), code=2)[1]
+    assert [path.name for path in Path().iterdir()] == ["lab.csv"]
+
+
+def test_results_that_are_no_numbers_are_named(init):
+    assert "cell B2 (column 'y'): '58%'" in init({"x": [1, 2], "y": ["58%", "61%"]}, code=2)[1]
+
+
+def test_candidates_are_the_tables_rows_and_its_results_are_theirs(init, kembo, shown):
+    name, formula, boiling = zip(*SOLVENTS, strict=True)
+    init({"No.": [1, 2, 3], "name": name, "formula": formula, "bp": boiling, "y": [1, 2, None]}, "--candidates")
+    assert sorted(offered().itertuples(index=False, name=None)) == sorted(SOLVENTS)
+    with pytest.warns(UserWarning, match="row 4 has no 'y' yet"):
+        StudyFile(Path("s.toml")).open(create=True).add_table("lab.csv", value="y")
+    assert shown()["counts"]["done"] == 2
+
+
+def test_a_heading_cannot_add_keys_to_the_study_file(init):
+    keys, _ = init({"x": [1, 2, 4], 'notes\ncandidates = "a"': ["a", "b", "c"], 'a"\n[b]': [7, 3, 9]})
+    assert list(keys["space"]) == ["x", 'a"\n[b]'] and "candidates" not in keys
+
+
+def test_unrelated_settings_are_seldom_taken_to_be_tied(tmp_path, rng):
+    draws = [
+        lambda rows: rng.uniform(20, 80, rows).round(1),
+        lambda rows: rng.integers(5, 60, rows),
+        lambda rows: rng.choice([10, 20, 30, 40], rows),
+        lambda rows: rng.choice(["air", "argon", "N2"], rows),
+        lambda rows: (10 ** rng.uniform(-3, 0, rows)).round(4),
+    ]
+    tied = 0
+    for rows in [8, 12, 30] * 20:
+        columns = {f"x{at}": draws[rng.integers(5)](rows) for at in range(rng.integers(2, 8))}
+        pd.DataFrame(columns | {"y": rng.normal(500, 9, rows)}).to_csv(tmp_path / "lab.csv", index=False)
+        found = survey(tmp_path / "lab.csv", Roles("y"), candidates=False)
+        tied += bool(found.rules or found.left_out)
+    assert tied <= 2
