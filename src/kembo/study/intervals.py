@@ -4,13 +4,14 @@ A `sample` has a row for each seed, and a column for each setting: one, or two w
 an interval is wrong with probability (1 - level) / 2, under the assumption that comes with it.
 
     a probability, or yes/no results     Clopper-Pearson; for a difference, Gaffke's bound on the pairs
-    one quantile                         order statistics
-    results that nearly all agree        the same bounds, with the range of results taken as known
+    a quantile                           order statistics; for a difference, Gaffke's device on the pairs
+    results that nearly all agree        Gaffke's bound, with the range of results taken as known
     anything else                        the Bayesian bootstrap (Rubin 1981), with a tail beyond the runs seen
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -18,14 +19,15 @@ import numpy as np
 from scipy.special import bdtr, betaincinv, ndtri, stdtrit
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.objectives import Mean, Probability, Quantile
+from kembo.objectives import Mean, MeanVariance, Probability, Quantile
 from kembo.policies.goal import Goal
 
 _DRAWS = 4000  # chance moves an end by about 1% of the width
 _CELLS = 2**20  # weights held at once
 _EXTREMES = 300  # the most influential runs are sought among this many at each end
 _FEWEST_RUNS, _FEWEST_IN_TAIL = 5, 10  # below these, the bootstrap's coverage falls away
-_UNSEEN = 0.5  # runs' worth of weight beyond each end, as in Jeffreys' interval for a probability
+_FEWEST_FOR_A_VARIANCE = 100  # as for the worst 10%: on skewed results, those runs make up most of it
+_UNSEEN = 0.5  # runs' worth of weight beyond an end, as in Jeffreys' interval for a probability
 _FEW_DIFFER = 10  # with fewer runs unlike the rest, their spread says little about those not yet seen
 _ROUNDING = 1e-12  # of the largest result: differences that agree this closely are equal
 
@@ -59,11 +61,13 @@ def interval(goal: Goal, sample: Matrix, level: float, background: Background) -
         events = goal.objective._of(sample[..., None], np.ones((*sample.shape, 1)), goal.sign)
         return Interval(estimate, *_within(Goal(Mean(), 1.0), events, (0.0, 1.0), miss), EXACT)
     if kind is Quantile:
-        return Interval(estimate, *_quantile(goal, sample, estimate, miss))
+        return Interval(estimate, *_quantile(goal, sample, miss))
     if set(np.unique(sample)) == {0, 1}:
         return Interval(estimate, *_within(goal, sample, (0.0, 1.0), miss), "that every result is 0 or 1")
     share = goal.objective._tail_share
     needed = _FEWEST_RUNS if share == 1 else math.ceil(_FEWEST_IN_TAIL / share - 1e-9)
+    if isinstance(goal.objective, MeanVariance) and goal.objective.aversion:
+        needed = _FEWEST_FOR_A_VARIANCE
     if len(sample) == 1:
         return Interval(estimate, -math.inf, math.inf, _TAIL, needed)
     if tied := _tied(goal, sample, estimate, miss, background):
@@ -84,10 +88,7 @@ def runs_to_see(share: float, miss: float) -> int:
 
 def _statistic(goal: Goal, sample: Matrix, weights: Matrix) -> Vector:
     """The objective, or its difference, under each row of weights."""
-    found = []
-    for column in sample.T:
-        order = np.argsort(column)  # once, so that an objective that sorts each row finds little to do
-        found.append(goal.objective._of(np.broadcast_to(column[order], weights.shape), weights[:, order], goal.sign))
+    found = [goal.objective._of(column[None], weights, goal.sign) for column in sample.T]
     return found[0] - found[1] if len(found) == 2 else found[0]
 
 
@@ -120,7 +121,7 @@ def _within(goal: Goal, sample: Matrix, ends: tuple[float, float], miss: float) 
     return min(found), max(found)
 
 
-def _quantile(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple[float, float, str, int]:
+def _quantile(goal: Goal, sample: Matrix, miss: float) -> tuple[float, float, str, int]:
     """The number of runs below a quantile is binomial. An end that no run can mark is infinite."""
     assert isinstance(goal.objective, Quantile)
     count, level = len(sample), goal.objective.level
@@ -132,7 +133,7 @@ def _quantile(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple
     assumes = "that the runs near each quantile are spread as later ones will be"
     if count < needed:
         return -math.inf, math.inf, assumes, needed
-    return *_bootstrap(goal, sample, estimate, miss), assumes, needed
+    return *_within(goal, sample, (sample.min(), sample.max()), miss), assumes, needed
 
 
 def _tied(
@@ -163,19 +164,28 @@ def _tied(
 def _bootstrap(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple[float, float]:
     """Reweighting never reaches past the runs seen, which is why plain bootstraps fail on skewed results.
 
-    So some weight goes to a run beyond each end, with the influence that an exponential tail would give it. The
-    interval is then widened as Student's is, for the number of runs that decide the objective.
+    So each end of the interval gives some weight to a run beyond the last on its own side. That run has the influence
+    that an exponential tail would give it, and up to twice as much on the longer side of lopsided results, whose
+    tails are often heavier. The interval is then widened as Student's is, for the runs that decide the objective.
     """
     rng, count = np.random.default_rng(0), len(sample)
     deciding = count * goal.objective._tail_share
     seen = _under(goal, sample, _dirichlet(np.ones(count), rng)) - estimate
-    influences, top = np.sort(_influences(goal, sample, estimate)), max(1, int(math.sqrt(deciding)))
+    influences = np.sort(_influences(goal, sample, estimate))
+    top = max(1, min(int(math.sqrt(deciding)), _EXTREMES - 1))
     lowest = influences[0] + influences[:top].mean() - influences[top]
     highest = influences[-1] + influences[-top:].mean() - influences[-1 - top]
-    shares = rng.dirichlet([count, _UNSEEN, _UNSEEN], _DRAWS)
-    errors = shares[:, 0] * seen + shares[:, 1:] @ [lowest, highest]
-    lower, upper = np.quantile(errors, [miss, 1 - miss]) * stdtrit(max(deciding - 1, 1), miss) / ndtri(miss)
+    lean = np.clip((highest + lowest) / (highest - lowest), -1, 1) if highest > lowest else 0.0
+    unseen, student = _unseen_weights(count, _DRAWS), stdtrit(max(deciding - 1, 1), miss) / ndtri(miss)
+    lower = student * np.quantile((1 - unseen) * seen + unseen * lowest * max(1 - lean, 1), miss)
+    upper = student * np.quantile((1 - unseen) * seen + unseen * highest * max(1 + lean, 1), 1 - miss)
     return estimate + min(float(lower), 0.0), estimate + max(float(upper), 0.0)
+
+
+@lru_cache(maxsize=8)
+def _unseen_weights(count: int, draws: int) -> Vector:
+    """Evenly spaced quantiles of its Beta distribution, since a few random draws from the tail would set the end."""
+    return betaincinv(_UNSEEN, count, (np.arange(draws) + 0.5) / draws)
 
 
 def _influences(goal: Goal, sample: Matrix, estimate: float) -> Vector:
