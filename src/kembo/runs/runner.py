@@ -99,7 +99,9 @@ class _Runner:
             # Failures often come back first, so runs still going get their chance to end a streak.
             broken = len(self.streak) >= self.limit
             self.stopping = self.stopping or self.owner.enough()
-            if not broken and (self._fill() or self._choose_ahead()):
+            if self.stopping:
+                self._drop_ahead()
+            elif not broken and (self._fill() or self._choose_ahead()):
                 continue
             if self.running:
                 wait(self.running, timeout=_POLL, return_when=FIRST_COMPLETED)
@@ -148,11 +150,15 @@ class _Runner:
         self.ahead = self._next()
         return self.ahead is not None
 
+    def _drop_ahead(self) -> None:
+        """It is cancelled, unless it was taken over from an earlier call: then it stays pending, as it was."""
+        trial, self.ahead = self.ahead, None
+        if trial and self.ledger.asks[trial.id].get("runner") == self.name:
+            self.ledger.commit(lambda: [] if trial.id in self.ledger.endings else [{"kind": "cancel", "id": trial.id}])
+
     def _next(self) -> Trial | None:
         """An orphan if there is one, or else a new trial; None if neither can be had just now."""
         ledger = self.ledger
-        if self.stopping:
-            return None
         ledger.sync()
         if self._claims() and (claims := ledger.commit(self._claims)):
             return ledger.trial(claims[0]["id"])
