@@ -106,7 +106,10 @@ class Plan:
     chosen_for: Any = None
 
     def continues(self, ledger: Ledger) -> Repeats | None:
-        """The latest confirmation of these settings that is unfinished, or finished on this budget and still news."""
+        """The latest confirmation of these settings that is unfinished, or finished on this budget and still news.
+
+        Once the search has gone on, the answer to `chosen_for` may be another, so none begun for it continues.
+        """
         for first in reversed(ledger.confirmations):
             repeats = Repeats(ledger, first)
             if self.params is None:
@@ -115,6 +118,8 @@ class Plan:
                 same = same_setting(ledger, self.params, repeats.params)
             if not (same and same_setting(ledger, self.against, repeats.against)):
                 continue
+            if self.params is None and _search_resumed(repeats):
+                return None
             if repeats.finished:
                 if repeats.budget == self.budget and not _searched_since(repeats):
                     return repeats
@@ -143,6 +148,13 @@ class Plan:
             found = Repeats(ledger, events[0]["confirmation"]) if events else self.continues(ledger)
             assert found is not None
             return found
+
+
+def _search_resumed(repeats: Repeats) -> bool:
+    """Whether a trial that was opened after its first, and belongs to no confirmation, has given a result."""
+    ledger = repeats.ledger
+    later = ledger.asks[repeats.first :]
+    return any("confirmation" not in ask and ledger.history.status[ask["id"]] == Status.DONE for ask in later)
 
 
 def _searched_since(repeats: Repeats) -> bool:

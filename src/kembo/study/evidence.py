@@ -17,8 +17,10 @@ from kembo.runs.repeats import Repeats, same_setting
 from kembo.space import Choice
 from kembo.study.confirmation import Confirmation, Measurement, Verdict
 from kembo.study.intervals import EXACT, Background, clopper_pearson, interval, runs_to_see
+from kembo.study.wording import with_interval
 
 _LEVELS_OF_A_FORMULA = 5  # distinct results that an output must have given before it can pass for noiseless
+_DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
 
 
 def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmation:
@@ -32,6 +34,10 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
             baseline = () if repeats.against is None else estimates
             differences = tuple(map(_from_itself, baseline))
         constraints = tuple(map(evidence.limit, problem.limits))
+        for limit in problem.limits if repeats.paired else ():
+            evidence.check_baseline(limit)
+        for of in problem.subjects:
+            evidence.check_drift(of)
     return Confirmation(
         params=repeats.params,
         against=repeats.against,
@@ -52,6 +58,10 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
 def _from_itself(own: Measurement) -> Measurement:
     assumes = "nothing, since the two settings are the same"
     return replace(own, estimate=0.0, lower=0.0, upper=0.0, assumes=assumes, too_few=False, verdict="undecided")
+
+
+def _name(of: Subject) -> str:
+    return "value" if of is None else repr(getattr(of, "__name__", of))
 
 
 class _Evidence:
@@ -120,6 +130,28 @@ class _Evidence:
                 found = replace(found, too_few=True)
         return replace(found, verdict=verdict, constraint=limit.constraint)
 
+    def check_baseline(self, limit: Limit) -> None:
+        """A baseline may have the better objective only because it breaks a limit."""
+        goal, results = limit.goal, self._results(limit.goal.objective.of)[:, 1]
+        found = interval(goal, results[~np.isnan(results), None], self._level, self._background(goal.objective.of))
+        if max(goal.sign * found.lower, goal.sign * found.upper) < limit.least:
+            self.notes.append(
+                f"the baseline is shown to break the limit of {limit.constraint}: it has "
+                f"{with_interval(found.estimate, found.lower, found.upper, self._level)}."
+            )
+
+    def check_drift(self, of: Subject) -> None:
+        """In a random order, n results have a correlation with their positions whose variance is 1 / (n - 1)."""
+        for results in self._results(of).T:
+            results = results[~np.isnan(results)]
+            if len(results) > 1 and (span := np.ptp(results)):
+                trend = np.corrcoef(np.arange(len(results)), (results - results[0]) / span)[0, 1]
+                if abs(trend) * np.sqrt(len(results) - 1) > _DRIFT:
+                    self.notes.append(
+                        f"the {_name(of)} {'rises' if trend > 0 else 'falls'} from one run to the next at the same "
+                        "setting. The runs are not independent, as every interval assumes, and later ones will differ."
+                    )
+
     def on_runs(self) -> list[str]:
         """What became of the runs that were planned."""
         repeats, ledger, said = self._repeats, self._repeats.ledger, []
@@ -154,8 +186,7 @@ class _Evidence:
         known = np.flatnonzero(~np.isnan(values))
         values[known[stand_ins(values[known])]] = np.nan
         if lacking := int(np.isnan(values).sum()):
-            name = "value" if of is None else repr(getattr(of, "__name__", of))
-            self.notes.append(f"{lacking} of the runs gave no usable {name}, and are left out of its estimates.")
+            self.notes.append(f"{lacking} of the runs gave no usable {_name(of)}, and are left out of its estimates.")
         results = np.full(self._ids.shape, np.nan)
         results[self.done] = values
         return results

@@ -288,7 +288,8 @@ class Study:
         With a baseline as `against`, the two settings share the budget and each seed.
 
         Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
-        the same answer, unless the budget differs or the search has gone on: then it starts afresh.
+        the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
+        interrupted one even so, give its `params`.
         """
         check_callable(function, "function")
         return confirm_job(
@@ -538,9 +539,18 @@ def confirm_job(
     """`confirm`, for a function of the whole trial."""
     level, workers = interval_level(level), checked_workers(executor, workers)
     repeats = study._repeats(budget, params, against, objective)
+
+    def review(endings: Sequence[Event]) -> None:
+        with study._ledger.lock:  # the asks too, since the user chose their settings
+            study._review([*(study._ledger.asks[event["id"]] for event in endings), *endings])
+
     if not repeats.finished:
-        owner = runner.Owner(study._ledger, repeats, study._review)
-        runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+        owner = runner.Owner(study._ledger, repeats, review)
+        try:
+            runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+        except KeepsFailing as error:
+            error.add_note("Failed trials count towards the budget. To have one run again, retract it.")
+            raise
     with snapshot(study) as now:
         found = now.confirmation(level, objective, first=repeats.first)
     assert found is not None
@@ -556,7 +566,10 @@ def ask_confirmation(
     objective: Objective | None = None,
 ) -> list[Trial]:
     """The trials that `confirm` would run, opened to be run by hand. A repeat gives those that are still pending."""
-    return study._repeats(budget, params, against, objective).open_rest()
+    trials = study._repeats(budget, params, against, objective).open_rest()
+    with study._ledger.lock:
+        study._review([study._ledger.asks[trial.id] for trial in trials])
+    return trials
 
 
 def tell_table(
