@@ -258,6 +258,7 @@ def test_a_labs_repeats_leave_out_runs_that_were_cancelled_or_made_elsewhere(mak
         study.tell(trial, value)
     with snapshot(study) as now:
         found = now.confirmation(0.9)
+        assert now.confirmations == {0: list(range(8))}
     assert (found.finished, found.estimate, found.baseline[0].estimate) == (True, 1.5, 5.5)
     assert (found.difference.estimate, found.difference.runs) == pytest.approx((-4, 2))
     assert "left out, as cancelled: 1" in str(found)
@@ -303,3 +304,9 @@ def test_runs_that_share_a_seed_do_not_make_the_model_surer_than_one_run_of_each
             study.tell(study.ask(params={"x": x}, seed=seed), shared + 0.01 * x)
     found = study.predict([{"x": 0.5}])
     assert found.upper[0] - found.lower[0] > 0.9 * 2 * 1.645 * stats.sem(luck)
+
+
+def test_the_model_learns_both_settings_of_a_confirmation():
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", seed=0)
+    study.confirm(simulate, budget=24, params=NEW, against=OLD)
+    assert [study.sample(at, 200, seed=0).wait.median() for at in (NEW, OLD)] == pytest.approx([1, 3], abs=0.3)

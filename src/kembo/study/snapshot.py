@@ -21,6 +21,7 @@ from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.tables import trial_rows
+from kembo.tables.receipt import other_column
 
 
 def given_for(ledger: Ledger, fixed: Mapping[str, Any] | None, context: Mapping[str, Any] | None) -> Given:
@@ -64,12 +65,21 @@ class Snapshot:
         """Why each failed trial failed, by id, in the order in which they were recorded."""
         return {id: self._ledger.endings[id]["reason"] for id in self.history.ids(Status.FAILED).tolist()}
 
+    @property
+    def confirmations(self) -> dict[int, list[int]]:
+        """The trials of each confirmation, by the id of its first."""
+        return {first: list(account.ids) for first, account in self._ledger.confirmations.items()}
+
     def trial(self, id: int) -> Trial:
         return self._ledger.trial(id)
 
     def sheet(self, ids: Iterable[int], *, value: str, state: Sequence[str] = ()) -> list[list[Any]]:
         """These trials, as the rows of a sheet."""
         return trial_rows(self._ledger, ids, value=value, state=state)
+
+    def other_column(self, value: str) -> str | None:
+        """A warning, if the latest result from a table came from a column of another name than `value`."""
+        return other_column(self._ledger, value)
 
     def aim(self, objective: Objective | None) -> Goal:
         if objective is not None:
