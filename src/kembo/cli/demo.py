@@ -1,61 +1,107 @@
-"""`kembo demo`: the best setting for mean cost and for the worst 10%, checked on fresh runs."""
+"""`kembo demo`: the best setting on average, in the worst 10% and under a limit, each checked on fresh runs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kembo.cli import inventory
 from kembo.cli.terminal import say, say_table
-from kembo.objectives import CVaR, Mean, Objective
+from kembo.objectives import CVaR, Mean, Objective, Probability
+from kembo.outcome_constraints import OutcomeConstraint
 from kembo.runs.trials import Outcome
 from kembo.study.study import Study
+from kembo.study.wording import chance
 
-RUNS = 100  # for each objective
+RUNS = 60  # for each aim
 FRESH_RUNS = 2_000
-OBJECTIVES: dict[str, Objective] = {"mean cost": Mean(), "worst 10%": CVaR(tail=0.1)}
+MOST_SHORTAGES = 0.1
+
+_SHORTAGE = Probability(of="lost_sales", above=0)
+MEASURES: dict[str, Objective] = {"mean cost": Mean(), "worst 10%": CVaR(tail=0.1), "shortages": _SHORTAGE}
+
+
+class Aim(NamedTuple):
+    objective: Objective
+    limits: tuple[OutcomeConstraint, ...] = ()
+
+
+AIMS = {
+    "mean cost": Aim(Mean()),
+    "worst 10%": Aim(CVaR(tail=0.1)),
+    "the limit": Aim(Mean(), (OutcomeConstraint(_SHORTAGE, at_most=MOST_SHORTAGES),)),
+}
+_Runs = list[tuple[dict[str, Any], Outcome]]
 
 
 def demo() -> None:
     say("A shop orders order_size units whenever its stock falls to reorder_at. Demand and delivery")
     say("times are random, so a quarter's cost (storage, orders and lost sales) differs in every run.")
-    say(f"Searching for the lowest mean cost, then for the lowest mean of the worst 10%: {RUNS} runs each.")
-    study = search(seed=0)
+    say(f"Three searches of {RUNS} runs each: for the lowest mean cost; for the lowest mean of the worst 10%;")
+    say(f"and for the lowest mean cost under a limit, a shortage in at most {MOST_SHORTAGES:.0%} of quarters.")
+    runs = search(seed=0)
     rows: list[list[object]] = [["Best for", "Setting", "Measure", "Estimate", "90% interval", "Fresh runs"]]
     checks = []
-    for aim, objective in OBJECTIVES.items():
-        params = study.recommend(objective=objective).params
-        checks.append(fresh_check(params))
-        for measure, measured in OBJECTIVES.items():
-            found = study.predict([params], objective=measured)
-            lead = [aim, ", ".join(map(str, params.values()))] if measure == "mean cost" else ["", ""]
-            interval = f"{found.lower[0]:,.0f} to {found.upper[0]:,.0f}"
-            rows.append([*lead, measure, f"{found.estimate[0]:,.0f}", interval, f"{checks[-1][measure]:,.0f}"])
+    for name, aim in AIMS.items():
+        study = _study(aim, runs, seed=0)
+        best = study.recommend()
+        checks.append(fresh_check(best.params))
+        lead = [name, ", ".join(map(str, best.params.values()))]
+        for measure, objective in MEASURES.items():
+            found, style = study.predict([best.params], objective=objective), _style(objective)
+            interval = f"{found.lower[0]:{style}} to {found.upper[0]:{style}}"
+            rows.append([*lead, measure, f"{found.estimate[0]:{style}}", interval, f"{checks[-1][measure]:{style}}"])
+            lead = ["", ""]
     say()
     say_table(rows)
     say()
-    say(f"Setting is {', '.join(inventory.SPACE)}. The estimates come from the search's {2 * RUNS} runs alone;")
+    say(f"Setting is {', '.join(inventory.SPACE)}. The estimates come from the searches' {len(runs)} runs alone;")
     say(f"the last column comes from {FRESH_RUNS:,} new runs of each setting.")
-    mean, tail = (checks[1][measure] / checks[0][measure] - 1 for measure in OBJECTIVES)
+    _conclude(checks, best.feasible_probability)
+
+
+def _style(objective: Objective) -> str:
+    return "z.0%" if isinstance(objective, Probability) else ",.0f"
+
+
+def _conclude(checks: list[dict[str, float]], odds: float) -> None:
+    cheap, safe, limited = checks
+    mean, tail = (safe[measure] / cheap[measure] - 1 for measure in ("mean cost", "worst 10%"))
     say(f"On those, the second setting changes the mean cost by {mean:+.0%} and the worst 10% by {tail:+.0%}.")
+    price = limited["mean cost"] / cheap["mean cost"] - 1
+    kept = "keeps to" if limited["shortages"] <= MOST_SHORTAGES else "breaks"
+    say(f"The third changes the mean cost by {price:+.0%} and {kept} the limit.")
+    say(f"Before those runs, kembo put the chance that the limit holds there at {chance(odds)}.")
 
 
-def search(*, seed: int) -> Study:
-    """Search for each objective in turn. Every study starts from the runs of the one before."""
-    runs: list[tuple[dict[str, Any], Outcome]] = []
-    for number, objective in enumerate(OBJECTIVES.values()):
-        study = Study(inventory.SPACE, direction="minimize", objective=objective, seed=2 * seed + number)
-        for params, outcome in runs:
-            study.add(params, outcome)
+def search(*, seed: int) -> _Runs:
+    """Search for each aim in turn. Every study starts from the runs of those before."""
+    runs: _Runs = []
 
-        def simulate(params: dict[str, Any], seed: int) -> Outcome:
-            runs.append((params, inventory.simulate(params, seed)))
-            return runs[-1][1]
+    def simulate(params: dict[str, Any], seed: int) -> Outcome:
+        runs.append((params, inventory.simulate(params, seed)))
+        return runs[-1][1]
 
-        study.optimize(simulate, budget=RUNS)
+    for number, aim in enumerate(AIMS.values()):
+        _study(aim, runs, seed=len(AIMS) * seed + number).optimize(simulate, budget=RUNS)
+    return runs
+
+
+def _study(aim: Aim, runs: _Runs, *, seed: int) -> Study:
+    study = Study(inventory.SPACE, direction="minimize", objective=aim.objective, constraints=aim.limits, seed=seed)
+    for params, outcome in runs:
+        study.add(params, outcome)
     return study
 
 
 def fresh_check(params: dict[str, Any]) -> dict[str, float]:
     """Trials' seeds are below 2**31, so none of these was used in the search."""
-    costs = np.array([inventory.simulate(params, 2**31 + run).value for run in range(FRESH_RUNS)])
-    return {name: objective.evaluate(costs, direction="minimize") for name, objective in OBJECTIVES.items()}
+    outcomes = [inventory.simulate(params, 2**31 + run) for run in range(FRESH_RUNS)]
+    return {
+        name: measure.evaluate(np.array([_output(each, measure) for each in outcomes]), direction="minimize")
+        for name, measure in MEASURES.items()
+    }
+
+
+def _output(outcome: Outcome, measure: Objective) -> float:
+    assert isinstance(outcome.state, dict)
+    return float(outcome.state[measure.of] if measure.of else outcome.value)
