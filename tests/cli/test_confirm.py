@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -81,6 +82,15 @@ def test_a_sheet_of_repeats_becomes_a_confirmation_of_the_recommendation(kembo, 
     assert found["differences"][0]["lower"] <= least.low + 1e-6
     assert "from 8 fresh runs" in kembo("show", "s.toml").out
     assert "was not written" in kembo("confirm", "s.toml", "--budget", 8, "--out", "more.csv").out
+
+
+def test_half_a_setting_gets_the_flags_of_its_best_completion(kembo, study_file):
+    rows = [f"{x},{gas},{x + (gas == 'air')}\n" for x in (0.125, 0.5, 0.9) for gas in ("air", "dry argon")]
+    Path("past.csv").write_text("x,gas,value\n" + "".join(rows))
+    kembo("tell", study_file('gas = { type = "choice", options = ["air", "dry argon"] }'), "past.csv")
+    command = ("confirm", "s.toml", "--budget", 2, "--out", "next.csv")
+    flags = kembo(*command, "--at", "gas=Dry argon", code=2).err.partition("the recommendation is: ")[2]
+    assert kembo(*command, *shlex.split(flags)).out == "2 runs of x=0.125, gas='dry argon'\n"
 
 
 @pytest.mark.parametrize(

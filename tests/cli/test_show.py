@@ -117,6 +117,47 @@ def test_predictions_follow_each_rows_conditions_and_keep_its_name(kembo, lab):
     assert kembo("predict", "s.toml", "plans.csv").out.splitlines()[1].split()[:3] == ["0.25", "ethanol", "70"]
 
 
+def test_predicting_from_a_sheet_of_predictions_replaces_them(kembo, study_file):
+    Path("runs.csv").write_text("label,x,value\nlow,0.1,1\nmid,0.5,2\nhigh,0.9,4\n")
+    kembo("tell", study_file(), "runs.csv")
+    kembo("predict", "s.toml", "runs.csv", "--out", "first.csv")
+    kembo("predict", "s.toml", "first.csv", "--out", "second.csv")
+    assert Path("second.csv").read_bytes() == Path("first.csv").read_bytes()
+    assert kembo("predict", "s.toml", "runs.csv").out.splitlines()[2].split()[:2] == ["mid", "0.5"]
+
+
+def test_a_candidates_name_stands_for_its_whole_row(kembo):
+    Path("stock.csv").write_text("oil,grade,price\nrape,1,2.5\nflax,1,4\nhemp,2,7\n")
+    head = 'format = 1\ndirection = "minimize"\ncandidates = "stock.csv"\n'
+    Path("s.toml").write_text(head + '[baseline]\noil = "flax"')
+    said = kembo("confirm", "s.toml", "--budget", 4, "--at", "oil=Hemp", "--out", "pairs.csv").out.splitlines()
+    assert said == ["2 runs of oil='hemp', grade=2, price=7", "2 runs of the baseline, oil='flax', grade=1, price=4"]
+    pd.read_csv("pairs.csv").assign(value=[1, 2, 1.1, 2.2]).to_csv("pairs.csv", index=False)
+    kembo("tell", "s.toml", "pairs.csv")
+    Path("ideas.csv").write_text("oil\nrape\n")
+    (row,) = json.loads(kembo("predict", "s.toml", "ideas.csv", "--json").out)["predictions"]
+    assert (row["row"], row["params"]) == (2, {"oil": "rape", "grade": 1, "price": 2.5})
+    for grade, message in ((1, "row 2: several candidates have grade=1"), (3, "row 2: no candidate has grade=3")):
+        Path("ideas.csv").write_text(f"grade\n{grade}\n")
+        assert message in kembo("predict", "s.toml", "ideas.csv", code=2).err
+
+
+def test_the_report_gets_the_baseline_the_held_controls_and_the_conditions(kembo, monkeypatch):
+    calls = []
+    monkeypatch.setattr("kembo.report.to_html", lambda study, **options: calls.append(options) or "page")
+    Path("s.toml").write_text(STUDY)
+    flags = ("--fixed", "solvent=Ethanol", "--context", "humidity=30")
+    kembo("report", "s.toml", *flags)
+    kembo("show", "s.toml", "--html", "other.html", *flags)
+    wanted = {
+        "baseline": {"heat": 0.2, "solvent": "water"},
+        "fixed": {"solvent": "ethanol"},
+        "context": {"humidity": 30},
+    }
+    assert calls == [{"title": "s", "value_name": "yield", **wanted}] * 2
+    assert Path("s.html").read_text() == Path("other.html").read_text() == "page"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -131,6 +172,8 @@ def test_predictions_follow_each_rows_conditions_and_keep_its_name(kembo, lab):
         ("show s.toml --front max:yield --front pH", "write min: or max:"),
         ("show s.toml --front max:yield --front max:yield", "twice"),
         ("show s.toml --front max:yield --front max:pH:cvar=10", "cvar=10: tail must be in"),
+        ("ask s.toml --fixed solvent=", "--fixed solvent= is blank"),
+        ("report s.toml --out s.db", "must end in .html"),
         ("predict s.toml half.csv", "no column 'solvent'"),
         ("predict s.toml gap.csv", "cell A3 (column 'heat') is blank"),
         ("predict s.toml good.csv", "no results to predict from"),

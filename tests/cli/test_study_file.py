@@ -46,6 +46,9 @@ def test_a_simulators_states_need_not_be_listed(study_file):
         ("[[objective]]\n[[objective]]", "objective: an objective is given twice"),
         ("[objective]\n[objective]", "double brackets"),
         ("".join(f'[[objective]]\nof = "{name}"\n' for name in "abcde"), "objective: give one to 4"),
+        ("[baseline]\nx =\u00a01", "the unseen character '\\xa0'"),
+        ("```toml", "Delete the lines of backticks"),
+        ("[baseline]\nx = 0,5", "That line has 'x = 0,5'. Text needs"),
         ("[objective]\ntial = 1", "objective.tial is not a known key"),
         ('[context]\nx = { type = "real", low = 0, high = 1 }', "context: the context cannot hold 'x'"),
         ('[context]\nheat = { type = "real", low = 0 }', 'context.heat: type "real" needs high'),
@@ -76,3 +79,16 @@ def test_a_change_of_plan_keeps_every_run_and_the_baseline(kembo, study_file):
     assert study.table().rpm.tolist() == [300, 300]
     assert study.space["rpm"] == Real(400, 400)
     assert file.baseline == {"x": 0.5, "gas": "air", "rpm": 300}
+
+
+def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kembo, study_file):
+    baseline = '[baseline]\nx = 0.5\ngas = "air"\n'
+    Path("past.csv").write_text("x,gas,value\n0.1,air,3\n0.6,argon,2\n0.3,air,1\n")
+    kembo("tell", study_file('gas = { type = "choice", options = ["air", "argon"] }\n' + baseline), "past.csv")
+    kembo("ask", "s.toml", "--fixed", "gas=air")
+    study_file('gas = { type = "choice", options = ["argon"] }\n' + baseline)
+    assert "Pending, but outside the space: 3 (gas: 'air' is no longer" in kembo("ask", "s.toml").err
+    said = kembo("show", "s.toml").out
+    assert "gas='argon'" in said.splitlines()[1]
+    assert "It lies outside the space (gas: 'air' is no longer" in said
+    assert "pin it: low = high" in kembo("show", study_file(), code=2).err

@@ -193,6 +193,20 @@ def _show(
         show(study, as_json=json, html=html, table=table, fixed=fixed or (), context=context or (), front=front or ())
 
 
+@_app.command("report")
+def _report(
+    study: _StudyFile,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="An .html file; the default is STUDY.html.")] = None,
+    fixed: _Fixed = None,
+    context: _Context = None,
+) -> None:
+    """Write the report, as one page to open in a browser or to send."""
+    with plain_errors():
+        from kembo.cli.show import report
+
+        report(study, out=out, fixed=fixed or (), context=context or ())
+
+
 @_app.command("predict")
 def _predict(
     study: _StudyFile,

@@ -5,7 +5,7 @@ from typing import Any
 
 from kembo.cli.findings import Baseline, Findings
 from kembo.cli.measures import by_heading, named, named_limit
-from kembo.cli.outlook import LEVEL, Outlook
+from kembo.cli.outlook import LEVEL, Outlook, faults_of
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import counted, say, say_table
 from kembo.objectives import Objective
@@ -108,6 +108,8 @@ def _say_baseline(words: Words, best: Recommendation, baseline: Baseline, *, wit
     outlook = baseline.outlook
     runs = counted(baseline.runs_here, "run") if baseline.runs_here else "never run, so this is the model's guess"
     say(f"Baseline: {words.settings(outlook.params)} ({runs})")
+    if outlook.faults:
+        say(f"  It lies outside the space ({'; '.join(outlook.faults)}).")
     if with_gain and outlook.params == best.params:
         say("  That is the recommended setting: none is known to be better.")
         return
@@ -127,9 +129,23 @@ def _say_confirmation(words: Words, found: Confirmation, best: Recommendation | 
         say("  Note: this confirmation is not of the setting that is recommended above.")
 
 
+def say_outdated(now: Snapshot, *, aside: bool = False) -> None:
+    """Name the pending trials that a change of plan has left outside the space."""
+    pending = sorted(now.history.pending)
+    inside = now.space.contains(now.history.points[pending]) if pending else ()
+    if outside := [id for id, allowed in zip(pending, inside, strict=True) if not allowed]:
+        why = faults_of(now.space, now.history.points[outside[0]])[0]
+        say(
+            f"Pending, but outside the space: {listed(outside, most=20)} ({why}). "
+            "For any that will not be run, write 'cancelled' in its sheet.",
+            aside=aside,
+        )
+
+
 def _say_unfinished(now: Snapshot) -> None:
     if now.history.pending:
         say(f"Pending: {listed(sorted(now.history.pending), most=20)}")
+    say_outdated(now)
     failures = list(now.reasons.items())
     for id, reason in failures[-_FAILURES_SHOWN:]:
         say(f"Trial {id} failed: {reason}")

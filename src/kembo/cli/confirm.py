@@ -1,5 +1,6 @@
 """`kembo confirm`: judge one setting by fresh runs alone, made by the simulator or from a sheet."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from kembo.cli.as_json import confirmation_json, say_json
 from kembo.cli.as_text import Words
 from kembo.cli.outlook import LEVEL, faults_of
 from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
-from kembo.cli.settings import only_settings, read_flags
+from kembo.cli.settings import Shorthand, read_flags
 from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, counted, say
+from kembo.errors import NotReady
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed
 
@@ -70,12 +72,29 @@ def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any]
             if not now.counts["done"] and now.confirmation(LEVEL) is None:
                 raise ValueError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
             return None
-    given = only_settings(space) | read_flags("--at", at, space.parameters)
-    if missing := [name for name in space.names if name not in given]:
-        raise ValueError(f"give --at NAME=VALUE once for each control; there is none for {listed(missing)}")
+    given = read_flags("--at", at, space.parameters)
+    shorthand = Shorthand(space, given)
+    if not shorthand.may_do:
+        raise ValueError(
+            f"give --at NAME=VALUE once for each control; there is none for {listed(shorthand.missing)}"
+            + _best_completion(file, study, given)
+        )
+    given = shorthand.complete(given)
     if faults := faults_of(space, space.encode(given)):
         warn(f"the setting to confirm lies outside the space ({'; '.join(faults)})")
     return given
+
+
+def _best_completion(file: StudyFile, study: Study, given: dict[str, Any]) -> str:
+    """It is offered and not taken, since it may move as the fresh runs come in, and the command would not resume."""
+    try:
+        best = study.recommend(fixed=given).params
+    except (NotReady, ValueError):
+        return ""
+    with snapshot(study) as now:
+        cells = Words(file, now.space).cells(best)
+    flags = [word for name, cell in zip(best, cells, strict=True) for word in ("--at", f"{name}={cell}")]
+    return f". With those held, the recommendation is: {shlex.join(flags)}"
 
 
 def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) -> None:

@@ -16,6 +16,7 @@ from kembo.space import Choice, Parameter
 from kembo.study.study import snapshot
 from kembo.tables import Table, check_new_sheet, write_sheet
 from kembo.tables.cells import spellings
+from kembo.tables.table import listed
 from kembo.tables.text import heading_for, note_for
 
 
@@ -36,9 +37,12 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
         write_sheet(out, _sheet(source, plans, found, shown, file.columns.value))
         say(f"Wrote {out}.", aside=True)
     if as_json:
-        say_json({"value_name": file.columns.value, "predictions": list(map(outlook_json, found))})
+        rows = [{"row": plan.row} | outlook_json(row) for plan, row in zip(plans, found, strict=True)]
+        say_json({"value_name": file.columns.value, "predictions": rows})
     elif not out:
-        _say(Words(file, space), found, known)
+        _say(Words(file, space), source, plans, found, known)
+    if unknown := [name for name in conditions if name not in known]:
+        say(f"No row gives {listed(unknown)}, so the figures average over the conditions seen.", aside=True)
     if outside := [row for row in found if row.faults]:
         say(
             f"Outside the space: {counted(len(outside), 'row')} ({outside[0].faults[0]}). "
@@ -47,11 +51,14 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
         )
 
 
-def _say(words: Words, found: Sequence[Outlook], known: Sequence[str]) -> None:
-    rows = [[*found[0].params, *known, *words.headings(found[0]), ""]]
-    for row in found:
+def _say(words: Words, source: Table, plans: Sequence[Plan], found: Sequence[Outlook], known: Sequence[str]) -> None:
+    """If the table's first column is its own, it is likely to name the rows."""
+    has_names = 0 in plans[0].others
+    rows = [[*source.header[:has_names], *found[0].params, *known, *words.headings(found[0]), ""]]
+    for plan, row in zip(plans, found, strict=True):
+        label = ["" if plan.others[0] is None else plan.others[0]] if has_names else []
         cells = words.cells(row.params | {name: row.context.get(name, "any") for name in known})
-        rows.append([*cells, *words.figures(row), "outside the space" * bool(row.faults)])
+        rows.append([*label, *cells, *words.figures(row), "outside the space" * bool(row.faults)])
     say_table(rows)
     say(f"Each {100 * LEVEL:g}% interval is for the measure in its heading; a single run varies more.", aside=True)
 
@@ -59,7 +66,12 @@ def _say(words: Words, found: Sequence[Outlook], known: Sequence[str]) -> None:
 def _sheet(
     source: Table, plans: Sequence[Plan], found: Sequence[Outlook], shown: Mapping[str, Parameter], value: str
 ) -> list[list[Any]]:
-    """The table's own columns, such as names, come first, so that its rows can be recognised."""
+    """The table's own columns, such as names, come first, so that its rows can be recognised.
+
+    Those that hold earlier predictions are replaced.
+    """
+    figures = _figures(found[0], value)
+    kept = [column for column in plans[0].others if source.header[column] not in figures]
     spelled = {
         name: dict(zip(map(repr, each.options), spellings(each.options), strict=True))
         for name, each in shown.items()
@@ -68,12 +80,14 @@ def _sheet(
     rows = []
     for plan, row in zip(plans, found, strict=True):
         given = row.params | row.context
-        own = [cell if isinstance(cell, int | float | None) else note_for(str(cell)) for cell in plan.others.values()]
+        own = [
+            cell if isinstance(cell, int | float | None) else note_for(str(cell)) for cell in map(plan.others.get, kept)
+        ]
         settings = [
             spelled[name][repr(given[name])] if name in spelled and name in given else given.get(name) for name in shown
         ]
         rows.append([*own, *settings, *_figures(row, value).values()])
-    headings = [*(source.header[column] for column in plans[0].others), *shown, *_figures(found[0], value)]
+    headings = [*(source.header[column] for column in kept), *shown, *figures]
     return [list(map(heading_for, headings)), *rows]
 
 

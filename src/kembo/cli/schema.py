@@ -15,7 +15,7 @@ FORMAT = 1
 MAX_BYTES = 1_000_000
 
 _TWICE = (
-    "That line repeats an earlier key or section; keep one of the two. "
+    "It repeats an earlier key or section; keep one of the two. "
     "Several objectives, limits or constraints each take double brackets, as in [[objective]]"
 )
 _SPELLING = (
@@ -140,8 +140,7 @@ def read_contents(path: Path) -> Contents:
     try:
         data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = _TWICE if re.match("Cannot (overwrite|declare)|Duplicate", str(error)) else _SPELLING
-        raise ValueError(f"{path.name} is not valid TOML: {error}. {hint}") from None
+        raise ValueError(f"{path.name} is not valid TOML: {error}. {_syntax_hint(text, str(error))}") from None
     if is_number(data.get("format")) and data["format"] > FORMAT:
         raise ValueError(
             f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {FORMAT}, "
@@ -152,6 +151,19 @@ def read_contents(path: Path) -> Contents:
     except ValidationError as error:
         faults = [_fault(fault, data) for fault in error.errors()[:10]]
         raise ValueError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
+
+
+def _syntax_hint(text: str, error: str) -> str:
+    """It quotes the line, with escapes for what cannot be seen, since that is often the cause."""
+    hint = _TWICE if re.match("Cannot (overwrite|declare)|Duplicate", error) else _SPELLING
+    if not (place := re.search(r"at line (\d+), column (\d+)", error)):
+        return hint
+    line, at = text.split("\n")[int(place[1]) - 1].removesuffix("\r"), int(place[2]) - 1
+    if line.startswith("```"):
+        hint = "Delete the lines of backticks, which only mark code on a page"
+    elif not line[at : at + 1].replace("\t", " ").isprintable():
+        hint = f"It holds the unseen character {line[at]!r}; type a plain space or line break in its place"
+    return f"That line has {line[max(at - 60, 0) : at + 20]!r}. {hint}"
 
 
 def _fault(fault: Any, data: dict[str, Any]) -> str:

@@ -1,12 +1,14 @@
 """Settings and conditions as people give them: in flags such as `--fixed solvent=water`, or as a table's rows."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kembo.space import Choice, Parameter, Space
+from kembo.space import Candidates, Choice, Parameter, Space
 from kembo.study.snapshot import Snapshot
+from kembo.study.wording import settings
 from kembo.tables import Numbers, Table, read_table
 from kembo.tables.cells import Options
 from kembo.tables.files import Row
@@ -31,18 +33,18 @@ def read_held(now: Snapshot, fixed: Sequence[str], context: Sequence[str]) -> He
 
 def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) -> dict[str, Any]:
     """Each is NAME=VALUE, with the name and the value spelled as they might be in a sheet."""
-    settings: dict[str, Any] = {}
+    read: dict[str, Any] = {}
     for text in given:
         splits = [(text[:at], text[at + 1 :].strip()) for at, letter in enumerate(text) if letter == "="]
         found = [(name, cell) for typed, cell in splits if (name := match_name(typed, list(known)))]
         if not found:
             raise ValueError(f"{flag} {text}: write NAME=VALUE, where the name is one of {listed(known)}")
         name, cell = found[-1]  # a name may itself hold an equals sign
-        if name in settings:
+        if name in read:
             raise ValueError(f"{flag} gives {name!r} twice")
         table = _Flag(f"{flag} {text}", [name], [(1, [cell or None])], file=flag)
-        settings[name] = _Cells(table, {name: 0}, known).read(table.rows[0], name)
-    return settings
+        read[name] = _Cells(table, {name: 0}, known).read(table.rows[0], name)
+    return read
 
 
 def match_name(typed: str, names: Sequence[str]) -> str | None:
@@ -51,41 +53,75 @@ def match_name(typed: str, names: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-class Plan(NamedTuple):
-    """One row of a table of settings. `others` holds its remaining cells, by column."""
+class Shorthand:
+    """Settings that give only these `names`. A pinned control needs no saying, and a candidate's name says it all."""
 
+    def __init__(self, space: Space, names: Collection[str]) -> None:
+        self._space, self._names = space, [name for name in space.names if name in names]
+        self._pinned = {name: _only(each) for name, each in space.parameters.items() if each._levels == 1}
+        self.missing = [name for name in space.names if name not in names and name not in self._pinned]
+        self._candidates: defaultdict[tuple[float, ...], list[dict[str, Any]]] = defaultdict(list)
+        if self.missing and self._names and isinstance(space.definition, Candidates):
+            for row in space.definition.rows:
+                self._candidates[self._key(row)].append(row)
+
+    @property
+    def may_do(self) -> bool:
+        return not self.missing or bool(self._candidates)
+
+    def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Raises ValueError unless these are the settings of exactly one."""
+        rest = self._pinned
+        if self.missing:
+            found = self._candidates.get(self._key(given), [])
+            if self._candidates and not found:
+                raise ValueError(f"no candidate has {settings(given)}")
+            if not found or any(row != found[0] for row in found):
+                several = f"several candidates have {settings(given)}, and " * bool(found)
+                raise ValueError(f"{several}there is no setting for {listed(self.missing)}")
+            rest = found[0]
+        return {name: given[name] if name in given else rest[name] for name in self._space.names}
+
+    def _key(self, params: Mapping[str, Any]) -> tuple[float, ...]:
+        return tuple(self._space.parameters[name]._encode(params[name], name) for name in self._names)
+
+
+def _only(pinned: Parameter) -> Any:
+    return pinned.options[0] if isinstance(pinned, Choice) else pinned._decode(pinned.low)
+
+
+class Plan(NamedTuple):
+    """One row of a table of settings, numbered as a spreadsheet shows it. `others` holds its other cells, by column."""
+
+    row: int
     params: dict[str, Any]
     context: dict[str, Any]
     others: dict[int, Any]
 
 
 def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) -> tuple[Table, list[Plan]]:
-    """Every control needs a column, unless it is pinned. A condition may be blank, or have none."""
+    """Every control needs a column, but for `Shorthand`. A condition may be blank, or have none."""
     known = {**space.parameters, **conditions}
     table = read_table(path, expect=list(known))
     columns = table.find(list(known))
-    pinned = only_settings(space)
-    table.require([*columns, *pinned], space.names)
+    shorthand = Shorthand(space, columns)
+    if not shorthand.may_do:
+        table.require(columns, shorthand.missing)
     cells, plans = _Cells(table, columns, known), []
     others = [column for column, heading in enumerate(table.header) if heading and column not in columns.values()]
     for row in table.rows:
         filled = [name for name, column in columns.items() if row[1][column] is not None]
         if filled:
-            params = {name: cells.read(row, name) if name in columns else pinned[name] for name in space.names}
+            given = {name: cells.read(row, name) for name in space.names if name in columns}
+            try:
+                params = shorthand.complete(given)
+            except ValueError as error:
+                raise ValueError(f"{table.place(row)}: {error}") from None
             context = {name: cells.read(row, name) for name in filled if name in conditions}
-            plans.append(Plan(params, context, {column: row[1][column] for column in others}))
+            plans.append(Plan(row[0], params, context, {column: row[1][column] for column in others}))
     if not plans:
         raise ValueError(f"{table.name} has no rows of settings under its header")
     return table, plans
-
-
-def only_settings(space: Space) -> dict[str, Any]:
-    """The setting of each pinned control."""
-    return {
-        name: each.options[0] if isinstance(each, Choice) else each._decode(each.low)
-        for name, each in space.parameters.items()
-        if each._levels == 1
-    }
 
 
 @dataclass(frozen=True)
@@ -102,11 +138,11 @@ class _Cells:
 
     def read(self, row: Row, name: str) -> Any:
         column, parameter = self._columns[name], self._known[name]
+        if row[1][column] is None and not {None, ""}.intersection(getattr(parameter, "options", ())):
+            raise ValueError(f"{self._table.place(row, column)} is blank; give it a setting")
         if name in self._options:
             return self._options[name].read(row, column)
         number = self._numbers.read(row, column)
-        if number is None:
-            raise ValueError(f"{self._table.place(row, column)} is blank; give it a setting")
         try:
             return parameter._decode(parameter._encode(number, name))
         except ValueError as error:

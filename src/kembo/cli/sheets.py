@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from kembo.cli.as_text import Words
+from kembo.cli.as_text import Words, say_outdated
 from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, counted, say, say_table
@@ -57,6 +57,8 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
         say(f"For a sheet to fill in: {command('show', path, '--table', 'trials.xlsx')}", aside=True)
     if waiting:
         say(f"Still pending from before, and taken into account: {counted(waiting, 'trial')}.", aside=True)
+        with snapshot(study) as now:
+            say_outdated(now, aside=True)
 
 
 def check_writable(sheet: Path | None) -> None:

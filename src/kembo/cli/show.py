@@ -1,4 +1,4 @@
-"""`kembo show`: the study as text, JSON, a report or a sheet."""
+"""`kembo show` and `kembo report`: the study as text, JSON, a report or a sheet."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,10 +29,8 @@ def show(
     front: Sequence[str],
 ) -> None:
     file = StudyFile(path)
-    if html and html.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"{html.name}: a report's name must end in .html")
-    if html and not html.parent.is_dir():
-        raise ValueError(f"the folder {html.parent} does not exist")
+    if html:
+        _check_report(html)
     if table:
         check_new_sheet(table)
     study = file.open(create=False)
@@ -49,7 +47,15 @@ def show(
         say(f"Wrote {table}.", aside=True)
     if html:
         _write_report(file, study, held, html)
-        say(f"Wrote {html}.", aside=True)
+
+
+def report(path: Path, *, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
+    file, out = StudyFile(path), out or path.with_suffix(".html")
+    _check_report(out)
+    study = file.open(create=False)
+    with snapshot(study) as now:
+        held = read_held(now, fixed, context)
+    _write_report(file, study, held, out)
 
 
 def say_summary(file: StudyFile, study: Study) -> None:
@@ -70,6 +76,13 @@ def _measures(file: StudyFile, now: Snapshot, flags: Sequence[str]) -> list[Obje
     return measures
 
 
+def _check_report(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"{path.name}: a report's name must end in .html")
+    if not path.parent.is_dir():
+        raise ValueError(f"the folder {path.parent} does not exist")
+
+
 def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None:
     from kembo.report import to_html
 
@@ -83,3 +96,4 @@ def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None
     )
     with whole_file(path, overwrite=True) as draft:
         draft.write(page.encode(errors="replace"))
+    say(f"Wrote {path}.", aside=True)

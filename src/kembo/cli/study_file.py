@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from kembo._checks import same_names
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
+from kembo.cli.settings import Shorthand
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
@@ -153,11 +154,13 @@ class StudyFile:
         if not self.contents.baseline:
             return
         given = self.contents.previously | self.contents.baseline
-        with self._at("baseline"):
-            same_names(given, space.names, "it needs a setting for each control")
-        for name, setting in given.items():
+        for name in filter(given.__contains__, space.names):
             with self._at(f"baseline.{name}"):
-                space.parameters[name]._encode(setting, name)
+                space.parameters[name]._encode(given[name], name)
+        with self._at("baseline"):
+            if self.contents.candidates and given.keys() < set(space.names):
+                given = Shorthand(space, given).complete(given)
+            same_names(given, space.names, "it needs a setting for each control")
         self.baseline = space.decode(space.encode(given))
 
     def _check_columns(self) -> None:
