@@ -48,7 +48,11 @@ def test_the_command_line_pages_commands_work(tmp_path):
     run(["sh", "-ec", script], tmp_path)
     assert kembo.Study.open(tmp_path / "lab.db").table().status.value_counts().to_dict() == {"done": 5, "pending": 8}
     assert (tmp_path / "report.html").stat().st_size
-    assert json.loads(run(["kembo", "show", "sim.toml", "--json"], tmp_path))["counts"]["done"] == 30
+    found = json.loads(run(["kembo", "show", "sim.toml", "--json"], tmp_path))
+    assert (found["counts"]["done"], found["confirmation"]["verdict"]) == (40, "better")
+    page = COMMAND_LINE.read_text(encoding="utf-8")
+    keys = [*found, *found["recommendation"], *found["baseline"], *found["confirmation"]]
+    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 def test_the_command_line_pages_study_file_is_valid(tmp_path):
