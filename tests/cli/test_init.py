@@ -1,6 +1,7 @@
 """`kembo init --from` on sheets as labs keep them."""
 
 import tomllib
+import warnings
 from datetime import date, time, timedelta
 from pathlib import Path
 
@@ -111,10 +112,11 @@ def test_a_mix_keeps_the_totals_and_ratios_of_the_tables_mixes(init, rng):
     assert binder.between(0.99 * min(cement + slag), 1.01 * max(cement + slag)).all()
 
 
-def test_columns_that_determine_each_other_are_one_control(init, kembo, rng):
+def test_columns_that_determine_each_other_are_one_control(init, kembo):
     name, formula, boiling = zip(*SOLVENTS * 2, strict=True)
-    keys, said = init({"solvent": name, "formula": formula, "bp": boiling, "hours": [1, 4, 2, 8, 3, 6]})
+    keys, said = init({"formula": formula, "solvent": ["WATER", *name[1:]], "bp": boiling, "hours": [1, 4, 2, 8, 3, 6]})
     assert list(keys["space"]) == ["solvent", "hours"] and "bp was left out: it describes solvent" in said
+    assert sorted(keys["space"]["solvent"]["options"]) == ["ethanol", "toluene", "water"]
     assert "runs added: 6" in kembo("tell", "s.toml", "lab.csv").out
 
 
@@ -229,8 +231,26 @@ def test_a_part_that_does_not_fit_writes_nothing(init, flags, message):
     assert [path.name for path in Path().iterdir()] == ["lab.csv"]
 
 
-def test_results_that_are_no_numbers_are_named(init):
-    assert "cell B2 (column 'y'): '58%'" in init({"x": [1, 2], "y": ["58%", "61%"]}, code=2)[1]
+def test_a_result_that_cannot_be_read_is_named_and_its_settings_still_count(init):
+    keys, said = init({"x": ["mg", 1, 2, 9], "y": ["g", 58, 61, "(3.5)"]})
+    assert keys["space"] == {"x": {"type": "int", "low": 1, "high": 9}}
+    assert "Mend this first: lab.csv, cell B2" in said
+
+
+def test_a_part_that_cannot_be_read_is_not_taken_for_zero(init, rng):
+    columns = shares(rng, 12, 100, 1)
+    keys, _ = init(columns | {"a": ["n/a", *columns["a"][1:]]})
+    assert keys["space"]["a"]["low"] == min(columns["a"][1:])
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(("last", "is_offered"), [("Total,12", False), ("Average,4", False), ("mean,9", True)])
+def test_a_row_of_totals_is_no_candidate(kembo, last, is_offered):
+    Path("stock.csv").write_text(f"pooling,size\nmax,1\nmin,3\nfirst,8\n{last}\n")
+    Path("s.toml").write_text('format = 1\ndirection = "minimize"\ncandidates = "stock.csv"')
+    assert ("row 5 only sums up" not in kembo("show", "s.toml").err) == is_offered
+    with warnings.catch_warnings(action="ignore"):
+        assert len(offered()) == 3 + is_offered
 
 
 def test_candidates_are_the_tables_rows_and_its_results_are_theirs(init, kembo, shown):

@@ -90,6 +90,7 @@ REFUSED = {
     "a blank setting": (CLEAN.replace("830", ""), "cell A3.*is blank"),
     "an unknown option": (CLEAN.replace("water", "oil"), "cell C3.*'oil' is not one of"),
     "a totals row": (f"name,{HEADER}\na,{LINES[0]}\nTotal,1,2,water,3\n", "row 3 is a summary"),
+    "a row of units": (CLEAN.replace("value", "value\nml/min,%,,g"), "cell D2.*if the row holds units"),
     "a stray quote": (f'{HEADER},notes\n{LINES[0]},"odd\n{LINES[1]},\n', "row 2: a quote"),
     "an unknown status": (f"{HEADER},status\n{LINES[0]},dubious\n", "cell E2.*not a status"),
     "Windows-1252": (CLEAN.encode("cp1252"), "not UTF-8.*CSV UTF-8"),

@@ -4,7 +4,6 @@ import math
 import re
 import statistics
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from kembo._warn import warn
 from kembo.cli.headings import is_record_keeping
 from kembo.tables import Numbers, Table
 from kembo.tables.cells import is_numeric, is_quantity
 from kembo.tables.durations import is_surely_duration, seconds_in
+from kembo.tables.entries import is_summary
 from kembo.tables.table import fold
 
 FEWEST_ROWS = 5  # to judge a column by its pattern
@@ -58,7 +59,21 @@ def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[
         if None in cells:
             raise ValueError(f"{table.place(table.rows[cells.index(None)], at)} is blank; fill it in")
         typed[name] = cells
+    rows = len(table.rows)
+    while rows > 2 and is_summary(table.rows[rows - 1]):
+        rows -= 1
+    amounts = [typed[name] for name, at in columns.items() if at in numeric]
+    if rows < len(table.rows) and _sums_up(amounts, rows):
+        warn(f"{table.place(table.rows[rows])} only sums up the rows above it, so it is no candidate; delete it")
+        return {name: cells[:rows] for name, cells in typed.items()}
     return typed
+
+
+def _sums_up(columns: list[list[float]], row: int) -> bool:
+    """Whether the row holds totals or averages. Its first word is no proof, since "mean" and "sum" may be options."""
+    return any(cells[row] not in cells[:row] for cells in columns) and all(
+        any(math.isclose(cells[row], sum(cells[:row]) / count, rel_tol=0.01) for count in (1, row)) for cells in columns
+    )
 
 
 def read_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
@@ -145,10 +160,9 @@ def _words(table: Table, column: int) -> list[Any]:
         return [None if cell is None else fold(cell) == "true" for cell in cells]
     units = {match and match[1] for match in map(_WITH_UNIT.fullmatch, words)}
     if len(units) == 1 and None not in units:
-        warnings.warn(
+        warn(
             f"{table.name}: column {table.header[column]!r} has {units.pop()!r} in its cells, so it is read as "
-            "unordered labels; to have numbers, move the unit to the heading",
-            stacklevel=1,
+            "unordered labels; to have numbers, move the unit to the heading"
         )
     return [None if cell is None else unicodedata.normalize("NFC", str(cell)) for cell in cells]
 
@@ -157,7 +171,8 @@ def _one_spelling(cells: list[Any]) -> list[Any]:
     """Water and WATER become whichever is commonest. `tell` matches the others to it."""
     usual: dict[Any, Any] = {}
     spellings = {}
-    for cell, _ in Counter(cells).most_common():
+    counts = Counter(cells)
+    for cell in sorted(counts, key=lambda cell: (-counts[cell], str(cell).isupper() or not str(cell).isascii())):
         is_word = isinstance(cell, str) and fold(cell).isalpha() and len(fold(cell)) >= _SHORTEST_WORD
         spellings[cell] = usual.setdefault(fold(cell), cell) if is_word or fold(cell) in ("yes", "no") else cell
     return [spellings[cell] for cell in cells]

@@ -21,6 +21,7 @@ _PERHAPS_RECORD = re.compile(rf"{_THING}|name|label|code|order|ref\.?|reference|
 _CONDITION = re.compile(
     rf"(operator|analyst|technician|chemist|user|who|by|initials|day|weekday|shift|batch|.*(?<![psi])lot){_TAG}?"
 )
+_DESCRIPTION = re.compile(r"formula|smiles|inchi|\bcas\b|supplier|vendor|class|family|code|abbrev", re.IGNORECASE)
 _AMBIENT = re.compile(r"humidity|ambient|room|^rh\b", re.IGNORECASE)
 _SHARE = re.compile(r"%|percent|\bpct\b", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"(.+?) *[(\[](.+)[)\]]|(.+?)(?:[ _]in)?[ _/]([^ _]+)")
@@ -47,6 +48,10 @@ def is_condition(heading: str) -> bool:
 def is_label(heading: str) -> bool:
     """Whether any numbers under it are only names."""
     return is_condition(heading) or is_record(heading) or may_be_record(heading)
+
+
+def is_description(heading: str) -> bool:
+    return bool(_DESCRIPTION.search(heading))
 
 
 def is_ambient(heading: str) -> bool:

@@ -39,6 +39,9 @@ class Blend:
     high: float
     is_exact: bool  # whether the rows make that total with no rounding
 
+    def is_made_by(self, total: float) -> bool:
+        return (1 - _NEAR) * self.low <= total <= (1 + _NEAR) * self.high
+
 
 @dataclass(frozen=True)
 class Formula:

@@ -14,7 +14,7 @@ from kembo.cli import doubts, headings, recipes, relations
 from kembo.cli.columns import FEWEST_ROWS, Column, distinct_rows, guess_condition, guess_control, read_columns
 from kembo.space import RESERVED_NAMES
 from kembo.study.limits import MOST_OPTIONS
-from kembo.tables import Numbers, Table, read_table
+from kembo.tables import Table, read_table
 from kembo.tables.cells import is_quantity
 from kembo.tables.durations import unit_in
 from kembo.tables.entries import is_summary, status_in
@@ -70,10 +70,7 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
     table.require(named, [*measured, *roles.context, *roles.control])
     spelled = {name: table.header[named[name]] if name in named else name for name in roles.names}
     runs = [row for row in table.rows if not is_summary(row)]
-    results = [row for row in runs if value is not None and _is_result(row[1][value])]
-    if value is not None and not (results or candidates):
-        for row in runs:
-            Numbers(table, []).read(row, value)  # to name the first cell that is at fault
+    results = [row for row in runs if value is not None and _is_run(row[1], value)]
     table = replace(table, rows=[row for row in runs if _is_listed(row[1])] if candidates else results)
     if not table.rows:
         raise ValueError(f"{table.name} has no rows with a {roles.value!r} to take the controls from")
@@ -104,8 +101,9 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
     return found
 
 
-def _is_result(cell: Any) -> bool:
-    return is_quantity(cell) or status_in(cell) is not None
+def _is_run(cells: Sequence[Any], value: int) -> bool:
+    """A run has a result, even if it cannot be read yet. A row of units or a footnote has no number at all."""
+    return cells[value] is not None and (status_in(cells[value]) is not None or any(map(is_quantity, cells)))
 
 
 def _is_listed(cells: Sequence[Any]) -> bool:
@@ -150,10 +148,8 @@ class _Surveyor:
             self.found.advice += doubts.about_pairs(self.kept, parts)
         self.found.advice += doubts.about_each(self.table, self.kept, parts)
         self.found.controls = {name: guess_control(column) for name, column in self.kept.items()}
-        amounts = self._amounts()
         for blend in blends:
-            for name in blend.parts:
-                self.found.controls[name] = _part(replace(self.kept[name], cells=amounts[name]), blend)
+            self.found.controls |= _parts([self.kept[name] for name in blend.parts], blend)
 
     def _amounts(self) -> dict[str, list[float]]:
         """The numeric columns, with 0 for a blank: that is how people leave out a part of a blend."""
@@ -197,7 +193,8 @@ class _Surveyor:
         """A solvent's formula and boiling point go with its name."""
         rows = distinct_rows(self.kept)
         labels = [column for column in self.kept.values() if not column.is_numeric]
-        for label in sorted(labels, key=lambda column: (column.name not in self.wanted, -len(column.levels))):
+        labels.sort(key=lambda it: (it.name not in self.wanted, -len(it.levels), headings.is_description(it.name)))
+        for label in labels:
             if label.name not in self.kept:
                 continue
             others = [name for name in self.kept if name != label.name]
@@ -240,11 +237,17 @@ class _Surveyor:
         self.found.candidates = [list(rows), *zip(*rows.values(), strict=True)]
 
 
-def _part(column: Column, blend: relations.Blend) -> dict[str, Any]:
-    """On steps, a total that was rounded would count as wrong."""
-    control = guess_control(column)
-    is_plain = blend.is_exact and "log" not in control
-    return control if is_plain else {"type": "real", "low": control["low"], "high": control["high"]}
+def _parts(columns: Sequence[Column], blend: relations.Blend) -> dict[str, dict[str, Any]]:
+    """A gap is 0 if the rest of its row makes the total. On steps, a total that was rounded would count as wrong."""
+    rows = zip(*(column.cells for column in columns), strict=True)
+    gaps = [0 if blend.is_made_by(sum(filter(None, row))) else None for row in rows]
+    controls = {}
+    for column in columns:
+        cells = [gap if cell is None else cell for cell, gap in zip(column.cells, gaps, strict=True)]
+        keys = guess_control(replace(column, cells=cells))
+        is_plain = blend.is_exact and "log" not in keys
+        controls[column.name] = keys if is_plain else {"type": "real", "low": keys["low"], "high": keys["high"]}
+    return controls
 
 
 def _no_setting(column: Column) -> str:

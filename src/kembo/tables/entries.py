@@ -10,7 +10,7 @@ from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import stored_state
 from kembo.space import Choice
-from kembo.tables.cells import Numbers, Options, parse_number
+from kembo.tables.cells import Numbers, Options, is_quantity, parse_number
 from kembo.tables.files import Row, is_numeral
 from kembo.tables.table import Table, fold, listed, read_table
 from kembo.tables.text import heading_for
@@ -138,6 +138,13 @@ class _Reader:
         first = next(column for column, cell in enumerate(row[1]) if cell is not None)
         if isinstance(row[1][first], str) and is_summary(row) and first not in map(self.inputs.get, self.options):
             raise ValueError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
+        cell = row[1][self.value]
+        is_text = isinstance(cell, str) and cell.strip() and not any(map(status_in, row[1]))
+        if row is self.table.rows[0] and is_text and not any(map(is_quantity, row[1])):
+            raise ValueError(
+                f"{self.table.place(row, self.value)}: {listed([cell])} is not a number, nor is any cell beside it; "
+                "if the row holds units, move them to the headings and delete it"
+            )
         id, kind = self._id(row), self._kind(row)
         ending = self._ending(row, kind)
         if id is None and not self.has_controls:
