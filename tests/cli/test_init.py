@@ -120,6 +120,19 @@ def test_columns_that_determine_each_other_are_one_control(init, kembo):
     assert "runs added: 6" in kembo("tell", "s.toml", "lab.csv").out
 
 
+def test_properties_with_no_name_beside_them_are_one_control_too(init):
+    keys, _ = init(
+        {"bp": [100, 78.4, 110.6] * 3, "polarity": [10.2, 5.2, 2.4] * 3, "hours": [1, 4, 2, 8, 3, 6, 9, 5, 2]}
+    )
+    assert list(keys["space"]) == ["bp", "hours"]
+
+
+def test_a_description_with_a_slip_in_it_is_pointed_out(init, rng):
+    name, _, boiling = zip(*SOLVENTS * 4, strict=True)
+    _, said = init({"solvent": name, "bp": [*boiling[:-1], 101.6], "dose": rng.random(12).round(2)})
+    assert "bp goes with solvent, but for slips such as 101.6 beside 'toluene'" in said
+
+
 @pytest.mark.parametrize(
     ("celsius", "other"),
     [([20, 60, 40, 60, 20, 40], "oven_F"), ([20, 65, 41, 58, 33, 47, 72, 25, 52, 38], "fahrenheit")],

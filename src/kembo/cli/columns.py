@@ -40,6 +40,12 @@ class Column:
         return [cell for cell in dict.fromkeys(self.cells) if cell is not None]
 
     @cached_property
+    def spacing(self) -> Decimal | None:
+        """Of numbers whose levels are evenly spaced."""
+        gaps = {Decimal(f"{high:.15g}") - Decimal(f"{low:.15g}") for low, high in pairwise(sorted(self.levels))}
+        return gaps.pop() if len(gaps) == 1 else None
+
+    @cached_property
     def steps(self) -> list[float]:
         """From each row to the next, in a full column of whole numbers or of times."""
         if None in self.cells or not (self.is_duration or all(type(cell) is int for cell in self.cells)):
@@ -114,9 +120,8 @@ def guess_control(column: Column) -> dict[str, Any]:
     levels = sorted(column.levels)
     low, high = levels[0], levels[-1]
     control = {"type": "int" if isinstance(low, int) else "real", "low": low, "high": high}
-    gaps = {Decimal(f"{second:.15g}") - Decimal(f"{first:.15g}") for first, second in pairwise(levels)}
-    if len(gaps) == 1 and 3 <= len(levels) <= len(column.cells) / 3:
-        control["step"] = type(low)(gaps.pop())
+    if 3 <= len(levels) <= len(column.cells) / 3 and column.spacing:
+        control["step"] = type(low)(column.spacing)
     elif low > 0 and high >= 100 * low and statistics.median(levels) < low + (high - low) / 8:
         control["log"] = True
     return control

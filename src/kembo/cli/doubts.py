@@ -35,16 +35,21 @@ def about_pairs(columns: Mapping[str, Column], parts: Container[str]) -> list[st
     full = [column for column in columns.values() if None not in column.cells][:_MOST_COMPARED]
     for first, second in combinations([column for column in full if column.name not in parts], 2):
         one, other = rows[first.name], rows[second.name]
-        is_paired = len(first.levels) == len(second.levels) and relations.describes(one, other, is_expected=False)
-        if is_paired or (first.is_numeric and second.is_numeric and relations.never_cross(one, other)):
+        is_numeric = first.is_numeric and second.is_numeric
+        if relations.are_paired(one, other) or (is_numeric and relations.never_cross(one, other)):
             said.append(f"{first.name} and {second.name} always change together: if they are one thing, keep one.")
-    for label, amount in product(full, full):
-        if amount.is_numeric and not label.is_numeric:
-            pairs = list(zip(rows[label.name], rows[amount.name], strict=True))
+    for label, column in product([each for each in full if not each.is_numeric], full):
+        if odd := relations.exceptions(rows[label.name], rows[column.name]):
+            said.append(
+                f"{column.name} goes with {label.name}, but for slips such as {odd[0][1]!r} beside {odd[0][0]!r}: "
+                f"if it only describes {label.name}, delete it."
+            )
+        elif column.is_numeric:
+            pairs = list(zip(rows[label.name], rows[column.name], strict=True))
             without, with_ = ([option for option, cell in pairs if bool(cell) == has] for has in (False, True))
             if min(len(without), len(with_)) >= FEWEST_ROWS and set(without).isdisjoint(with_):
                 said.append(
-                    f"{amount.name} is 0 just when {label.name} is {' or '.join(map(repr, dict.fromkeys(without)))}, "
+                    f"{column.name} is 0 just when {label.name} is {' or '.join(map(repr, dict.fromkeys(without)))}, "
                     "which no constraint can say: delete one of them, or hold both with ask --fixed."
                 )
     return said[:_MOST_TIES]

@@ -21,6 +21,7 @@ _SAMPLE = 100  # different rows that are searched
 _ALL_SUBSETS, _ALL_TRIPLES, _ALL_PAIRS = 14, 30, 200  # the most columns for each search
 _MOST_CHECKED = 200  # sums that look constant
 _MOST_ROWS = 0.8  # a tie may miss the other rows, which hold slips
+_MOST_SLIPS = 0.1  # the share of rows in which a description may be mistyped
 _NEAR = 0.02  # of a total: how far rounding or weighing may move it
 _STEADIER = 5  # how many times less than its parts a total must vary
 _PART_COST = 1.2  # one more part must make a total this many times steadier
@@ -60,6 +61,20 @@ def describes(label: Sequence[Any], other: Sequence[Any], *, is_expected: bool =
         return False
     tie = sum(count * (count - 1) for count in counts.values()) / (rows * (rows - 1))
     return tie ** (rows - labels) <= (_SUGGESTIVE if is_expected and len(counts) == labels else _UNLIKELY)
+
+
+def are_paired(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether each column determines the other."""
+    return len(set(first)) == len(set(second)) and describes(first, second, is_expected=False)
+
+
+def exceptions(label: Sequence[Any], other: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """The few pairs of cells without which the label would describe the other column; none if there are no such few."""
+    pairs = list(zip(label, other, strict=True))
+    usual = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
+    odd, rest = ([pair for pair in pairs if (usual[pair[0]] == pair[1]) == fits] for fits in (False, True))
+    is_few = 0 < len(odd) <= _MOST_SLIPS * len(pairs) and len(set(usual.values())) > 1
+    return odd if is_few and describes(*zip(*rest, strict=True), is_expected=False) else []
 
 
 def blends(columns: Mapping[str, Sequence[float]]) -> list[Blend]:

@@ -24,6 +24,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?([-/.])\d\d?\1\d\d(\d\d)?( .*)?|\d\d
 _FEW_OPTIONS = 20  # past this, text is a choice only if each option is used a few times
 _MOST_GAPS = 0.1  # the share of a control's cells that may be blank or unreadable
 _SAME_QUANTITY = 0.25  # of the value's spread: how near to it a column must usually be, to be a reading of it
+_DESCRIBES = "it describes {}, so the two are one control"
 _A_RECORD = "its name is that of a record, not of a setting"
 
 
@@ -205,7 +206,13 @@ class _Surveyor:
                 self._leave_out(label.name, "it only names the blends")
             else:
                 for name in tied:
-                    self._leave_out(name, f"it describes {label.name}, so the two are one control")
+                    self._leave_out(name, _DESCRIBES.format(label.name))
+        # With no name to go by, a property is told from a setting by levels that nobody would have chosen.
+        few = [name for name, each in self.kept.items() if each.is_numeric and len(each.levels) <= _FEW_OPTIONS]
+        for first, second in combinations(few, 2):
+            is_open = self.kept.keys() >= {first, second} and not self.kept[second].spacing
+            if is_open and relations.are_paired(rows[first], rows[second]):
+                self._leave_out(second, _DESCRIBES.format(first))
 
     def _untie(self, blends: Sequence[relations.Blend], parts: set[str]) -> None:
         """Leave out each number that follows from others, and write down what limits the rest."""
