@@ -24,7 +24,7 @@ _MOST_ROWS = 0.8  # a tie may miss the other rows, which hold slips
 _MOST_SLIPS = 0.1  # the share of rows in which a description may be mistyped
 _NEAR = 0.02  # of a total: how far rounding or weighing may move it
 _STEADIER = 5  # how many times less than its parts a total must vary
-_PART_COST = 1.2  # one more part must make a total this many times steadier
+_PART_COST = 12  # one more part must make a total 1 + this / rows times steadier, or a trace of anything would join
 _UNLIKELY, _SUGGESTIVE = 0.005, 0.15  # chances of luck; the second is for a tie that is expected anyway
 _LOOSE = 0.4  # the spread of a total that is only roughly fixed, as a share of that of unrelated parts
 _UNEXPLAINED = 0.1  # the most of a column's spread that a weighted sum may leave
@@ -92,7 +92,7 @@ def blends(columns: Mapping[str, Sequence[float]]) -> list[Blend]:
     spreads = np.sqrt(np.maximum(subsets @ rows.var(axis=0), 1e-300))
     wobble = np.sum(misses * near, axis=0) / np.maximum(near.sum(axis=0), 1) / spreads
     likely = np.flatnonzero((near.mean(axis=0) >= _MOST_ROWS) & (wobble * _STEADIER < 1) & (middles > 0))
-    merit = (wobble[likely] + 1e-9) * _PART_COST ** subsets[likely].sum(axis=1)
+    merit = (wobble[likely] + 1e-9) * (1 + _PART_COST / len(rows)) ** subsets[likely].sum(axis=1)
     found, taken = [], np.zeros(len(names), dtype=bool)
     for at in likely[np.argsort(merit, kind="stable")][:_MOST_CHECKED]:
         subset = subsets[at]
