@@ -84,6 +84,14 @@ def test_a_sheet_of_repeats_becomes_a_confirmation_of_the_recommendation(kembo, 
     assert "was not written" in kembo("confirm", "s.toml", "--budget", 8, "--out", "more.csv").out
 
 
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("flags", [("--out", "next.csv"), ()], ids=["by hand", "simulated"])
+def test_a_setting_outside_the_space_is_confirmed_with_one_warning(kembo, simulated, flags):
+    said = kembo("confirm", "s.toml", "--budget", 2, "--alone", "--at", "x=5", *flags).err
+    assert said.count("x: 5 is above its highest setting") == 1
+    assert json.loads(kembo("show", "s.toml", "--json").out)["confirmation"]["params"] == {"x": 5}
+
+
 def test_half_a_setting_gets_the_flags_of_its_best_completion(kembo, study_file):
     rows = [f"{x},{gas},{x + (gas == 'air')}\n" for x in (0.125, 0.5, 0.9) for gas in ("air", "dry argon")]
     Path("past.csv").write_text("x,gas,value\n" + "".join(rows))

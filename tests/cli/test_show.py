@@ -188,6 +188,25 @@ def test_a_bad_flag_or_table_is_named_and_leaves_no_store(kembo, arguments, mess
     assert not Path("s.db").exists()
 
 
+@pytest.mark.filterwarnings("default")
+def test_a_condition_outside_its_range_is_used_with_a_warning(kembo):
+    Path("s.toml").write_text(STUDY)
+    finished = kembo("ask", "s.toml", "--context", "humidity=0.65")
+    assert finished.err.count("humidity=0.65 lies outside that condition's range, 20 to 80") == 1
+    assert finished.out.split()[-1] == "0.65"
+    Path("plans.csv").write_text("heat,solvent,humidity\n0.5,water,50\n0.5,water,500\n")
+    assert "humidity=500 lies outside" in kembo("predict", "s.toml", "plans.csv", code=2).err
+
+
+@pytest.mark.filterwarnings("default")
+def test_old_yields_are_not_shown_as_scores_without_a_warning(kembo, study_file):
+    Path("may.csv").write_text("x,yield\n0.1,50\n0.2,60\n")
+    kembo("tell", study_file('[table]\nvalue = "yield"'), "may.csv")
+    study_file('[table]\nvalue = "score"')
+    for command in ("show", "ask"):
+        assert "is now 'score', but earlier results came from the column 'yield'" in kembo(command, "s.toml").err
+
+
 def test_a_setting_is_printed_exactly(kembo):
     space = (
         'nm = { type = "real", low = 1550.1255, high = 1550.1255 }\nhz = { type = "choice", options = [9192631750] }'

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kembo._warn import warn
 from kembo.cli.as_json import confirmation_json, say_json
 from kembo.cli.as_text import Words
-from kembo.cli.outlook import LEVEL, faults_of
+from kembo.cli.outlook import LEVEL
 from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.settings import Shorthand, read_flags
 from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
@@ -79,10 +78,7 @@ def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any]
             f"give --at NAME=VALUE once for each control; there is none for {listed(shorthand.missing)}"
             + _best_completion(file, study, given)
         )
-    given = shorthand.complete(given)
-    if faults := faults_of(space, space.encode(given)):
-        warn(f"the setting to confirm lies outside the space ({'; '.join(faults)})")
-    return given
+    return shorthand.complete(given)
 
 
 def _best_completion(file: StudyFile, study: Study, given: dict[str, Any]) -> str:

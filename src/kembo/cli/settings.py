@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kembo._warn import warn
 from kembo.space import Candidates, Choice, Parameter, Space
 from kembo.study.snapshot import Snapshot
-from kembo.study.wording import settings
+from kembo.study.wording import setting, settings
 from kembo.tables import Numbers, Table, read_table
 from kembo.tables.cells import Options
 from kembo.tables.files import Row
@@ -28,7 +29,20 @@ def read_held(now: Snapshot, fixed: Sequence[str], context: Sequence[str]) -> He
         raise ValueError("--context needs a [context] section in the study file, to declare the conditions")
     held = Held(read_flags("--fixed", fixed, now.space.parameters), read_flags("--context", context, conditions))
     now.under(fixed=held.fixed, context=held.context)  # it refuses settings that are not on offer
+    _warn_of_extremes([held.context], conditions)
     return held
+
+
+def _warn_of_extremes(contexts: Sequence[Mapping[str, Any]], conditions: Mapping[str, Parameter]) -> None:
+    """A condition may lie outside its range, but that is as likely to be a slip, such as 0.65 for 65%."""
+    for name, each in conditions.items():
+        if not isinstance(each, Choice):
+            given = (context[name] for context in contexts if name in context)
+            if beyond := [at for at in given if not each.low <= at <= each.high]:
+                warn(
+                    f"{settings({name: beyond[0]})} lies outside that condition's range, {setting(each.low)} to "
+                    f"{setting(each.high)}; the model may have seen little there"
+                )
 
 
 def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) -> dict[str, Any]:
@@ -121,6 +135,7 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
             plans.append(Plan(row[0], params, context, {column: row[1][column] for column in others}))
     if not plans:
         raise ValueError(f"{table.name} has no rows of settings under its header")
+    _warn_of_extremes([plan.context for plan in plans], conditions)
     return table, plans
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kembo._checks import same_names
+from kembo._warn import warn
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
 from kembo.cli.settings import Shorthand
@@ -82,6 +83,8 @@ class StudyFile:
         )
         with snapshot(study) as now:
             self._read_baseline(now.space)
+            if renamed := now.other_column(self.columns.value):
+                warn(renamed)
         return study
 
     def begin(self, prepare: Callable[[Study], _T]) -> tuple[Study, _T]:

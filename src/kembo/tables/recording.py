@@ -50,7 +50,8 @@ def record_table(
         return [event | {"column": value} if event["kind"] == "tell" else event for event in events]
 
     with ledger.lock:
-        if renamed := other_column(ledger, value):  # at once, since it may be why the table is about to be refused
+        # At once, since it may be why the table is about to be refused. A study file has said so on opening.
+        if not is_sheet and (renamed := other_column(ledger, value)):
             warn(renamed)
         events = ledger.commit(decide)
         placed = [event["id"] for event in events if "params" in event]
