@@ -19,11 +19,11 @@ from kembo.runs.notebook import ShownFigure
 
 BLUE, PALE, ORANGE, GREY, INK = "#1f5fa8", "#c9dcf2", "#c8501e", "#8794a3", "#1c2733"
 RED, AMBER = "#b3261e", "#d99a00"  # a limit is likely to be broken; it is in doubt
-_SIZE, _SMALL_SIZE = (4.7, 3.2), (3.5, 2.6)  # inches: the text stays legible at a phone's width
+_SIZE, _SMALL_SIZE = (4.2, 3.0), (3.5, 2.6)  # inches: the text stays legible at a phone's width
 _MOST_VECTOR_DOTS = 400
 # In letters. A label may take about three lines.
-_ACROSS, _UP, LONGEST_LABEL = 30, 24, 72
-_BESIDE, _LONGEST_OPTION = 20, 54
+_ACROSS, _UP, LONGEST_LABEL = 34, 24, 72
+_SIDE_BY_SIDE, _BESIDE, _LONGEST_OPTION = 30, 20, 54
 _LINE, _FRAME = 0.16, 1.0  # inches: a line of text, and all that surrounds a panel's rows
 
 
@@ -34,6 +34,11 @@ class Panel:
     description: str
     draw: Callable[[Axes], None]
     height: float | None = None
+
+    @property
+    def rows(self) -> int:
+        """How many small panels it is as tall as."""
+        return max(round((self.height or 0) / _SMALL_SIZE[1]), 1)
 
 
 class Noted(NamedTuple):
@@ -103,7 +108,7 @@ class Slots:
 
     def __init__(self, names: Sequence[object], *, sideways: bool = False) -> None:
         self._names = [wrapped(name, _BESIDE) for name in told_apart(names, _LONGEST_OPTION)]
-        self.sideways = sideways or len(names) * (max(map(width_of, self._names)) + 1) > _ACROSS
+        self.sideways = sideways or len(names) * (max(map(width_of, self._names)) + 1) > _SIDE_BY_SIDE
         lines = max(name.count("\n") for name in self._names) + 1.4
         self.height = _FRAME + _LINE * lines * len(names) if self.sideways else 0.0
 
@@ -120,7 +125,7 @@ class Slots:
             axes.set_ylim(count - 0.5, -0.5)
             axes.grid(axis="y", visible=False)
             axes.grid(axis="x", color="#e8ecf0")
-            crowded = max(map(width_of, self._names)) > _BESIDE // 2
+            crowded = max(map(width_of, self._names)) > 2 * _BESIDE // 3
             label(axes, measure, name, across=_BESIDE if crowded else _ACROSS)
         else:
             axes.set_xlim(-0.5, count - 0.5)

@@ -60,11 +60,12 @@ def on_limits(findings: Findings, curves: Sequence[Curve]) -> str:
     if all(curve.chances[0].min() >= LEVEL for curve in curves):
         return " The limits hold throughout." if findings.limits else ""
     text = " The background is red where the limits are likely to be broken, and amber where that is in doubt."
+    said = []
     for row, measure in enumerate(findings.limits, 1):
         along = [curve.name for curve in curves if curve.chances[row].min() < LIKELY <= curve.chances[row].max()]
         if along:
-            text += f" The limit on the {measure.name} turns on {listed(along)}."
-    return text
+            said.append(f" The limit on the {measure.name} depends on {listed(along)}.")
+    return text + "".join(dict.fromkeys(said))  # a limit with two sides is two of them
 
 
 def _ends(measure: Measure, bands: Matrix, chosen: Ranged) -> tuple[float, float]:

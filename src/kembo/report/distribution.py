@@ -12,14 +12,13 @@ from kembo.report.ticks import number_axis
 from kembo.study.wording import chance
 
 _DRAWS, _BINS = 2000, 30
-_NOTICEABLE = 1.2  # times the tail's share
+_NOTICEABLE = 1.5  # times the tail's share
 _SHOWN = (0.002, 0.998)  # the quantiles that the histogram spans
 
 
 def distribution(findings: Findings) -> Chart:
     texts, panels = zip(*(_one(findings, each) for each in one_for_each_output(findings.goals)), strict=True)
-    opening = f"Single runs vary. These figures are for {findings.called}, and allow for what is not yet known."
-    return Chart(" ".join([opening, *texts]), panels)
+    return Chart(" ".join([f"Single runs vary, even at {findings.called}.", *texts]), panels)
 
 
 def _one(findings: Findings, measure: Measure) -> tuple[str, Panel]:
@@ -27,24 +26,30 @@ def _one(findings: Findings, measure: Measure) -> tuple[str, Panel]:
     draws = findings.snapshot.explainer.quantiles(point, measure.objective.of, (np.arange(_DRAWS) + 0.5) / _DRAWS)
     draws, sign = np.maximum(draws, mean.floor), mean.goal.sign
     edge = measure.aimed(Quantile, level=measure.tail if sign > 0 else 1 - measure.tail)
-    average, cut, tail = (float(findings.predict(point[None], each)[0, 0]) for each in (mean, edge, risk))
+    (average, *_), (cut, *_), (tail, *ends) = (findings.predict(point[None], each)[:, 0] for each in (mean, edge, risk))
     low, high = np.quantile(draws, [0.1, 0.9], method="nearest")
     is_worst, whole = sign * draws < sign * cut, bool(np.ptp(draws) and np.all(draws % 1 == 0))
 
-    def shown(value: float) -> str:
-        return f"{value:z,.0f}".replace("-", "−") if whole and value % 1 == 0 else number(value, high - low)
+    def shown(value: float, doubt: float = 0.0) -> str:
+        if whole and value % 1 == 0:
+            return f"{value:z,.0f}".replace("-", "−")
+        return number(value, max(high - low, doubt))
 
     if len(values := np.unique(draws)) == 2:
         is_worst = sign * draws < np.max(sign * values)
-        first, second = (f"{shown(each)} in {chance(float(np.mean(draws == each)))}" for each in values)
-        text = f"The {measure.subject} should be {first} of runs, and {second}."
+        rare, usual = sorted(values, key=lambda each: np.count_nonzero(draws == each))
+        text = (
+            f"Allowing for what is not yet known, the {measure.subject} should be {shown(rare)} in "
+            f"{chance(float(np.mean(draws == rare)))} of runs, and otherwise {shown(usual)}."
+        )
     else:
         text = (
-            f"In 8 runs of 10, the {measure.subject} should lie between {shown(low)} and {shown(high)}. "
-            f"The best estimate is that the {measure.worst} start at {shown(cut)} and average {shown(tail)}."
+            f"For {measure.subject}, the best estimate is that the {measure.worst} start at {shown(cut)} and "
+            f"average {shown(tail, min(ends[1] - ends[0], abs(tail - cut)))}. Allowing also for what is not yet "
+            f"known, 8 runs in 10 should lie between {shown(low)} and {shown(high)}"
         )
-        if is_worst.mean() > _NOTICEABLE * measure.tail:
-            text += f" That is itself in doubt, so {is_worst.mean():.0%} of the predicted runs lie past it."
+        doubtful = is_worst.mean() > _NOTICEABLE * measure.tail
+        text += f", and {is_worst.mean():.0%} beyond {shown(cut)}." if doubtful else "."
     first, last = np.quantile(draws, _SHOWN, method="nearest")
     edges = _edges(min(first, cut), max(last, cut), cut, whole, mean.floor)
 

@@ -124,11 +124,12 @@ def _largest(findings: Findings, curves: Sequence[Curve]) -> str:
 
 
 def _left_out(shown: Sequence[Curve], curves: Sequence[Curve], kind: str) -> list[str]:
-    notes = [
-        f"Only {MOST_OPTIONS} of the {curve.parameter._levels:,} options for {curve.name} are shown: the best."
-        for curve in shown
-        if isinstance(curve.parameter, Choice) and curve.parameter._levels > MOST_OPTIONS <= len(curve.settings)
-    ]
-    return notes + [f"These are the {len(shown)} {kind} that matter most, of {len(curves)}."] * (
-        len(shown) < len(curves)
-    )
+    notes = []
+    for curve in shown:
+        if isinstance(curve.parameter, Choice) and (total := len(curve.parameter.options)) > MOST_OPTIONS:
+            which = "" if curve.apart else ": the most promising"
+            count = min(len(curve.settings), MOST_OPTIONS)
+            notes.append(f"Only {count} of the {total:,} options for {curve.name} are shown{which}.")
+    if len(shown) < len(curves):
+        notes.append(f"These are the {len(shown)} {kind} that matter most, of {len(curves)}.")
+    return notes

@@ -12,7 +12,7 @@ from kembo.policies.problem import Limit
 from kembo.report.charts import BLUE, PALE, RED, Cell, Chart, Noted, Panel, Slots, Table
 from kembo.report.findings import LEVEL, Findings
 from kembo.report.measures import Measure, bound_of
-from kembo.report.words import counted, sentence
+from kembo.report.words import capitalised, counted, sentence
 from kembo.study.confirmation import Measurement
 from kembo.study.wording import chance
 
@@ -37,7 +37,7 @@ def limits(findings: Findings) -> Chart:
         (estimate, lower, upper), margin = measure.texts(band), limit.goal.sign * band[0] - limit.least
         rows.append(
             [
-                Noted(sentence(measure.name)[:-1], measure.rule(limit)),
+                Noted(capitalised(measure.name), measure.rule(limit)),
                 Noted(estimate, f"{lower} to {upper}"),
                 Noted(measure.gap(margin, band[2] - band[1]), "to spare" if margin >= 0 else "past the limit"),
                 chance(found.probability),
@@ -73,16 +73,17 @@ def fresh_runs(findings: Findings) -> Chart:
     rows: list[list[Cell]] = [["Controls", findings.settings(found.params)]]
     rows[0] += [] if found.against is None else [findings.settings(found.against)]
     for goal, measure in enumerate(measures):
-        rows.append([sentence(measure.name)[:-1], _cell(measure, found.estimates[goal])])
+        rows.append([capitalised(measure.name), _cell(measure, found.estimates[goal])])
         if found.against is not None:
             difference = found.differences[goal]
             rows[-1] += [_cell(measure, found.baseline[goal]), _difference(measure, difference)]
             rows[-1] += [str(difference.verdict)]
     for measure, limit, measured in zip(findings.limits, findings.problem.limits, found.constraints, strict=True):
-        rows.append([Noted(sentence(measure.name)[:-1], measure.rule(limit)), _cell(measure, measured)])
+        rows.append([Noted(capitalised(measure.name), measure.rule(limit)), _cell(measure, measured)])
         rows[-1] += [""] * (len(headings) - 3) + [str(measured.verdict)]
     headings = headings[: max(map(len, rows))]
-    text = f"{counted(found.runs, 'fresh run')}, judged alone: they owe nothing to the model or to the search's luck."
+    made = counted(found.runs + found.failures, "fresh run")
+    text = f"{made}, judged alone: they owe nothing to the model or to the search's luck."
     if found.against is not None:
         text += " The two settings took turns, and each pair of runs shared a seed."
     text += f" Under each figure is its {found.level:.0%} interval."

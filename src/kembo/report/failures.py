@@ -53,6 +53,9 @@ def failures(findings: Findings) -> Chart:
     text = f"{failed.sum():,} of {counted(len(ids), 'run')} gave no result ({100 * failed.mean():.3g}%)."
     if surprise[first := names[0]] > _CLEAR and failed.sum() >= _FEWEST_FAILED:
         text += f" They are most common where {first} is {tallies[first].labels[int(np.argmax(rates[first]))]}."
+        text += " The other plots may show only chance." * any(surprise[name] <= _CLEAR for name in names)
+    else:
+        text += " No control clearly accounts for them: the differences below may be chance."
     top, panels, notes = max(rates[name].max() for name in names), [], []
 
     def draw(name: str, title: str, kept: Indices, slots: Slots, axes: Axes) -> None:

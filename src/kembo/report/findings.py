@@ -44,7 +44,7 @@ class Tried(NamedTuple):
 def exact(parameter: Parameter, value: Any, *, listed_only: bool = False) -> str:
     """A setting as text. Only one from a continuous range is rounded, and only to a sliver of that range."""
     if not isinstance(value, float):
-        return str(value)
+        return str(value) or "(blank)"
     if isinstance(parameter, Choice) or listed_only or parameter._levels < np.inf:
         return repr(value).removesuffix(".0")
     return setting(value, parameter.high - parameter.low)
@@ -141,6 +141,11 @@ class Findings:
         return self.space.encode(against) if self._baseline is None and against else self._baseline
 
     @cached_property
+    def baseline_chance(self) -> float:
+        """That the limits hold there."""
+        return 1.0 if self.baseline is None else float(self.chances(self.baseline[None])[0, 0])
+
+    @cached_property
     def model(self) -> Decides | None:
         """None for a certified rule."""
         try:
@@ -195,8 +200,14 @@ class Findings:
         return self._at_tried[index]
 
     def same(self, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
-        """As points, since Python holds the choices True and 1 equal."""
-        return np.array_equal(self.space.encode(first), self.space.encode(second))
+        return not self._differences(first, second)
+
+    def _differences(self, first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, str]:
+        """The first's settings, where the second's differ. A number that was copied as it is shown does not."""
+        own, other = self.settings(first), self.settings(second)
+        unequal = dict(zip(self.space.names, self.space.encode(first) != self.space.encode(second), strict=True))
+        copied = {name for name in own if own[name] == other[name] and isinstance(first[name], float)}
+        return {name: text for name, text in own.items() if unequal[name] and name not in copied}
 
     def settings(self, params: Mapping[str, Any]) -> dict[str, str]:
         rows = isinstance(self.space.definition, Candidates)
@@ -204,9 +215,9 @@ class Findings:
 
     def departures(self, point: Vector) -> str:
         """Where a setting differs from the chosen one, such as "mode at rail and crew at 4"."""
-        pairs = zip(self.settings(self.space.decode(point)).items(), point != self.point, strict=True)
-        said = [f"{name} at {shortened(text, _LONGEST_IN_A_SENTENCE)}" for (name, text), differs in pairs if differs]
-        return listed(said, most=len(said))
+        differences = self._differences(self.space.decode(point), self.chosen.params)
+        said = [f"{name} at {shortened(text, _LONGEST_IN_A_SENTENCE)}" for name, text in differences.items()]
+        return listed(said, most=len(said)) if said else "the controls almost exactly as they are"
 
 
 def chart_of(make: Callable[[Findings], Chart], study: Study, value_name: str) -> Chart:

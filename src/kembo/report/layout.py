@@ -11,16 +11,16 @@ from kembo.report.charts import Chart, image
 
 @dataclass(frozen=True)
 class Section:
-    """`images` are addresses and descriptions. A section that is not `wide` shares a row with another."""
+    """`images` are the addresses of the chart's panels. A section that is not `wide` shares a row with another."""
 
     heading: str
     chart: Chart
-    images: Sequence[tuple[str, str]]
+    images: Sequence[str]
     wide: bool
 
 
 def section(heading: str, chart: Chart) -> Section:
-    images = [(image(panel, small=len(chart.panels) > 2), panel.description) for panel in chart.panels]
+    images = [image(panel, small=len(chart.panels) > 2) for panel in chart.panels]
     return Section(heading, chart, images, wide=len(images) != 1 or chart.table is not None)
 
 

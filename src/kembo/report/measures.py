@@ -16,9 +16,11 @@ from kembo.policies.problem import Limit, Problem
 from kembo.report.ticks import number_axis
 from kembo.runs.history import History
 from kembo.study.recommendation import Prediction
-from kembo.study.wording import rounded
 
 _USUAL_TAIL = 0.1
+ROUNDING = 1e-10  # a smaller share of a figure is the arithmetic's own error
+_LEAST_CHANCE = 1e-4
+_POINTS = " percentage points"
 _FEWEST_FOR_A_FLOOR = 6  # results, none of them negative
 
 
@@ -32,14 +34,17 @@ class Ranged(Protocol):
 
 
 def number(value: float, width: float = 0.0) -> str:
-    """With the digits that an interval this wide warrants."""
+    """With the digits that an interval this wide warrants, and at least two: a rare disaster can make it very wide."""
     if not math.isfinite(value):
         return "no limit"
     width = width if 0 < width < math.inf else abs(value) / 100
-    if 1e-6 < width < 1e12 and abs(value) < 1e12 * min(width, 1):
-        decimals = 1 - math.floor(math.log10(np.clip(abs(value) or width, width / 10, width)))
-        return f"{round(value, decimals):z,.{min(max(decimals, 0), 8)}f}".replace("-", "−")
-    return rounded(value, width).replace("-", "−")
+    if abs(value) <= ROUNDING * width:
+        return "0"
+    power = math.floor(math.log10(min(abs(value), width)))
+    digits = min(2 + math.floor(math.log10(abs(value))) - power, 15)
+    if power > -6 and abs(value) < 1e12:
+        return f"{round(value, 1 - power):,.{max(1 - power, 0)}f}".replace("-", "−")
+    return f"{value:.{digits}g}".replace("-", "−")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,18 +125,23 @@ class Measure:
         return np.maximum(np.array([found.estimate, found.lower, found.upper]), self.floor)
 
     def text(self, value: float, width: float = 0.0) -> str:
-        if self.is_chance and math.isfinite(value):
-            return number(100 * value, max(100 * width, 1)) + "%"
-        return number(value, width)
+        if not (self.is_chance and math.isfinite(value)):
+            return number(value, width)
+        if 0 < value < _LEAST_CHANCE:
+            return f"under {_LEAST_CHANCE:.2%}"
+        return "100%" if value == 1 else number(100 * value, max(100 * width, 1)) + "%"
 
     def texts(self, band: Vector) -> list[str]:
         return [self.text(value, band[2] - band[1]) for value in band.tolist()]
 
     def gap(self, difference: float, width: float = 0.0) -> str:
         """The size of a difference between two of its figures."""
-        return self.text(abs(difference), width).replace("%", " percentage points")
+        width = width if width > ROUNDING * abs(difference) else 0.0
+        return self.text(abs(difference), width).replace("%", _POINTS)
 
     def change(self, difference: float, width: float = 0.0) -> str:
+        if difference == 0:
+            return "no different"
         size = self.gap(difference, width) if math.isfinite(difference) else "any amount"
         return f"{size} {'lower' if difference < 0 else 'higher'}"
 
@@ -139,7 +149,7 @@ class Measure:
         """The interval of a difference, such as "3 to 8 lower" or "2 lower to 5 higher"."""
         if lower * upper > 0 and math.isfinite(upper - lower):
             near, far = sorted([lower, upper], key=abs)
-            return f"{self.text(abs(near), upper - lower).removesuffix('%')} to {self.change(far, upper - lower)}"
+            return f"{self.gap(near, upper - lower).removesuffix(_POINTS)} to {self.change(far, upper - lower)}"
         return f"{self.change(lower, upper - lower)} to {self.change(upper, upper - lower)}"
 
     def scale(self, axis: Axis) -> None:

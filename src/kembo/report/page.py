@@ -3,13 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
 from kembo.errors import NotReady
 from kembo.report import distribution, effects, evidence, failures, runs, trade_offs
 from kembo.report.charts import Chart
 from kembo.report.findings import LETTERS, Findings, exact, one_for_each_output
 from kembo.report.layout import render, section
+from kembo.report.measures import number
 from kembo.report.verdicts import limits_met, verdicts
 from kembo.report.words import counted, listed, sentence
 from kembo.runs.history import Status
@@ -51,6 +50,7 @@ def to_html(
         aim = listed([f"the {'highest' if each.goal.sign > 0 else 'lowest'} {each.name}" for each in findings.goals])
         aim += f", within {counted(len(findings.limits), 'limit')}" * bool(findings.limits)
         content = {"title": title, "aim": aim, "counts": now.counts, "opening": opening, "not_ready": not_ready}
+        content["floors"] = _floors(findings)
     return render("page.html", sections=sections, absent=absent, **content)
 
 
@@ -66,8 +66,8 @@ def _contents(findings: Findings) -> list[tuple[str, Callable[[Findings], Chart]
         ("What the conditions do", effects.conditions, findings.problem.context),
         ("Average against risk", trade_offs.trade_off, not findings.several),
         ("Can the predictions be trusted?", runs.held_out, True),
-        ("What else was measured", runs.states, True),
-        ("Failed runs", failures.failures, True),
+        ("What else was measured", runs.states, findings.history.state_names),
+        ("Failed runs", failures.failures, findings.snapshot.counts["failed"]),
     )
     return [(heading, make) for heading, make, applies in every if applies]
 
@@ -87,7 +87,7 @@ def _opening(findings: Findings) -> dict[str, Any]:
         "settings": {name + " (held)" * (name in findings.held): text for name, text in settings.items()},
         "figures": [(measure.name, *measure.texts(measure.band(found))) for measure, found in pairs],
         "claim": "The interval for the true figure lies" if first.kind == "uncertified" else sure,
-        "scope": "That is over many runs; a single run can fall well outside it." + _conditions(findings),
+        "scope": "That is over many runs; one run can fall well outside." + _conditions(findings),
         "verdicts": verdicts(findings),
         "notes": map(sentence, chosen.notes),
         "basis": _basis(findings),
@@ -108,8 +108,8 @@ def _conditions(findings: Findings) -> str:
     given = context.decode(findings.conditions)
     known = [f"{name} at {exact(context.variables[name], value)}" for name, value in given.items()]
     others = [name for name in context.names if name not in given]
-    text = f" Every figure is for {listed(known, most=len(known))}." if known else ""
-    return text + (f" The figures are taken over the values seen of {listed(others)}." if others else "")
+    text = f" The estimates are for {listed(known, most=len(known))}." if known else ""
+    return text + (f" The estimates are taken over the values seen of {listed(others)}." if others else "")
 
 
 def _basis(findings: Findings) -> str:
@@ -121,10 +121,15 @@ def _basis(findings: Findings) -> str:
         text = f"This setting has not been run: the estimate draws on {counted(first.runs, 'run')} at others"
     said = [f"{text}.", _KINDS[first.kind]]
     if not (findings.several or findings.limits or findings.goals[0].is_chance):
-        best = findings.goals[0].text(first.best_draw, first.upper - first.lower)
+        best = number(first.best_draw, min(first.upper - first.lower, abs(first.best_draw) / 10))
         where = "" if findings.same(first.best_draw_params, first.params) else ", at another setting"
         said.append(f"The best single run gave {best}{where}, but one run is partly luck.")
-    for each in one_for_each_output(findings.goals + findings.limits):
-        if each.never_negative and each.usable.values.min() < np.ptp(each.usable.values):
-            said.append(f"No run has given a negative {each.subject}, so its ranges are cut off at 0.")
+    if any(found.lower < each.floor for each, found in zip(findings.goals, findings.chosen.estimates, strict=True)):
+        said.append("The model's own interval reaches below 0, and is cut off there since no run has.")
     return " ".join(said)
+
+
+def _floors(findings: Findings) -> str:
+    outputs = one_for_each_output(findings.goals + findings.limits)
+    names = [each.subject for each in outputs if each.never_negative]
+    return f"Ranges of {listed(names)} are cut off at 0, since no run has given less." if names else ""

@@ -187,5 +187,6 @@ def _held_out(findings: Findings, measure: Measure) -> tuple[str, Panel]:
         label(axes, f"predicted {measure.subject}", f"actual {measure.subject}")
         legend(axes)
 
-    text = f"For {measure.subject}, {inside.sum():,} of {len(ids):,} did, {verdict}."
+    paired = " (runs that share a seed count once)" if len(ids) < len(measure.usable.ids) else ""
+    text = f"For {measure.subject}, {inside.sum():,} of {len(ids):,} did{paired}, {verdict}."
     return text, Panel(f"Actual against predicted {measure.subject}", draw)

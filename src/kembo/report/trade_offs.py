@@ -10,13 +10,14 @@ from kembo._arrays import Indices, Matrix
 from kembo.errors import NotReady
 from kembo.objectives import Mean
 from kembo.policies.fronts import undominated
-from kembo.report.charts import BLUE, INK, PALE, Cell, Chart, Noted, Panel, Table, dots, label, legend, mark
+from kembo.report.charts import BLUE, INK, Cell, Chart, Noted, Panel, Table, dots, label, legend, mark
 from kembo.report.findings import LETTERS, LEVEL, Findings
 from kembo.report.measures import Measure
-from kembo.report.words import sentence
+from kembo.report.words import capitalised, sentence
 from kembo.study.wording import chance
 
 _MOST_IF_DEAR = 16  # settings
+_LETTER_GAP = 8  # points
 _WILD = 3  # times the usual doubt
 _CROWD = 40  # settings
 _CLEAR = 0.8  # the chance with which another setting must be better, for it to be named
@@ -47,8 +48,10 @@ def _front(findings: Findings) -> Chart:
     def draw(pair: list[int], axes: Axes) -> None:
         dots(axes, *others[pair], name="other tried settings" if others.size else None)
         _with_doubt(axes, *bands[pair], joined=len(goals) == 2, name="_")
+        ahead = (_LETTER_GAP * goals[pair[0]].goal.sign, _LETTER_GAP * goals[pair[1]].goal.sign)  # no dots lie there
         for letter, place in zip(LETTERS, bands[pair, 0].T, strict=False):
-            axes.annotate(letter, place, xytext=(4, 5), textcoords="offset points", color=INK, fontsize=9, zorder=6)
+            axes.annotate(letter, place, ahead, textcoords="offset points", ha="center", va="center", color=INK, size=9)
+        axes.margins(0.08)
         mark(axes, bands[pair, 0, findings.place], name=findings.tag)
         if base is not None:
             axes.plot(*base[pair, 0], "s", color=INK, label="baseline")
@@ -63,9 +66,9 @@ def _front(findings: Findings) -> Chart:
     if baseline is not None and base is not None:
         runs = np.all(findings.history.points[goals[0].usable.ids] == baseline, axis=1).sum()
         rows.append(["Baseline", findings.settings(findings.space.decode(baseline)), *map(_cell, goals, base)])
-        rows[-1] += [chance(findings.chances(baseline[None])[0, 0])] * bool(findings.limits) + [f"{runs:,}"]
-    headings = ["", "Controls", *(sentence(each.short_name)[:-1] for each in goals)]
-    headings += ["Chance that the limits hold"] * bool(findings.limits) + ["Runs"]
+        rows[-1] += [chance(findings.baseline_chance)] * bool(findings.limits) + [f"{runs:,}"]
+    headings = ["", "", *(capitalised(each.name) for each in goals)]
+    headings += ["Limits hold"] * bool(findings.limits) + ["Runs"]
     panels = [
         Panel(f"The {goals[second].name} against the {goals[first].name}", partial(draw, [first, second]))
         for first, second in combinations(range(len(goals)), 2)
@@ -89,6 +92,9 @@ def _average_against_risk(findings: Findings) -> Chart:
     measures, elsewhere = (goal.aimed(Mean), goal.risk), np.any(tried.points != point, axis=1)
     if not elsewhere.any():
         raise NotReady("no other setting that is allowed has been tried")
+    if not (elsewhere & tried.eligible).any():
+        lacks = "meet the limits" if findings.limits else "give results reliably"
+        raise NotReady(f"no other tried setting is known to {lacks}")
     points, sign = np.vstack([point, tried.points[elsewhere & tried.eligible]]), measures[0].goal.sign
     total = len(points)
     try:
@@ -135,7 +141,7 @@ def _story(findings: Findings, measures: tuple[Measure, Measure], points: Matrix
 
     said, leads = [sentence(f"{findings.called} gives {figures(0)}")], sign * (bands[:, 0] - bands[:, 0, :1])
     if len(points) == 1:
-        return f"{said[0]} No other can be compared with it yet."
+        return f"{said[0]} Too little is known of the others to compare them."
     for count, row, way in ((0, front[0], "do better on average"), (1, front[-1], "be safer")):
         gives_up = leads[1 - count, row] < 0 < leads[count, row]
         if gives_up and _clearly_better(findings, measures[count], points[row], bands[count][:, [row, 0]]):
@@ -165,8 +171,8 @@ def _clearly_better(findings: Findings, measure: Measure, point: Matrix, bands: 
 def _with_doubt(axes: Axes, x: Matrix, y: Matrix, *, joined: bool, name: str) -> None:
     axes.plot(x[0], y[0], "o-" if joined else "o", color=BLUE, markersize=4, label=name, zorder=3)
     if np.isfinite([x, y]).all():
-        axes.hlines(y[0], x[1], x[2], color=PALE, linewidth=2.5, zorder=0.8)
-        axes.vlines(x[0], y[1], y[2], color=PALE, linewidth=2.5, zorder=0.8)
+        axes.hlines(y[0], x[1], x[2], color=BLUE, alpha=0.3, linewidth=3, zorder=0.8)
+        axes.vlines(x[0], y[1], y[2], color=BLUE, alpha=0.3, linewidth=3, zorder=0.8)
 
 
 def _finish(axes: Axes, x: Measure, y: Measure) -> None:

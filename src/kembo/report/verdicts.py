@@ -8,8 +8,8 @@ import numpy as np
 from kembo._arrays import Vector
 from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings
-from kembo.report.measures import Measure, Ranged
-from kembo.report.words import counted, listed, sentence
+from kembo.report.measures import ROUNDING, Measure, Ranged
+from kembo.report.words import counted, listed
 from kembo.study.stopping import _FEWEST_RUNS, _RUNS_A_CONTROL
 from kembo.study.wording import chance
 
@@ -43,7 +43,12 @@ def _limits(findings: Findings) -> Answer:
         broken = listed([f"the {measure.name}" for measure, each in pairs if each.verdict == "broken"])
         return "No: fresh runs broke a limit", f"They put {broken} past the limit. {text}", "bad"
     if fresh and fresh.finished and fresh.limits_verdict == "holds":
-        return "Yes, as fresh runs show", text, "good"
+        triples = zip(findings.limits, findings.problem.limits, fresh.constraints, strict=True)
+        said = [
+            f"the {measure.name} was {measure.texts(measure.band(each))[0]}, and must be {measure.rule(limit)}"
+            for measure, limit, each in triples
+        ]
+        return "Yes, as fresh runs show", f"In those runs {'; '.join(said)}.", "good"
     tightest = int(np.argmin([each.probability for each in chosen.constraints]))
     measure, limit = findings.limits[tightest], findings.problem.limits[tightest]
     estimate = measure.texts(measure.band(chosen.constraints[tightest]))[0]
@@ -55,9 +60,9 @@ def _limits(findings: Findings) -> Answer:
 
 
 def _gain(findings: Findings, baseline: Vector) -> Answer:
-    if np.array_equal(baseline, findings.point):
-        return "It is the baseline", "The runs give no reason to change the setting.", "plain"
     params, fresh, goals = findings.space.decode(baseline), findings.own_confirmation, findings.goals
+    if findings.same(params, findings.chosen.params):
+        return "It is the baseline", "The runs give no reason to change the setting.", "plain"
     theirs = [findings.predict(baseline[None], each)[:, 0] for each in goals]
     figures = listed([f"{each.texts(band)[0]} for the {each.name}" for each, band in zip(goals, theirs, strict=True)])
     where = f"The baseline has {findings.departures(baseline)}."
@@ -77,24 +82,26 @@ def _gain(findings: Findings, baseline: Vector) -> Answer:
         source, differences, scales = "By the model", list(found), [band[0] for band in theirs]
         ways = [int(each.goal.sign) * ((it.lower > 0) - (it.upper < 0)) for each, it in zip(goals, found, strict=True)]
         if not np.all(findings.history.points[goals[0].usable.ids] == baseline, axis=1).any():
-            where += " It has not been run."
+            where += " No run has measured it."
     else:
         _, lower, upper = goals[0].texts(theirs[0])
         text = f"{where} It is expected to give {figures}, with an interval of {lower} to {upper}."
         return "This study's policy cannot compare them", text, "plain"
-    said = listed([_changed(*each) for each in zip(goals, differences, scales, strict=True)])
+    said = "; ".join(_changed(*each) for each in zip(goals, differences, scales, strict=True))
     text = f"{source}, {said}. {where}"
-    if findings.limits and (holds := findings.chances(baseline[None])[0, 0]) < LEVEL:
-        text += f" Its own chance of meeting the limits is {chance(holds)}."
+    if findings.baseline_chance < LEVEL:
+        text += f" Its own chance of meeting the limits is {chance(findings.baseline_chance)}."
     size = goals[0].gap(differences[0].estimate, differences[0].upper - differences[0].lower)
     size = "on every objective" if findings.several else f"by about {size}"
     if min(ways) > 0 and not limits_met(findings):
         return f"Better {size}, but only if the limits are ignored", text, "unsure"
     if min(ways) > 0:
         return f"Yes, {size}", text, "good"
+    if max(ways) < 0 and _price_of_the_limits(findings):
+        return f"Worse {size}, but the baseline probably breaks a limit", text, "plain"
     if max(ways) < 0:
         return f"No: worse {size}", text, "bad"
-    return "In some ways, but worse in others" if max(ways) > 0 > min(ways) else "Not clearly", text, "unsure"
+    return "Better in some ways, worse in others" if max(ways) > 0 > min(ways) else "Not clearly", text, "unsure"
 
 
 def limits_met(findings: Findings) -> bool:
@@ -103,8 +110,15 @@ def limits_met(findings: Findings) -> bool:
     return verdict != "broken" and (findings.feasible or bool(fresh and fresh.finished and verdict == "holds"))
 
 
+def _price_of_the_limits(findings: Findings) -> bool:
+    """Whether losing to the baseline is no mark against the chosen setting."""
+    return limits_met(findings) and findings.baseline_chance < LIKELY
+
+
 def _changed(measure: Measure, difference: Ranged, scale: float) -> str:
     text = f"the {measure.name} is {measure.change(difference.estimate, difference.upper - difference.lower)}"
+    if difference.lower == difference.upper:
+        return text
     if measure.floor == 0 < scale and not measure.is_chance and 0.01 <= (share := abs(difference.estimate) / scale) < 1:
         text += f", or {share:.0%}"
     return f"{text} ({LEVEL:.0%} interval: {measure.between(difference.lower, difference.upper)})"
@@ -133,14 +147,19 @@ def _confirmed(findings: Findings) -> Answer:
     text += f" {counted(found.failures, 'run')} failed." * bool(found.failures)
     if not np.isnan(findings.conditions).all():
         text += " They were made under whatever conditions came, not only those given."
-    elsewhere = found.against is not None and not np.array_equal(findings.space.encode(found.against), baseline)  # type: ignore[arg-type]
+    elsewhere = bool(
+        found.against and baseline is not None and not findings.same(found.against, findings.space.decode(baseline))
+    )
     if found._conclusion:
         text += f" Verdict: {found._conclusion}."
-    if found.against is not None and elsewhere:
+    if elsewhere:
         text += " Their baseline was not the one used above."
-    if found.limits_verdict == "broken" or (found.verdict == "worse" and not elsewhere):
+    lost = found.verdict == "worse" and not elsewhere
+    if lost and found.limits_verdict == "holds" and _price_of_the_limits(findings):
+        return "The limits hold, at a price", text, "plain"
+    if found.limits_verdict == "broken" or (lost and not _price_of_the_limits(findings)):
         return "No: they went against it", text, "bad"
-    if any(each.too_few for each in found.estimates):
+    if any(each.too_few for each in found.estimates + found.differences + found.constraints):
         return "Not settled: too few runs", text, "unsure"
     if "undecided" in (found.verdict, found.limits_verdict) or found.verdict == "worse" or not agrees:
         return "Not settled", text, "unsure"
@@ -161,17 +180,25 @@ def _more_runs(findings: Findings) -> Answer:
         text = "They may find a setting that meets the limits, or show that this one does."
         return "Yes, unless the limits can be loosened", text, "unsure"
     gains = [each.remaining_gain or 0.0 for each in found]
-    if found[0].runs < _FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names) or math.inf in gains:
+    gains = [gain * (gain > ROUNDING * abs(each.estimate)) for gain, each in zip(gains, found, strict=True)]
+    # A gain that would take a figure below its floor rules nothing out.
+    rooms = [
+        it.upper - each.floor if each.goal.sign < 0 else math.inf
+        for each, it in zip(findings.goals, found, strict=True)
+    ]
+    vacuous = any(gain >= room and gain > 0 for gain, room in zip(gains, rooms, strict=True))
+    if found[0].runs < _FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names) or vacuous:
         return "Yes", "The runs so far cannot say how much better another setting could be.", "unsure"
     sizes = [each.gap(gain, gain) for each, gain in zip(findings.goals, gains, strict=True)]
     rivals = "setting that meets the limits" if findings.limits else "setting"
+    rivals += f", with {listed(findings.held)} held," if findings.held else ""
     if not any(gains):
         return "No", f"We are {LEVEL:.0%} sure that no {rivals} is better.", "good"
-    said = listed([f"the {each.name} by more than {size}" for each, size in zip(findings.goals, sizes, strict=True)])
+    said = ", or ".join(
+        [f"the {each.name} by more than {size}" for each, size in zip(findings.goals, sizes, strict=True)]
+    )
     if findings.several:
-        text = sentence(
-            f"taking each objective alone, we are {LEVEL:.0%} sure that no {rivals} improves the best of {said}"
-        )
+        text = f"We are {LEVEL:.0%} sure of each of these: no {rivals} improves on the best choice for {said}."
         return "Only if these gains matter", f"{text} More runs could also fill in the choices between.", "plain"
     text = f"We are {LEVEL:.0%} sure that no {rivals} improves {said}. The real gain is likely to be less."
     return f"Only if a gain of up to {sizes[0]} matters", text, "plain"

@@ -67,5 +67,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def capitalised(text: str) -> str:
+    """For text that begins with our own word: a user's "pH" must stay as it is."""
+    return text[:1].upper() + text[1:]
+
+
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].removesuffix(".") + "."
+    return capitalised(text).removesuffix(".") + "."
