@@ -82,6 +82,14 @@ def test_fresh_runs_of_another_setting_confirm_nothing(reactor, react, opening):
     study.confirm(react, budget=20, params={"x": 0.5}, against={"x": 0.1})
     words = opening(study)
     assert CONFIRMED + "No: not this setting" in words and "with x at 0.5" in words and "In fresh runs" not in words
+    assert "Their verdict on that one: better than the baseline." in words
+
+
+def test_a_later_confirmation_of_another_setting_does_not_hide_this_ones(reactor, react, opening):
+    study = reactor()
+    study.confirm(react, budget=40, against={"x": 0.1})
+    study.confirm(react, budget=4, params={"x": 0.5})
+    assert CONFIRMED + "Yes 20 fresh runs" in opening(study)
 
 
 def test_unfinished_or_scant_fresh_runs_confirm_nothing(reactor, react, opening):

@@ -49,6 +49,10 @@ def test_a_confirmed_choice_of_the_front_is_the_one_that_the_page_is_about(react
     words = read(study)
     assert re.search(r"Setting A, the one given fresh runs of \d+ choices x 1 ", words)
     assert "What fresh runs showed 10 fresh runs" in words
+    (fresh,) = [
+        each for each in report.plot_progress(study).axes[0].collections if each.get_label() == "run to confirm"
+    ]
+    assert fresh.get_offsets()[:, 0].tolist() == list(range(23, 33))
 
 
 def test_a_blends_effects_follow_blends_that_exist():

@@ -29,7 +29,7 @@ def limits(findings: Findings) -> Chart:
         band = measure.band(found := chosen.constraints[index])
         bands = {findings.tag: band}
         if fresh and fresh.constraints[index].runs:
-            bands["its fresh runs"] = measure.band(fresh.constraints[index])
+            bands["fresh runs"] = measure.band(fresh.constraints[index])
         if baseline is not None:
             bands["baseline"] = findings.predict(baseline[None], measure)[:, 0]
         draw = partial(_gauge, measure, limit, Slots(list(bands), sideways=True), np.array(list(bands.values())).T)
@@ -86,7 +86,7 @@ def fresh_runs(findings: Findings) -> Chart:
     text = f"{made}, judged alone: they owe nothing to the model or to the search's luck."
     if found.against is not None:
         text += " The two settings took turns, and each pair of runs shared a seed."
-    text += f" Under each figure is its {found.level:.0%} interval."
+    text += f" With each figure is its {found.level:.0%} interval."
     table = Table(headings, [row + [""] * (len(headings) - len(row)) for row in rows])
     return Chart(text, [], table, [*map(sentence, found.notes), *found._assumptions])
 

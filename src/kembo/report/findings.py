@@ -95,9 +95,8 @@ class Findings:
     @cached_property
     def place(self) -> int:
         """The row of the front that the report is about: one with fresh runs, or the one whose weakest side is best."""
-        for row, each in enumerate(self.front):
-            if self.confirmation and self.same(each.params, self.confirmation.params):
-                return row
+        if self._confirmed:
+            return self._confirmed[0][1]
         signs = [goal.sign for goal in self.problem.goals]
         rewards = np.array([[found.estimate for found in each.estimates] for each in self.front]) * signs
         shortfalls = (rewards.max(axis=0) - rewards) / (np.ptp(rewards, axis=0) + 1e-300)
@@ -127,8 +126,23 @@ class Findings:
 
     @cached_property
     def confirmation(self) -> Confirmation | None:
-        """The latest, which may be of any setting."""
-        return self.snapshot.confirmation(LEVEL)
+        """The latest of the chosen setting, or else the latest of any."""
+        try:
+            first = self._confirmed[0][0] if self._confirmed else None
+        except NotReady:
+            first = None
+        return self.snapshot.confirmation(LEVEL, first=first)
+
+    @cached_property
+    def _confirmed(self) -> list[tuple[int, int]]:
+        """The confirmations of settings on the front, latest first: each one's first trial, and that setting's row."""
+        trials = self.snapshot.confirmations
+        return [
+            (first, row)
+            for first in sorted(trials, key=lambda first: -trials[first][-1])
+            for row, each in enumerate(self.front)
+            if self.same(each.params, self.space.decode(self.history.points[first]))
+        ]
 
     @property
     def own_confirmation(self) -> Confirmation | None:

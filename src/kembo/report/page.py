@@ -32,8 +32,8 @@ def to_html(
 ) -> str:
     """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost".
 
-    The recommendation is compared with the setting `baseline`, or else with the one that the latest confirmation
-    was against. `fixed` and `context` are as for `Study.recommend`.
+    The recommendation is compared with the setting `baseline`, or else with the one that it was confirmed
+    against. `fixed` and `context` are as for `Study.recommend`.
     """
     with snapshot(study) as now:
         findings = Findings(now, value_name, baseline=baseline, fixed=fixed, context=context)

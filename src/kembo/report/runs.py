@@ -9,7 +9,7 @@ from kembo._arrays import Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import off_the_chart
 from kembo.policies.goal import output_values
-from kembo.report.charts import AMBER, BLUE, GREY, LONGEST_LABEL, ORANGE, RED, Chart, Panel, dots, label, legend
+from kembo.report.charts import AMBER, BLUE, GREY, INK, LONGEST_LABEL, ORANGE, RED, Chart, Panel, dots, label, legend
 from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings, one_for_each_output
 from kembo.report.measures import Measure
@@ -41,13 +41,17 @@ def progress(findings: Findings) -> Chart:
         if hidden := int(np.sum(~measure.ordinary)) + len(measure.usable.stand_ins):
             text += f" Not drawn, for a {measure.subject} far beyond all the others: {counted(hidden, 'run')}."
 
+    fresh = [id for trials in findings.snapshot.confirmations.values() for id in trials]
+
     def draw(measure: Measure, best: Vector | None, axes: Axes) -> None:
         results, shown = measure.usable.values, measure.ordinary
         numbers, chance = np.arange(1, len(results) + 1, dtype=float), chances[measure.usable.ids]
+        searched = ~np.isin(measure.usable.ids, fresh)
         kinds = {
-            "one run": (GREY, ~(chance < LEVEL)),
-            "limits in doubt": (AMBER, (chance >= LIKELY) & (chance < LEVEL)),
-            "limits likely broken": (RED, chance < LIKELY),
+            "one run": (GREY, searched & ~(chance < LEVEL)),
+            "limits in doubt": (AMBER, searched & (chance >= LIKELY) & (chance < LEVEL)),
+            "limits likely broken": (RED, searched & (chance < LIKELY)),
+            "run to confirm": (INK, ~searched),
         }
         for name, (color, these) in kinds.items():
             if (these := these & shown).any():

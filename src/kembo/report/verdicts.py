@@ -131,8 +131,10 @@ def _confirmed(findings: Findings) -> Answer:
         return "Not yet", text, "plain"
     if not findings.own_confirmation:
         where = findings.departures(findings.space.encode(found.params))
-        text = f"The latest fresh runs were of another setting, with {where}. What they show is below."
-        return "No: not this setting", text, "unsure"
+        text = f"The latest fresh runs were of another setting, with {where}."
+        if found.finished and found._conclusion:
+            text += f" Their verdict on that one: {found._conclusion}."
+        return "No: not this setting", f"{text} With those runs counted, the model prefers this one.", "unsure"
     if not found.finished:
         return "Under way", f"{found.runs + found.failures:,} of the {found.budget:,} planned runs are in.", "plain"
     if not all(each.runs for each in found.estimates):
