@@ -127,6 +127,7 @@ def test_limits_that_no_setting_meets_come_first_and_nothing_is_called_recommend
 
 def test_a_few_runs_cannot_say_that_the_search_is_over(reactor, opening):
     assert MORE + "Yes The runs so far cannot say" in opening(reactor(5))
+    assert MORE + "Yes The runs so far cannot say" in opening(reactor(22, objective=kembo.CVaR(tail=0.05)))
 
 
 def test_a_rare_disaster_rounds_no_ordinary_result_to_nothing(opening):

@@ -35,7 +35,7 @@ def effects(findings: Findings) -> Chart:
     shown = _largest_first(findings, curves)
     text = (
         f"What happens as one control changes from {findings.called} (the diamond). "
-        f"Blue shading is the {LEVEL:.0%} interval; ticks along the bottom are tried settings."
+        f"Blue shading is the {100 * findings.level:g}% interval; ticks along the bottom are tried settings."
     )
     text += on_limits(findings, shown) + ("" if rows and linked else _largest(findings, shown))
     notes = []

@@ -66,7 +66,8 @@ class Findings:
         self.history, self.problem, self.value_name = now.history, now.problem, value_name
         self.space, self.held = now.space.holding(fixed or {}), tuple(fixed or ())
         self.conditions = self.problem.context.encode(context)
-        measures = [Measure(goal, self.problem, self.history, value_name) for goal in self.problem.questions]
+        learned = self.model is not None
+        measures = [Measure(goal, self.problem, self.history, value_name, learned) for goal in self.problem.questions]
         self.goals, self.limits = measures[: len(self.problem.goals)], measures[len(self.problem.goals) :]
         self.several = len(self.goals) > 1
         self._baseline = None if baseline is None else self._encoded(baseline)
@@ -101,6 +102,11 @@ class Findings:
         rewards = np.array([[found.estimate for found in each.estimates] for each in self.front]) * signs
         shortfalls = (rewards.max(axis=0) - rewards) / (np.ptp(rewards, axis=0) + 1e-300)
         return int(np.argmin(shortfalls.max(axis=1)))
+
+    @property
+    def level(self) -> float:
+        """That of the intervals. A certified rule has its own."""
+        return self.chosen.estimates[0].level
 
     @property
     def chosen(self) -> TradeOff:

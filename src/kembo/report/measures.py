@@ -55,6 +55,7 @@ class Measure:
     problem: Problem
     history: History
     value_name: str
+    learned: bool  # a theorem's interval is never cut
 
     @property
     def objective(self) -> Objective:
@@ -112,7 +113,7 @@ class Measure:
         marks = [each._threshold for each in own if isinstance(each, Probability)]
         marks += [bound_of(limit) for limit in self.problem.limits if limit.goal.objective in own]
         values = self.usable.values
-        return len(values) >= _FEWEST_FOR_A_FLOOR and values.min() >= 0 and min(marks, default=1) > 0
+        return self.learned and len(values) >= _FEWEST_FOR_A_FLOOR and values.min() >= 0 and min(marks, default=1) > 0
 
     @property
     def floor(self) -> float:

@@ -75,7 +75,7 @@ def _contents(findings: Findings) -> list[tuple[str, Callable[[Findings], Chart]
 def _opening(findings: Findings) -> dict[str, Any]:
     chosen, first = findings.chosen, findings.recommendations[0]
     settings, pairs = findings.settings(chosen.params), zip(findings.goals, chosen.estimates, strict=True)
-    sure = f"We are {100 * first.level:g}% sure that the true figure lies"
+    sure = f"We are {100 * findings.level:g}% sure that the true figure lies"
     alarm = (
         "Fresh runs show that this setting breaks a limit."
         if findings.feasible

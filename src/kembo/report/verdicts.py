@@ -10,7 +10,7 @@ from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings
 from kembo.report.measures import ROUNDING, Measure, Ranged
 from kembo.report.words import counted, listed
-from kembo.study.stopping import _FEWEST_RUNS, _RUNS_A_CONTROL
+from kembo.study.stopping import _FEWEST_RUNS, _RUNS_A_CONTROL, _TAIL_RUNS
 from kembo.study.wording import chance
 
 Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]
@@ -117,10 +117,10 @@ def _price_of_the_limits(findings: Findings) -> bool:
 
 def _changed(measure: Measure, difference: Ranged, scale: float) -> str:
     text = f"the {measure.name} is {measure.change(difference.estimate, difference.upper - difference.lower)}"
-    if difference.lower == difference.upper:
-        return text
     if measure.floor == 0 < scale and not measure.is_chance and 0.01 <= (share := abs(difference.estimate) / scale) < 1:
         text += f", or {share:.0%}"
+    if difference.upper - difference.lower <= ROUNDING * abs(difference.estimate):
+        return text
     return f"{text} ({LEVEL:.0%} interval: {measure.between(difference.lower, difference.upper)})"
 
 
@@ -189,7 +189,8 @@ def _more_runs(findings: Findings) -> Answer:
         for each, it in zip(findings.goals, found, strict=True)
     ]
     vacuous = any(gain >= room and gain > 0 for gain, room in zip(gains, rooms, strict=True))
-    if found[0].runs < _FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names) or vacuous:
+    tails = [_TAIL_RUNS / each.objective._tail_share for each in findings.goals]
+    if found[0].runs < max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names), *tails) or vacuous:
         return "Yes", "The runs so far cannot say how much better another setting could be.", "unsure"
     sizes = [each.gap(gain, gain) for each, gain in zip(findings.goals, gains, strict=True)]
     rivals = "setting that meets the limits" if findings.limits else "setting"
