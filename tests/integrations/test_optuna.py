@@ -152,7 +152,7 @@ def test_only_feasible_trials_are_recommended(monkeypatch, release):
     for x in np.linspace(0.2, 1, 9).tolist():
         add(x, 0.45 - x)
     best = recommend(study)
-    assert best.params["x"] >= 0.5 and best.best_draw == 0.5 and "1 trials broke a constraint" in best.notes[-1]
+    assert best.params["x"] >= 0.5 and best.best_draw == 0.5 and "1 of the trials broke" in best.notes[-1]
 
 
 @pytest.mark.filterwarnings("ignore:.*experimental")

@@ -184,6 +184,17 @@ def test_each_of_four_values_has_its_own_direction_and_the_front_keeps_to_the_li
         recommend(study, objective=kembo.Mean(of="waste"))
 
 
+@pytest.mark.filterwarnings("ignore:.*experimental")
+@pytest.mark.parametrize(("state", "name"), [(None, "gain"), ({"cost": 0}, "values_1")])
+def test_values_go_by_their_metric_names_unless_a_state_has_one_and_always_by_position(state, name):
+    cap = kembo.OutcomeConstraint(kembo.Mean(of="values_0"), at_most=0.65)
+    study = filled([(x, [x, 2 * x], [], state) for x in GRID], directions=["minimize", "maximize"], constraints=[cap])
+    study.set_metric_names(["cost", "gain"])
+    for of in {name, "values_1"}:
+        best = recommend(study, objective=kembo.Mean(of=of))
+        assert (best.params["x"], best.objective.of, best.direction) == (GRID[6], name, "maximize")
+
+
 def test_a_study_of_one_direction_has_a_front_for_any_two_measures():
     study = filled([(x, [x], [], {"waste": (x - 0.4) ** 2}) for x in GRID])
     front = pareto_front(study, objectives=[kembo.Mean(), kembo.Mean(of="waste")])

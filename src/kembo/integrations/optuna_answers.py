@@ -118,7 +118,7 @@ class _Branch:
         complete = [trial for trial in branch if trial.state == TrialState.COMPLETE]
         if broken := sum(not is_feasible(trial, apart_from=outputs.bounds) for trial in complete):
             self._notes.append(
-                f"{broken} trials broke a constraint, and count as failures; a new run here may break one too"
+                f"{broken} of the trials broke a constraint, which counts as failing; a new run here may break one too"
             )
 
     def recommend(self, objective: Objective | None, level: float) -> Recommendation:

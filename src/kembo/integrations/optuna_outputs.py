@@ -55,6 +55,7 @@ class Outputs:
     bounds: Mapping[str, float]  # on the means of the constraints that are modelled; the others pass or fail a trial
     state_names: tuple[str, ...]  # the user's
     state_is_array: bool
+    metric_names: tuple[str, ...]  # from `study.set_metric_names`, if they can name the values
 
     @classmethod
     def of(cls, study: optuna.Study, complete: Sequence[FrozenTrial], *, with_limits: bool) -> Self:
@@ -70,15 +71,21 @@ class Outputs:
         finite = [trial for trial in complete if all(map(math.isfinite, trial.values))]
         state = next(filter(None, (trial.user_attrs.get(STATE) for trial in finite)), None)
         names = tuple(_named(state) if isinstance(state, list) else sorted(state or ()))
-        outputs = cls(directions, graded(finite) if with_limits else {}, names, isinstance(state, list))
+        metrics = tuple(study.metric_names or ())
+        metrics = metrics if len(set(metrics) - set(names) - {""}) == len(directions) else ()
+        outputs = cls(directions, graded(finite) if with_limits else {}, names, isinstance(state, list), metrics)
         if taken := set(names) & set(outputs._added):
             raise ValueError(f"kembo calls one of this study's results {min(taken)!r}, so no state can be; rename it")
         return outputs
 
     @property
+    def _positions(self) -> list[str]:
+        return [f"values_{position}" for position in range(len(self.directions))]
+
+    @property
     def _values(self) -> list[str]:
-        """Named as in Optuna's `trials_dataframe`, if there are several."""
-        return [f"values_{position}" for position in range(len(self.directions))] * (len(self.directions) > 1)
+        """Their names, if there are several."""
+        return list(self.metric_names or self._positions) * (len(self.directions) > 1)
 
     @property
     def _added(self) -> list[str]:
@@ -151,6 +158,8 @@ class Outputs:
                 f"this study has several directions, so say which value the {objective} is of: "
                 + " or ".join(f"of={name!r}" for name in self._values)
             )
+        if self._values and objective.of in self._positions and objective.of not in self._values:
+            return replace(objective, of=self._values[self._positions.index(str(objective.of))])
         if callable(objective.of) and self._added:
             return replace(objective, of=_OfOwnState(objective.of, self.state_names, self.state_is_array))
         return objective
