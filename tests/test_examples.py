@@ -24,5 +24,13 @@ def test_the_inventory_rule_costs_little_more_than_the_best_known():
     assert cost(inventory["main"]()) < 1.05 * cost({"s": 619, "S": 722})
 
 
+def test_the_roster_is_cheaper_than_todays_and_meets_the_service_level_on_other_days():
+    staffing = example("staffing", "ciw")
+    found = staffing["main"](budget=40, fresh_runs=10)
+    assert (found.runs, found.difference.verdict) == (10, "better") and found.estimate < 2500  # today's costs 2,816
+    late = [staffing["work_a_day"](found.params, seed).state["late"] for seed in range(40)]
+    assert np.mean(np.array(late) > 0.2) <= 0.2  # twice the limit, since 40 days are few
+
+
 def test_the_pendulum_swings_up():
     assert example("pendulum", "gymnasium")["main"]() > -500  # a typical policy in this space scores -1,390
