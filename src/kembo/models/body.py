@@ -23,6 +23,7 @@ _FEWEST_FOR_SKEW, _SKEWED = 20, 2.5  # runs; and standard errors of the skewness
 _MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need fewer runs
 _SKEW_DOUBT = 2  # times the standard error, since the threshold only roughly says which form is better
 _LEVEL_SPAN = 2.25  # as an input, where a control's is 1: risk follows the level more often than any one control
+_FORMULA_ERROR = 0.01  # of left-out values, in standard units
 _PRIOR_RUNS = 2  # the weight of the location's noise in the errors' sizes, which a few runs cannot give
 _OTHER_SIDE, _ORDINARY = 0.3, 2  # the weight, in one side's scale, of the other's errors up to this many deviations
 
@@ -57,13 +58,18 @@ class Body:
     def _least_squares(self) -> MeanLocation:
         return MeanLocation(self._hyperparameters, "location", self._controls, self._values, self._prior)
 
+    @property
+    def _is_formula(self) -> bool:
+        """Whether the controls all but determine the values, as they do a price. Then there is no noise to model."""
+        return bool(np.std(self._values - self._least_squares.regression.leave_one_out) < _FORMULA_ERROR)
+
     @cached_property
     def _through(self) -> ThroughState | None:
         return through_state(self._hyperparameters, self._controls, self._values, self._states)
 
     def _skew(self) -> tuple[float, float]:
         """How far the skewness of the least-squares errors is past the threshold, and its standard error."""
-        if len(self._values) < _FEWEST_FOR_SKEW:
+        if len(self._values) < _FEWEST_FOR_SKEW or self._is_formula:
             return -1.0, 0.0
         fit = LeftOut.of(self._least_squares.regression)
         scores = (self._values - fit.mean) / np.sqrt(fit.noise + fit.variance)
@@ -73,7 +79,7 @@ class Body:
 
     def _weigh(self) -> tuple[float, float]:
         """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""
-        if self._through is None:
+        if not self._states.size or self._is_formula or self._through is None:
             return 0.0, 0.0
         direct, (rows, through) = LeftOut.of(self._least_squares.regression), self._through.left_out()
         deviation = np.sqrt(direct.noise + direct.variance)[rows]

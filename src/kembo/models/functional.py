@@ -89,14 +89,18 @@ class Linearised:
 
 
 class Margin:
-    """The same for a functional that must not be negative. Both sides of a doubt count, and nothing is guarded."""
+    """The same for a functional that must not be negative. Both sides of a doubt count, and nothing is guarded.
 
-    def __init__(self, output: Output, functional: Functional) -> None:
-        self.output, self._functional = output, functional
+    `noise` is that of a run where the margin is zero, if that is known. It is what a run can prove that counts.
+    """
+
+    def __init__(self, output: Output, functional: Functional, noise: float | None = None) -> None:
+        self.output, self._functional, self._noise = output, functional, noise
 
     def believe(self, views: Views, query: Query = ALONE) -> Belief:
         latents, middle, up, down = _probe(self.output, self._functional, views, query)
-        return _combined(middle + _NODE_WEIGHT * (up + down).sum(axis=0), latents, (up - down) / (2 * _NODE))
+        belief = _combined(middle + _NODE_WEIGHT * (up + down).sum(axis=0), latents, (up - down) / (2 * _NODE))
+        return belief if self._noise is None else belief._replace(noise=np.minimum(belief.noise, self._noise))
 
 
 def for_search(hyperparameters: Hyperparameters, runs: Runs, *, mean_only: bool) -> Output:

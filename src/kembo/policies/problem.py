@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kembo._arrays import Matrix
-from kembo.objectives import Direction, Objective, Subject, checked_objective, sign_of
+from kembo.objectives import Direction, Objective, Probability, Subject, checked_objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint, check_compatible
 from kembo.policies.goal import Goal
 from kembo.runs.context import Context
@@ -37,6 +37,13 @@ class Limit(NamedTuple):
     constraint: OutcomeConstraint
     goal: Goal
     least: float
+
+    @property
+    def tail_share(self) -> float:
+        """The share of runs that decide whether it holds."""
+        if isinstance(self.goal.objective, Probability):
+            return min(abs(self.least), 1 - abs(self.least))
+        return self.goal.objective._tail_share
 
 
 def limits_for(constraints: Iterable[OutcomeConstraint]) -> tuple[Limit, ...]:

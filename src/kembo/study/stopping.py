@@ -43,7 +43,8 @@ def within(
     ledger: Ledger, problem: Problem, recommend: Callable[[], Recommendation], tolerance: float
 ) -> Callable[[], bool]:
     """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
-    tolerance, share = _positive(tolerance, "tolerance"), min(goal.objective._tail_share for goal in problem.questions)
+    tolerance = _positive(tolerance, "tolerance")
+    share = min([problem.goals[0].objective._tail_share, *(limit.tail_share for limit in problem.limits)])
     # With fewer results, a small remaining gain would be the prior's opinion.
     due = fewest = max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(ledger.space.names), math.ceil(_TAIL_RUNS / share))
 

@@ -16,6 +16,7 @@ _EXPLOITATION = 100  # the weight of that guess, which puts it on the scale of a
 _UNPROVEN = 100  # times that weight, for each nat by which the limits are not known to hold
 _HORIZON, _SHORTEST_HORIZON = 0.5, 5  # the runs that may go to proving one setting: a share of those so far
 _NO_NOISE, _LITTLE_NOISE = 1e-4, 0.05  # as shares of the results' variance
+_CONSOLATION = 0.5  # standard deviations by which the worst setting that meets the limits beats having none
 _RULED_OUT = 1e7
 # Only the latest of each are looked at, which bounds the cost of a proposal.
 MOST_PENDING, _MOST_RANKED, _MOST_COMPARED = 64, 500, 5000
@@ -30,7 +31,7 @@ class Acquisition:
 
     def __init__(self, outlook: Outlook, given: Given, history: History, pending: Indices, exploration: float) -> None:
         self._outlook, self._context, self._exploration = outlook, given.context, exploration
-        self._horizon = max(_SHORTEST_HORIZON, _HORIZON * len(history))
+        self._horizon = max(_SHORTEST_HORIZON / outlook.thinnest_tail, _HORIZON * len(history))
         # A second best guess, made before the first is back, would land on the same spot.
         self._exploit = not len(history) % _EXPLOIT_EVERY and all(id % _EXPLOIT_EVERY for id in history.pending)
         running = history.points[list(history.pending)]
@@ -53,7 +54,7 @@ class Acquisition:
         cautious = (seen.means - seen.deviations)[: len(tried), 0]
         order = np.lexsort([-cautious, -shortfall[: len(tried)], ~allowed[: len(tried)]])
         proven = np.flatnonzero((shortfall == 0) & (allowed | ~allowed.any()))
-        self._proven = len(proven) > 0
+        self._proven, self._worst = len(proven) > 0, seen.means.min(axis=0) - _CONSOLATION
         if self._proven and seen.means.shape[1] > 1:
             front = proven[undominated(seen.means[proven])]
             self._front, self._corner = seen.means[front], corner_of(seen.means, seen.means[front])
@@ -76,7 +77,10 @@ class Acquisition:
         else:
             safety = log_provable(margins, self._horizon, 1.0)
         if not self._proven:
-            return safety
+            leads = [
+                np.maximum(goal.mean - worst, _CONSOLATION) for goal, worst in zip(goals, self._worst, strict=True)
+            ]
+            return safety + np.log(leads).mean(axis=0)
         if len(goals) > 1:
             return safety + log_front_gain(goals, self._front, self._corner, exploration)
         return safety + (_EXPLOITATION * goals[0].mean if self._exploit else log_gain(goals[0], exploration))

@@ -34,7 +34,7 @@ def margin(output: Output, limit: Limit) -> Margin:
         beyond = np.clip(threshold, atoms.min(axis=-1), atoms.max(axis=-1)) - threshold
         return sign * (ndtri(chances) - ndtri(bound)) + upwards * beyond / spread
 
-    return Margin(output, Functional(probit))
+    return Margin(output, Functional(probit), 2 * math.pi * bound * (1 - bound) * math.exp(ndtri(bound) ** 2))
 
 
 def log_feasible(margins: list[Belief], count: int) -> Vector:

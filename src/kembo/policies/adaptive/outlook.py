@@ -37,6 +37,7 @@ class Outlook:
 
     def __init__(self, problem: Problem, readings: Sequence[Readings], outputs: Sequence[Output]) -> None:
         self.readings, self.outputs, self._goals = readings, outputs, len(problem.goals)
+        self.thinnest_tail = min((limit.tail_share for limit in problem.limits), default=1.0)
         self._which = [problem.subjects.index(goal.objective.of) for goal in problem.questions]
         own = iter(outputs[index] for index in self._which)
         self._models: list[Linearised | Margin] = [Linearised(next(own), Functional(g.reward)) for g in problem.goals]
