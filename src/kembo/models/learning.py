@@ -72,6 +72,9 @@ class KernelPosterior:
         covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), deviations] ** 2)
         covariance[:width, :width] += prior.lengthscale[1] ** 2
         self._precision = np.linalg.inv(covariance)
+        # A noise that is all but known would make the first step so short that the search for the mode gave up.
+        self._steps = np.ones(len(self.median))
+        self._steps[width + 3] = min(prior.noise[1], 1)
         self._bounds = np.log([_LENGTHSCALES] * width + [_VARIANCES] * 3 + [_NOISES, _VARIANCES])[: len(self.median)]
 
     def kernel(self, logs: Vector) -> LearnedKernel:
@@ -87,11 +90,13 @@ class KernelPosterior:
         """The search starts at the prior's median, and stops once no gradient exceeds `tolerance`."""
         from scipy.optimize import minimize
 
-        start = np.clip(self.median, *self._bounds.T)
+        def scaled(steps: Vector) -> tuple[float, Vector]:
+            cost, gradient = self.cost_and_gradient(steps * self._steps)
+            return cost, gradient * self._steps
+
+        start, bounds = np.clip(self.median, *self._bounds.T) / self._steps, self._bounds / self._steps[:, None]
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": tolerance}
-        return minimize(
-            self.cost_and_gradient, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=options
-        ).x
+        return self._steps * minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
     def draws(self, mode: Vector, count: int, moves: int, rng: np.random.Generator) -> list[Vector]:
         """Elliptical slice sampling (Murray, Adams and MacKay 2010) about the Laplace approximation.
