@@ -49,7 +49,7 @@ class Body:
         self._prior, self._guarded = prior, guarded
         self.skewed = skewed = guarded or hyperparameters.estimate("skewed", self._skew) > 0
         self.direct = RobustLocation(hyperparameters, controls, values) if skewed else self._least_squares
-        self.with_level = WithLevel(self.direct.regression.leave_one_out, _LEVEL_SPAN)
+        self.with_level = WithLevel(self.direct.regression, _LEVEL_SPAN)
         self._weight = float(np.clip(hyperparameters.estimate("state weight", self._weigh), 0, 1))
         # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.
         self._off_centre = (1 - self._weight) * skewed
@@ -186,4 +186,4 @@ class Body:
 
     @property
     def _inputs(self) -> Matrix:
-        return self.with_level(self._controls, self.direct.regression.leave_one_out)
+        return self.with_level(self._controls, self.with_level.at_runs)

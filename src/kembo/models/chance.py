@@ -1,6 +1,8 @@
-"""The chance of an event at any control: a Gaussian process classifier, by Laplace's method.
+"""The chance of an event at any control: a Gaussian process classifier, by expectation propagation.
 
-See Rasmussen and Williams (2006), section 3.4. Each Newton step is a regression on working targets.
+See Rasmussen and Williams (2006), section 3.6. Each run stands as a noisy reading of the log odds, so each step is a
+regression, whose leave-one-out predictions are the cavities. Laplace's method would keep a rare event's chance too
+high wherever nothing has happened.
 """
 
 import math
@@ -15,7 +17,7 @@ from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.regression import Regression, regress
 
-CHANCE_PRIOR = KernelPrior(  # in log odds; the working noise is known
+CHANCE_PRIOR = KernelPrior(  # in log odds; the readings' noise is known
     lengthscale=(0.4, 0.4),
     lengthscale_scatter=0.6,
     matern_variance=(0.5, 1.4),
@@ -24,11 +26,13 @@ CHANCE_PRIOR = KernelPrior(  # in log odds; the working noise is known
     noise=(1.0, 0.01),
     fixed_units=(0, 1),
 )
-# A crash is usually a matter of where the controls are, so its chance is expected to change steeply.
-OUTLIER_PRIOR = replace(CHANCE_PRIOR, matern_variance=(2.0, 1.4), linear=(2.0, 2.0))
-_MOST_STEPS, _LONGEST_STEP, _SETTLED = 8, 2.0, 0.2  # of Newton's method, the last two in log odds
+# A crash, or a failed test, is usually a matter of where the controls are, so its chance is expected to change steeply.
+STEEP_PRIOR = replace(CHANCE_PRIOR, matern_variance=(2.0, 1.4), linear=(2.0, 2.0))
+_MOST_STEPS, _DAMPING, _SETTLED = 8, 0.8, 0.15  # the last in log odds
+_LEAST_PRECISION = 1e-5  # of a reading
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 _LOG_ODDS_RANGE = 12.0
-_PILOTS = 2  # fits that only give the next one the working targets to learn its kernel from
+_PILOTS = 2  # fits that only give the next one the readings to learn its kernel from
 _UNSEEN, _UNSEEN_NEARBY = 0.2, 1.0  # expected events: in the whole study, and in the runs that bear on a control
 _HOPEFUL = 0.5  # the second applies only this many standard deviations towards none, so it moves no estimate
 
@@ -48,31 +52,40 @@ class Chance:
         self.regression: Regression | None = None
 
         def pilot() -> Regression:
-            offsets = np.zeros(len(events))
+            cavity = np.zeros(len(events)), np.ones(len(events))
             for index in range(_PILOTS):
-                found = self._newton(f"{name} pilot {index}", offsets)
-                offsets = found.fitted
+                found = self._propagate(f"{name} pilot {index}", *cavity)
+                cavity = found.leave_one_out, found.leave_one_out_variance
             return found
 
         if events.any() and not events.all():
-            self.regression = self._newton(name, hyperparameters.once(f"{name} pilot", pilot).mean(inputs))
+            self.regression = self._propagate(name, *hyperparameters.once(f"{name} pilot", pilot).predict(inputs))
 
-    def _newton(self, name: str, offsets: Vector) -> Regression:
-        found = None
+    def _propagate(self, name: str, means: Vector, variances: Vector) -> Regression:
+        precisions, shifts = sites = self._sites(means, variances)
+        found = self._hyperparameters.fit(
+            name, self._inputs, shifts / precisions, self._prior, noise_shape=1 / precisions
+        )
         for _ in range(_MOST_STEPS):
-            chances = self._chances(offsets)
-            noise = 1 / (chances * (1 - chances))
-            working = offsets + (self._events - chances) * noise
-            if found is None:
-                found = self._hyperparameters.fit(name, self._inputs, working, self._prior, noise_shape=noise)
-            else:
-                found = regress(replace(found.kernel, noise=1.0), self._inputs, working, noise_shape=noise)
-            steps = found.fitted - offsets
-            if np.abs(steps).max() < _SETTLED:
+            if np.abs(found.fitted - means).max() < _SETTLED:
                 break
-            offsets = offsets + np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP)
-        assert found is not None
+            means = found.fitted
+            sites = sites + _DAMPING * (self._sites(found.leave_one_out, found.leave_one_out_variance) - sites)
+            found = regress(found.kernel, self._inputs, sites[1] / sites[0], noise_variances=1 / sites[0])
         return found
+
+    def _sites(self, means: Vector, variances: Vector) -> Matrix:
+        """Each reading's precision, and that times its value: it moves these normal beliefs as the run itself would."""
+        signs = np.where(self._events, 1.0, -1.0)
+        likelihoods = expit(signs * (self._base + means + np.sqrt(variances) * _NODES[:, None]))
+        weights = _NODE_WEIGHTS[:, None] * likelihoods + 1e-300
+        weights /= weights.sum(axis=0)
+        # The first two derivatives of the log evidence in the mean.
+        slope = np.sum(weights * (1 - likelihoods), axis=0)
+        bend = slope**2 - np.sum(weights * (1 - likelihoods) * (1 - 2 * likelihoods), axis=0)
+        left = np.maximum(1 - bend * variances, 0.1)
+        precisions = np.maximum(bend / left, _LEAST_PRECISION)
+        return np.array([precisions, precisions * means + signs * slope / left])
 
     def _chances(self, offsets: Vector) -> Vector:
         return expit(np.clip(self._base + offsets, -_LOG_ODDS_RANGE, _LOG_ODDS_RANGE))
@@ -98,6 +111,7 @@ class Chance:
         """
         rarity = 1 - 2 * self._chances(belief.mean) + 1e-9
         shifts = 3 / rarity * np.log(np.maximum(1 + rarity / 3 * np.sqrt(belief.variance) * scores, 1e-300))
+        shifts = shifts + (self.regression is not None) * rarity * belief.variance / 6  # which keeps the mean
         chances, side = self._chances(belief.mean + shifts), np.sign(rarity)
         # The variance of a log rate is one over the number of events that bear on it.
         nearby = np.exp(np.minimum(side * shifts, 0)) < _UNSEEN_NEARBY * belief.variance

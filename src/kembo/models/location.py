@@ -60,11 +60,12 @@ class MeanLocation:
         self, hyperparameters: Hyperparameters, name: str, controls: Matrix, targets: Vector, prior: KernelPrior
     ) -> None:
         even = hyperparameters.fit(name, controls, targets, prior)
-        self._with_level, self._scale = WithLevel(even.leave_one_out), None
+        self._with_level, self._scale = WithLevel(even), None
         self.regression = even
 
         def weighted() -> tuple[Scale, Regression, float]:
-            inputs, sizes = self._with_level(controls, even.leave_one_out), np.abs(LeftOut.of(even).errors(targets))
+            inputs = self._with_level(controls, self._with_level.at_runs)
+            sizes = np.abs(LeftOut.of(even).errors(targets))
             scale = Scale(hyperparameters, f"{name} scale", inputs, sizes, SPREAD_PRIOR)
             # The expected square, whose allowance for doubt keeps it up where nothing has happened yet.
             squares = scale.of(scale.logs.leave_one_out + scale.logs.leave_one_out_variance) ** 2

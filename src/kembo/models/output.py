@@ -18,7 +18,7 @@ import numpy as np
 from kembo._arrays import Mask, Matrix, Vector
 from kembo.models.belief import ALONE, Belief, Query
 from kembo.models.body import Body
-from kembo.models.chance import OUTLIER_PRIOR, Chance
+from kembo.models.chance import CHANCE_PRIOR, STEEP_PRIOR, Chance
 from kembo.models.extremes import left_out, spike, standardised
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
@@ -61,7 +61,7 @@ class Output:
         self.ordinary: Mask = values == distinct[0]
         self.centre, self.spread = float(distinct[0]), float(np.ptp(distinct)) or 1.0
         if len(distinct) <= 2 and (counts.min() > 1 or set(distinct.tolist()) <= {0, 1}):
-            self._add_part("other", runs.controls, ~self.ordinary, _alternatives(distinct))
+            self._add_part("other", runs.controls, ~self.ordinary, _alternatives(distinct), STEEP_PRIOR)
             return
         tied = spike(runs.controls, values)
         loose = values != tied
@@ -74,19 +74,21 @@ class Output:
         if self.ordinary.all():
             return
         levels = left_out(body.direct.regression, runs.controls, self.ordinary)[0]
-        inputs, offsets = body.with_level(runs.controls, levels), (values - self.centre) / self.spread - levels
+        offsets = (values - self.centre) / self.spread - levels
+        levels[self.ordinary] = body.with_level.at_runs
+        inputs = body.with_level(runs.controls, levels)
         if tied is not None:
-            self._add_part("spike", inputs, ~loose, np.array([tied]))
+            self._add_part("spike", inputs, ~loose, np.array([tied]), CHANCE_PRIOR)
         for side, name in ((-1, "low"), (1, "high")):
             if (far := self.sides == side).any():
-                chance = Chance(hyperparameters, name, inputs[loose], far[loose], OUTLIER_PRIOR)
+                chance = Chance(hyperparameters, name, inputs[loose], far[loose], STEEP_PRIOR)
                 groups = np.array_split(np.sort(offsets[far]), min(far.sum(), _MOST_ATOMS))
                 atoms, counts = np.array([(group.mean(), len(group)) for group in groups]).T
                 self.parts.append(_Part(chance, loose, atoms, counts, about_location=True))
                 loose = loose & ~far
 
-    def _add_part(self, name: str, inputs: Matrix, events: Mask, atoms: Vector) -> None:
-        chance = Chance(self._hyperparameters, name, inputs, events)
+    def _add_part(self, name: str, inputs: Matrix, events: Mask, atoms: Vector, prior: KernelPrior) -> None:
+        chance = Chance(self._hyperparameters, name, inputs, events, prior)
         self.parts.append(_Part(chance, np.ones(len(events), dtype=bool), atoms, np.ones(len(atoms))))
 
     def latents(self, controls: Matrix, query: Query = ALONE, *, mean_only: bool = False) -> list[Belief]:

@@ -8,6 +8,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.belief import Belief
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
+from kembo.models.regression import Regression
 
 # In units of the log scale. Sizes are so skewed that a free kernel would thread itself through the largest ones.
 SPREAD_PRIOR = KernelPrior(
@@ -28,6 +29,7 @@ _LOG_RANGE = 5.0  # a fitted size stays within e^5 of the typical one
 _STEPS, _DAMPING = 6, 0.6  # full Fisher steps overshoot around a single huge size
 _BEYOND_SEEN = 1.0  # how far the log scale may go past its greatest value at the runs
 _FROM_RUNS = 0.6  # a standard deviation of the log scale
+_CROWDED = 0.2  # a run's say in the location at its own controls
 _LEVEL_RANGE = 2.5  # standard deviations of the location that span an input's range
 
 
@@ -41,11 +43,17 @@ def skewed_scores(log_scale: Belief, scores: Matrix) -> Matrix:
 
 
 class WithLevel:
-    """Spread and shape often follow the location, so it is one more input of theirs."""
+    """Spread and shape often follow the location, so it is one more input of theirs.
 
-    def __init__(self, levels: Vector, span: float = 1) -> None:
-        self._span = span
-        self._centre, self._spread = levels.mean(), _LEVEL_RANGE * levels.std() + 1e-9
+    A run's own error must not show in its level. Where runs are few, that takes the leave-one-out prediction. Where
+    they crowd, that prediction falls exactly as the run's own result rises, so it takes the fitted value.
+    """
+
+    def __init__(self, location: Regression, span: float = 1) -> None:
+        say = location.leave_one_out_variance / (location.leave_one_out_variance + location.noise)
+        alone = say**2 / (say**2 + _CROWDED**2)
+        self.at_runs = levels = location.fitted + alone * (location.leave_one_out - location.fitted)
+        self._span, self._centre, self._spread = span, levels.mean(), _LEVEL_RANGE * levels.std() + 1e-9
 
     def __call__(self, controls: Matrix, levels: Vector) -> Matrix:
         return np.column_stack(
