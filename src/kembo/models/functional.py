@@ -25,6 +25,7 @@ _PRIOR = KernelPrior(
 )
 _NODE, _NODE_WEIGHT = np.sqrt(3), 1 / 6  # of three-point Gauss-Hermite quadrature
 _GUARD = 0.7  # standard deviations of risk that count against a control
+_KERNEL_DOUBT = 1.25  # about how much wider a belief is in the answers, which also doubt the hyperparameters
 _PROBE = np.array([-3.1, 0.7, 5.9]), np.array([0.2, 0.5, 0.3])
 
 
@@ -89,18 +90,15 @@ class Linearised:
 
 
 class Margin:
-    """The same for a functional that must not be negative. Both sides of a doubt count, and nothing is guarded.
+    """The same for a functional that must not be negative. Both sides of a doubt count, and nothing is guarded."""
 
-    `noise` is that of a run where the margin is zero, if that is known. It is what a run can prove that counts.
-    """
-
-    def __init__(self, output: Output, functional: Functional, noise: float | None = None) -> None:
-        self.output, self._functional, self._noise = output, functional, noise
+    def __init__(self, output: Output, functional: Functional) -> None:
+        self.output, self._functional = output, functional
 
     def believe(self, views: Views, query: Query = ALONE) -> Belief:
         latents, middle, up, down = _probe(self.output, self._functional, views, query)
-        belief = _combined(middle + _NODE_WEIGHT * (up + down).sum(axis=0), latents, (up - down) / (2 * _NODE))
-        return belief if self._noise is None else belief._replace(noise=np.minimum(belief.noise, self._noise))
+        slopes = _KERNEL_DOUBT * (up - down) / (2 * _NODE)
+        return _combined(middle + _NODE_WEIGHT * (up + down).sum(axis=0), latents, slopes)
 
 
 def for_search(hyperparameters: Hyperparameters, runs: Runs, *, mean_only: bool) -> Output:

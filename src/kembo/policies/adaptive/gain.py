@@ -37,7 +37,7 @@ def _learned(belief: Belief, repeats: float) -> Vector:
     return belief.variance / np.sqrt(belief.variance + belief.noise / repeats + 1e-18) + 1e-9
 
 
-def log_provable(margins: list[Belief], repeats: float, exploration: float) -> Vector:
+def log_provable(margins: list[Belief], repeats: float) -> Vector:
     """The log of the chance that, after this many runs at a control, every limit will be known to hold there.
 
     The chance of being feasible would not do: it sends runs to the very boundary, where no number of them settles it.
@@ -46,7 +46,7 @@ def log_provable(margins: list[Belief], repeats: float, exploration: float) -> V
     for margin in margins:
         shift = _learned(margin, repeats)
         left = np.sqrt(np.maximum(margin.variance - shift**2, 0))
-        total = total + log_ndtr((margin.mean - needed * left) / (exploration * shift))
+        total = total + log_ndtr((margin.mean - needed * left) / shift)
     return total
 
 

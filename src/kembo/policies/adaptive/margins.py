@@ -14,6 +14,7 @@ from kembo.policies.goal import Goal
 from kembo.policies.problem import Limit
 
 SURE = 0.9  # the chance that the limits hold, at which the search takes a setting to be feasible
+PRICE = 1.5  # of breaking a limit, in standard deviations of the goal
 _RESOLVED = 0.1  # a chance under this share of its limit is as safe as none
 
 
@@ -34,7 +35,7 @@ def margin(output: Output, limit: Limit) -> Margin:
         beyond = np.clip(threshold, atoms.min(axis=-1), atoms.max(axis=-1)) - threshold
         return sign * (ndtri(chances) - ndtri(bound)) + upwards * beyond / spread
 
-    return Margin(output, Functional(probit), 2 * math.pi * bound * (1 - bound) * math.exp(ndtri(bound) ** 2))
+    return Margin(output, Functional(probit))
 
 
 def log_feasible(margins: list[Belief], count: int) -> Vector:

@@ -36,7 +36,7 @@ class Outlook:
     """`readings` and `outputs` follow the problem's subjects."""
 
     def __init__(self, problem: Problem, readings: Sequence[Readings], outputs: Sequence[Output]) -> None:
-        self.readings, self.outputs, self._goals = readings, outputs, len(problem.goals)
+        self.problem, self.readings, self.outputs = problem, readings, outputs
         self.thinnest_tail = min((limit.tail_share for limit in problem.limits), default=1.0)
         self._which = [problem.subjects.index(goal.objective.of) for goal in problem.questions]
         own = iter(outputs[index] for index in self._which)
@@ -46,7 +46,7 @@ class Outlook:
     def believe(self, points: Matrix, contexts: Matrix, query: Query = ALONE) -> Beliefs:
         views = [each.views(points, contexts, _MOST_VIEWS) for each in self.readings]
         found = [model.believe(views[index], query) for model, index in zip(self._models, self._which, strict=True)]
-        return Beliefs(found[: self._goals], found[self._goals :])
+        return Beliefs(found[: len(self.problem.goals)], found[len(self.problem.goals) :])
 
     def glance(self, points: Matrix, context: Matrix) -> Glance:
         """At any number of points, under one row of conditions."""

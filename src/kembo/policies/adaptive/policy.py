@@ -61,8 +61,8 @@ class _Engine(Answers):
                 return spread_out(space, taken, rng, veto, inner=self._plain and len(taken) < self._start)
             outlook, pending = self._fit(readings)
             exploration = _EXPLORATION if self._plain else _EXPLORATION_FOR_RISK
-            score = Acquisition(outlook, self._given, history, pending, exploration)
-            return maximise(space, lambda points: score(points) + veto(points), score.ranked, rng)
+            score = Acquisition(outlook, self._given, history, pending, exploration, rng)
+            return maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
 
     def _has_a_lead(self, readings: list[Readings]) -> bool:
         """Whether every output has been read, some goal's has varied, and no limit is broken by every run alike."""
