@@ -8,6 +8,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
+from kembo.models.extremes import standardised
 from kembo.policies.base import Assessment, Decides, Engine, Explains
 from kembo.policies.fronts import shortlist
 from kembo.policies.goal import Goal, Results, results
@@ -17,8 +18,11 @@ from kembo.runs.ledger import Ledger
 from kembo.space import Choice
 from kembo.study.feasibility import Feasibility, in_own_terms
 from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
+from kembo.study.stopping import fewest_runs
 
 _LONGEST_FRONT = 10
+_SLIVER = 0.15  # standard deviations of the results, between limits that surely hold and those that only just pass
+_CLEARLY_BETTER = 0.8  # the chance at which a rival displaces the setting that was last put to a confirmation
 _ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, untried ones compete too
 
 
@@ -74,7 +78,7 @@ class Decider:
     def recommend(self, problem: Problem, level: float) -> Recommendation:
         (goal,), field = problem.goals, self._field(problem, level)
         found = self.assess(field.points[field.eligible], goal, level)
-        best = int(np.argmax(found.merit))
+        best = self._choose(goal, field, found, level)
         index = int(field.eligible[best])
         point, usable = field.points[index], self._usable(goal)
         rewards, (runs_here, failures_here) = goal.sign * usable.values, self._counts(point, usable)
@@ -100,6 +104,7 @@ class Decider:
             remaining_gain=self._remaining_gain(problem, point, level),
             context=self._ledger.context.decode(self._given.context[0]),
             _spans=self._spans,
+            _early=len(rewards) < fewest_runs(problem, self._space),
         )
 
     def front(self, problem: Problem, level: float) -> list[TradeOff]:
@@ -131,12 +136,32 @@ class Decider:
         found = in_own_terms(leads, goal, level)
         return Comparison(params, other, *found, better, goal.objective, goal.direction, self._spans)
 
+    def _choose(self, goal: Goal, field: _Field, found: Assessment, level: float) -> int:
+        """Among the eligible settings. A sliver of the objective is worth giving up for safety, or for proof."""
+        engine, points, best = self.engine, field.points[field.eligible], int(np.argmax(found.merit))
+        if not isinstance(engine, Decides):
+            return best
+        doubt = np.minimum((1 - field.feasibility.probability[field.eligible]) / (1 - level), 1)
+        if doubt.any():
+            spread = standardised(goal.reward(self._usable(goal).values[:, None], np.ones(1)))[2]
+            best = int(np.argmax((found.estimate + found.lower) / 2 - _SLIVER * spread * doubt))
+        for first in list(self._ledger.confirmations)[-1:]:
+            for held in np.flatnonzero(np.all(points == self._history.points[first], axis=1)):
+                (draws,) = engine.draws(points[[best, held]], [goal], joint=True)
+                if np.mean(draws[:, 0] > draws[:, 1]) < _CLEARLY_BETTER:
+                    return int(held)
+        return best
+
     def _usable(self, goal: Goal) -> Results:
         history = self._history
         usable = results(history, goal.objective.of)
         if not len(usable.ids):
             cause = f"{len(history.ids(Status.FAILED))} runs failed and {len(history.pending)} are pending"
-            cause = f"no run has the state that the {goal.objective} needs" if len(usable.missing) else cause
+            if len(usable.missing):
+                raise NotReady(
+                    f"no run has the state that the {goal.objective} needs, in {len(usable.missing)} with a result; "
+                    "report it with the next results. Every run is kept"
+                )
             raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
         return usable
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from kembo._arrays import Indices, Matrix
+from kembo.models.extremes import standardised
 from kembo.models.posterior import interval
 from kembo.policies.goal import Goal
 from kembo.policies.problem import Limit, Problem
@@ -17,7 +17,7 @@ _HOPELESS = 0.05
 
 def in_own_terms(draws: Matrix, goal: Goal, level: float) -> tuple[float, float, float, float]:
     """The estimate, the interval and its level, from draws of one reward."""
-    estimate, *ends = (goal.sign * interval(draws, level)).tolist()
+    estimate, *ends = (goal.sign * interval(draws, level) + 0.0).tolist()
     return estimate, min(ends), max(ends), level
 
 
@@ -31,7 +31,8 @@ class Feasibility:
         for of in Problem((), tuple(limits)).subjects:
             self.probability *= self._met[[each.goal.objective.of == of for each in limits]].all(axis=0).mean(axis=0)
         # It orders the points at which no draw meets the limits.
-        self._nearness = log_ndtr(np.clip(margins.mean(axis=1) / (margins.std(axis=1) + 1e-12), -1e6, 1e6)).sum(axis=0)
+        spreads = np.array([standardised(each.ravel())[2] for each in margins]).reshape(-1, 1)
+        self._nearness = np.sum(np.minimum(np.median(margins, axis=1), 0) / spreads, axis=0)
 
     def eligible(self, level: float, among: Indices) -> Indices:
         """Those of these points at which the limits are known to hold, or else the likeliest one."""

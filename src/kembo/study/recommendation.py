@@ -10,6 +10,8 @@ from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.base import Kind
 from kembo.study.wording import chance, rounded, settings, with_interval
 
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -85,6 +87,7 @@ class Recommendation:
     remaining_gain: float | None = None
     context: dict[str, Any] = field(default_factory=dict)
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    _early: bool = field(default=False, repr=False, compare=False)  # too few runs to trust the remaining gain
 
     def __str__(self) -> str:
         width, gain = self.upper - self.lower, self.remaining_gain
@@ -95,15 +98,15 @@ class Recommendation:
         lines += [f"{self.objective} ({self.direction}): {found} ({self.kind})", *map(str, self.constraints)]
         if len(self.constraints) > 1:
             lines.append(f"chance that all the limits hold: {chance(self.feasible_probability)}")
-        if gain is not None and math.isfinite(gain):
+        if gain is not None and math.isfinite(gain) and not self._early and self.feasible_probability >= self.level:
             rivals = "setting that meets the limits" if self.constraints else "setting"
-            lines.append(f"{100 * self.level:g}% sure that no {rivals} is better by more than {rounded(gain, 0)}")
-        lines += [
-            f"from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed",
-            f"best single draw: {rounded(self.best_draw, width)} {where}.",
-            "One draw is partly luck; the estimate pools all runs and says what to expect from new ones.",
-            *(f"Note: {note}" for note in self.notes),
-        ]
+            by = f" by more than {rounded(gain, 0)}" if gain > _ROUNDING * abs(self.estimate) else ""
+            lines.append(f"{100 * self.level:g}% sure that no {rivals} is better{by}")
+        lines.append(f"from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed")
+        if not self.constraints:  # it may have broken them
+            lines.append(f"best single draw: {rounded(self.best_draw, width)} {where}.")
+            lines.append("One draw is partly luck; the estimate pools all runs and says what to expect from new ones.")
+        lines += [f"Note: {note}" for note in self.notes]
         return "\n  ".join([f"Recommended: {settings(self.params, self._spans)}", *lines])
 
 

@@ -9,6 +9,7 @@ from kembo._checks import finite_number
 from kembo.errors import NotReady
 from kembo.policies.problem import Problem
 from kembo.runs.ledger import Ledger
+from kembo.space import Space
 from kembo.study.recommendation import Recommendation
 
 _FEWEST_RUNS, _RUNS_A_CONTROL, _TAIL_RUNS = 10, 3, 5  # the last in the thinnest tail that is asked about
@@ -19,6 +20,12 @@ def _positive(value: float, name: str) -> float:
     if finite_number(value, name) <= 0:
         raise ValueError(f"{name} must be above 0, got {value!r}")
     return float(value)
+
+
+def fewest_runs(problem: Problem, space: Space) -> int:
+    """With fewer results, a small remaining gain would be the prior's opinion."""
+    share = min([problem.goals[0].objective._tail_share, *(limit.tail_share for limit in problem.limits)])
+    return max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(space.names), math.ceil(_TAIL_RUNS / share))
 
 
 def after(seconds: float) -> Callable[[], bool]:
@@ -44,9 +51,7 @@ def within(
 ) -> Callable[[], bool]:
     """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
     tolerance = _positive(tolerance, "tolerance")
-    share = min([problem.goals[0].objective._tail_share, *(limit.tail_share for limit in problem.limits)])
-    # With fewer results, a small remaining gain would be the prior's opinion.
-    due = fewest = max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(ledger.space.names), math.ceil(_TAIL_RUNS / share))
+    due = fewest = fewest_runs(problem, ledger.space)
 
     def stop() -> bool:
         nonlocal due

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _SHORT = 12  # significant digits: a setting with no more was typed, or lies on a step, and is shown whole
+_PLAIN = 1e7  # a smaller number is written without an exponent
 _RESOLUTION = 5  # any other is shown to this many digits of its control's range
 
 
@@ -26,7 +27,8 @@ def rounded(number: float, width: float) -> str:
     """The number, with enough digits to resolve an interval this wide."""
     ratio = abs(number) / width if 0 < width < math.inf else 1.0
     digits = 2 + math.ceil(math.log10(ratio)) if 1 < ratio < math.inf else 0
-    return f"{number + 0.0:.{min(max(digits, 4), 15)}g}"
+    whole = len(f"{abs(number):.0f}") if abs(number) < _PLAIN else 0
+    return f"{number + 0.0:.{min(max(digits, whole, 4), 15)}g}"
 
 
 def with_interval(estimate: float, lower: float, upper: float, level: float) -> str:
