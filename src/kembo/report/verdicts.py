@@ -10,7 +10,6 @@ from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings
 from kembo.report.measures import ROUNDING, Measure, Ranged
 from kembo.report.words import counted, listed
-from kembo.study.stopping import _FEWEST_RUNS, _RUNS_A_CONTROL, _TAIL_RUNS
 from kembo.study.wording import chance
 
 Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]
@@ -189,8 +188,7 @@ def _more_runs(findings: Findings) -> Answer:
         for each, it in zip(findings.goals, found, strict=True)
     ]
     vacuous = any(gain >= room and gain > 0 for gain, room in zip(gains, rooms, strict=True))
-    tails = [_TAIL_RUNS / each.objective._tail_share for each in findings.goals]
-    if found[0].runs < max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(findings.space.names), *tails) or vacuous:
+    if vacuous or any(each._early for each in found):
         return "Yes", "The runs so far cannot say how much better another setting could be.", "unsure"
     sizes = [each.gap(gain, gain) for each, gain in zip(findings.goals, gains, strict=True)]
     rivals = "setting that meets the limits" if findings.limits else "setting"
