@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 from kembo.models import regression
@@ -74,12 +75,16 @@ def test_draws_of_the_hyperparameters_match_importance_sampling_from_the_prior()
     assert draws.var(axis=0) == pytest.approx(np.average((proposals - mean) ** 2, axis=0, weights=weights), rel=0.3)
 
 
-def test_a_chance_is_at_the_mode_of_its_posterior():
-    """There the log odds equal the kernel times the residuals (Rasmussen and Williams 2006, eq. 3.17)."""
-    events = INPUTS[:, 0] + 0.2 * TARGETS > 0.6
-    chance = Chance(Hyperparameters(most_runs=30), "event", INPUTS, events)
-    expected = gram(INPUTS, INPUTS, chance.regression.kernel) @ (events - chance.likeliest(INPUTS))
-    assert chance.believe(INPUTS, ALONE).mean == pytest.approx(expected, abs=0.1)
+def test_a_chance_has_the_mean_and_variance_that_importance_sampling_gives():
+    events = INPUTS[:12, 0] + 0.3 * TARGETS[:12] > 0.7
+    chance = Chance(Hyperparameters(most_runs=30), "event", INPUTS[:12], events)
+    prior = gram(INPUTS[:12], INPUTS[:12], chance.regression.kernel)
+    offsets = np.random.default_rng(0).multivariate_normal(np.zeros(12), prior, 100_000)
+    base = np.log((events.sum() + 1) / ((~events).sum() + 1))
+    weights = expit(np.where(events, 1, -1) * (base + offsets)).prod(axis=1)
+    mean, belief = np.average(offsets, axis=0, weights=weights), chance.believe(INPUTS[:12], ALONE)
+    assert np.abs((belief.mean - mean) / np.sqrt(belief.variance)).max() < 0.08
+    assert belief.variance == pytest.approx(np.average((offsets - mean) ** 2, axis=0, weights=weights), rel=0.08)
 
 
 def test_learning_finds_the_noise_and_the_input_that_matters():

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 import kembo
 
@@ -114,3 +115,15 @@ def test_a_scale_is_not_carried_far_past_the_runs():
         study.add({"u": u}, 2000 + 30 * np.exp(10 * u) * rng.exponential())
     found = study.predict({"u": np.linspace(0, 1, 11)}, objective=kembo.CVaR(tail=0.1))
     assert found.upper.max() < 4 * study.table()["value"].max()
+
+
+def test_repeats_of_two_options_give_each_its_own_tail():
+    """Among repeats, a run's leave-one-out prediction falls as its own result rises, and so gives its error away."""
+    study = kembo.Study(
+        {"by": kembo.Choice(["road", "rail"])}, direction="minimize", objective=kembo.CVaR(tail=0.1), seed=0
+    )
+    for score in ndtri((np.random.default_rng(0).permutation(40) + 0.5) / 40):
+        study.add({"by": "road"}, 20 + 5 * score)
+        study.add({"by": "rail"}, 23 + 0.3 * score)
+    road = study.predict([{"by": "road"}])
+    assert road.lower[0] < 20 + 5 * 1.755 < road.upper[0] and study.recommend().params == {"by": "rail"}

@@ -105,13 +105,16 @@ class Chance:
     def at(self, belief: Belief, scores: Matrix) -> Matrix:
         """The chance at these standard normal scores, one row a draw.
 
-        With few events a normal law for the log odds is too sure that they can happen, and too ready to find them
-        common. So it is given a beta's skew, by Wilson and Hilferty's cube root. And an event that happens in some
-        places may be impossible in others, so a chance that the runs could not tell from none is none.
+        With few events a normal law for the log odds is too sure that they can happen. So it is given a beta's skew,
+        by Wilson and Hilferty's cube root. And an event that happens in some places may be impossible in others, so a
+        chance that the runs could not tell from none is none.
         """
         rarity = 1 - 2 * self._chances(belief.mean) + 1e-9
         shifts = 3 / rarity * np.log(np.maximum(1 + rarity / 3 * np.sqrt(belief.variance) * scores, 1e-300))
-        shifts = shifts + (self.regression is not None) * rarity * belief.variance / 6  # which keeps the mean
+        if self.regression is not None:
+            # Much of the doubt is then the prior's, which is normal, so a rare event may be as common as that says.
+            shifts = np.where(rarity * scores > 0, np.sqrt(belief.variance) * scores, shifts)
+            shifts = shifts + rarity * belief.variance / 6  # the median's distance from the mean
         chances, side = self._chances(belief.mean + shifts), np.sign(rarity)
         # The variance of a log rate is one over the number of events that bear on it.
         nearby = np.exp(np.minimum(side * shifts, 0)) < _UNSEEN_NEARBY * belief.variance
