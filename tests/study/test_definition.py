@@ -87,7 +87,7 @@ def test_a_new_objective_keeps_the_trials_and_is_pointed_out(resume, path):
 def test_options_cannot_change_under_a_running_optimize_but_bounds_can(resume):
     def simulate(params, seed):
         resume(SPACE | {"x": kembo.Real(0, 2)})
-        with pytest.raises(ValueError, match="optimize is running"):
+        with pytest.raises(ValueError, match="an optimize or a confirm is running"):
             resume(SPACE | {"kind": kembo.Choice(["a", "b", "c"])})
         return 3.0
 
