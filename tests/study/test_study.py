@@ -161,3 +161,7 @@ def test_a_study_says_what_it_is_for(make_study):
 def test_pickling_a_study_points_to_its_file(make_study):
     with pytest.raises(TypeError, match="keep it with path="):
         pickle.dumps(make_study())
+
+
+def test_studies_with_neighbouring_seeds_share_no_trials_seed():
+    assert len({trial_seed(seed, id) for seed in range(50) for id in range(1000)}) == 50_000

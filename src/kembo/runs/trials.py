@@ -51,7 +51,9 @@ def checked_seed(seed: object) -> int:
 def trial_seed(study_seed: int, id: int) -> int:
     """A scrambled 31-bit seed. Every step is invertible, so no two trials of a study share one."""
     seed = id
-    for key in (study_seed, study_seed >> 31, study_seed >> 62):
+    # The first key shifts the ids, so with the bare seed, study 1 would repeat study 0's seeds one trial earlier.
+    # Multiples of 2**31 over the golden ratio keep neighbouring studies as far apart as they can be.
+    for key in (study_seed * 0x4F1BBCDD, study_seed >> 31, study_seed >> 62):
         seed = ((seed + key + 0x1E3779B9) * 0x2C1B3C6D) % 2**31
         seed ^= seed >> 15
         seed = (seed * 0x297A2D39) % 2**31
