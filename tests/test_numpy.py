@@ -33,8 +33,8 @@ def test_a_masked_cell_of_a_table_is_blank(make_study):
 
 def test_masked_data_is_never_read_as_its_fill_value():
     prior = {"a": stats.uniform(0, 1)}
-    with pytest.raises(ValueError, match="observed 'x1'"):
-        kembo.infer(lambda params, seed: [1, 2], prior, GAPPY, budget=10)
+    posterior = kembo.infer(lambda params, seed: [GAPPY[0], 2], prior, GAPPY, budget=10)
+    assert list(posterior.for_arviz(1)["observed_data"]) == ["x0"]
     with pytest.raises(kembo.KeepsFailing, match="x1 was nan"):
         kembo.infer(lambda params, seed: GAPPY, prior, [1, 2], budget=10)
     with pytest.raises(ValueError, match="finite"):

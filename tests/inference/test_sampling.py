@@ -11,7 +11,7 @@ from kembo.inference.priors import Prior
 
 @given(st.integers(0, 10**6), st.integers(1, 4), st.floats(2, 100))
 @settings(max_examples=20, deadline=None, derandomize=True)
-def test_a_mixtures_density_and_pull_agree_with_scipy(seed, width, freedom):
+def test_a_mixtures_density_and_gradient_agree_with_scipy(seed, width, freedom):
     rng = np.random.default_rng(seed)
     roots, points = rng.normal(size=(2, width, width + 2)), rng.normal(size=(5, width))
     mixture = Mixture(np.array([0.3, 0.7]), rng.normal(size=(2, width)), roots @ roots.mT, freedom)
@@ -22,7 +22,7 @@ def test_a_mixtures_density_and_pull_agree_with_scipy(seed, width, freedom):
 
     slopes = [(exact(points - step) - exact(points + step)) / 2e-6 for step in 1e-6 * np.eye(width)]
     assert mixture.log_density(points) == pytest.approx(exact(points))
-    assert mixture.pull(points) == pytest.approx(np.transpose(slopes), abs=1e-5)
+    assert mixture.gradient(points) == pytest.approx(-np.transpose(slopes), abs=1e-5)
 
 
 def test_a_fitted_mixture_finds_a_narrow_peak_inside_a_wide_one():
@@ -40,7 +40,7 @@ def test_the_sampler_weighs_narrow_distant_modes_and_finds_the_evidence():
 
     particles = sampling.temper(log_likelihood, sampling.whole_prior(3), 1000, rng)
     proposal = sampling.envelope(particles.scores, rng)
-    scores = sampling.multiply(particles, log_likelihood, proposal, 5000, rng).scores
+    scores = sampling.replenished(particles, log_likelihood, proposal, 5000, rng).scores
     masses = stats.norm.pdf(centres, 0, np.hypot(1, 0.02)).prod(axis=1)
     assert np.mean(scores[:, 0] < 0) == pytest.approx(masses[0] / masses.sum(), abs=0.025)
     assert scores[scores[:, 0] > 0].std(axis=0) == pytest.approx([0.02] * 3, rel=0.05)

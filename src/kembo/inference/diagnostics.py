@@ -1,21 +1,30 @@
-"""Signs that the simulator cannot reproduce the observed statistics."""
+"""Whether the simulator can reproduce the observed statistics, and whether a likelihood can be believed."""
 
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
-from kembo._arrays import Matrix, own_errstate
-from kembo._warn import warn
+from kembo._arrays import Matrix, Vector, own_errstate
 from kembo.inference.rows import central_interval, succeeded
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ADVICE = "the posterior is an extrapolation; widen the prior, run more simulations, or check the simulator"
+_STRETCHES = (1, 4, 16, 64)  # lengths of a run of neighbouring statistics
+_OUTAGES = ("OSError", "Connection", "BrokenPipeError", "TimeoutError", "MemoryError", "its worker was lost")
+
+
+class Note(NamedTuple):
+    text: str
+    serious: bool = True  # whether `infer` also warns
 
 
 @own_errstate()
-def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
+def beyond(observed: dict[str, float], statistics: Matrix) -> Iterator[Note]:
     """A value just past the extreme of n runs is chance, one time in n; so there is a margin."""
     done = statistics[succeeded(statistics)]
     least, low, middle, high, most = np.quantile(done, [0, 0.05, 0.5, 0.95, 1], axis=0)
@@ -29,7 +38,42 @@ def warn_if_beyond(observed: dict[str, float], statistics: Matrix) -> None:
     ]
     if faults:
         listed = "; ".join(faults[:3]) + (f"; and {len(faults) - 3} more" if len(faults) > 3 else "")
-        warn(f"the observed data lie beyond anything simulated ({listed}), so {ADVICE}")
+        yield Note(f"the observed data lie beyond anything simulated ({listed}), so {ADVICE}")
+
+
+def outages(reasons: Iterable[str]) -> Iterator[Note]:
+    """Failures that seem to be the computer's fault."""
+    kinds = Counter(kind for reason in reasons for kind in _OUTAGES if reason.startswith(kind))
+    for kind, count in kinds.most_common(1):
+        yield Note(
+            f"{count} simulations failed because of {kind!r}, and count against their parameters; if those were not "
+            f"at fault, run them again with path= and rerun={kind!r}"
+        )
+
+
+def _discrepancies(rows: Matrix) -> Iterator[Vector]:
+    """Ways in which a row can stand out: overall, in one stretch, or against the columns' correlations."""
+    scaled = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    yield np.sqrt(np.mean(scaled**2, axis=1))
+    totals = np.pad(np.cumsum(scaled, axis=1), ((0, 0), (1, 0)))
+    for length in (each for each in _STRETCHES if each == 1 or 2 * each <= rows.shape[1]):
+        sums = totals[:, length:] - totals[:, :-length]
+        yield np.abs(sums / (sums.std(axis=0) + 1e-12)).max(axis=1)
+    variances, axes = np.linalg.eigh(scaled @ scaled.T)
+    leverages = axes**2 @ (variances / (variances + rows.shape[1]))  # the ridge lets it serve for many columns
+    yield np.sqrt(np.maximum(leverages / (1 - leverages), 0))
+
+
+def overall_p_value(observed: Vector, simulated: Matrix, most: int = 1000) -> float:
+    """The share of rows that stand out as much as the observed one. All are treated alike, so the test is exact."""
+    rows = np.clip(np.vstack([observed, simulated[:most]]), -1e100, 1e100)
+    rows = rows[:, rows.std(axis=0) > 1e-12 * np.abs(rows).max(axis=0)]
+    if not rows.size:
+        return 1.0
+    measures = np.array(list(_discrepancies(rows)))
+    middle, high = np.quantile(measures, [0.5, 0.9], axis=1, keepdims=True)
+    extremes = ((measures - middle) / (high - middle + 1e-9)).max(axis=0)
+    return float(np.mean(extremes >= extremes[0] - 1e-9))
 
 
 @own_errstate()
@@ -40,4 +84,27 @@ def predictive_table(observed: dict[str, float], statistics: Matrix, level: floa
     rarer = np.minimum((done <= target).sum(axis=0), (done >= target).sum(axis=0))
     p_values = np.minimum(2 * (rarer + 1) / (len(done) + 1), 1)
     columns = {"observed": target, **central_interval(done, level), "p_value": p_values, "runs": len(done)}
-    return pd.DataFrame(columns, index=list(observed))
+    return pd.DataFrame({**columns, "overall_p_value": overall_p_value(target, done)}, index=list(observed))
+
+
+def coverage_table(
+    truths: "pd.DataFrame", pool: Matrix, log_likelihoods: dict[int, Vector], level: float, rng: np.random.Generator
+) -> "pd.DataFrame":
+    """Where each truth falls among the pool, once that is weighted by the likelihood of the truth's own run.
+
+    If truths and pool have one distribution and the likelihood is right, these ranks are uniform (Talts et al. 2018).
+    """
+    import pandas as pd
+    from scipy import stats
+
+    ranks = np.empty((len(log_likelihoods), pool.shape[1]))
+    for rank, (row, logs) in zip(ranks, log_likelihoods.items(), strict=True):
+        weights, truth = softmax(logs), truths.iloc[row].to_numpy()
+        rank[:] = weights @ (pool < truth) + rng.random(len(truth)) * (weights @ (pool == truth))
+    columns = {
+        "level": level,
+        "coverage": np.mean(np.abs(ranks - 0.5) <= level / 2, axis=0),
+        "p_value": [stats.kstest(column, "uniform").pvalue for column in ranks.T],
+        "runs": len(ranks),
+    }
+    return pd.DataFrame(columns, index=truths.columns)

@@ -10,20 +10,21 @@ from kembo._threads import one_thread
 from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
-from kembo.inference.diagnostics import warn_if_beyond
+from kembo.inference.diagnostics import Note, outages
 from kembo.inference.imports import read_simulations
-from kembo.inference.method import Method
-from kembo.inference.observation import Simulator, Statistics, check_simulator, observation
+from kembo.inference.log import Log
+from kembo.inference.method import Method, Search
+from kembo.inference.observation import Observation, Simulator, Source, Statistics, Summarise, source_of
 from kembo.inference.plan import prepare
 from kembo.inference.posterior import Posterior
-from kembo.inference.priors import Marginals, Prior
+from kembo.inference.priors import Distributions, Prior
 from kembo.inference.rows import succeeded
 from kembo.runs.pools import pool_for
 
 
 def infer(
     simulator: Simulator | None,
-    prior: Marginals,
+    prior: Distributions,
     observed: Statistics,
     *,
     budget: int,
@@ -34,45 +35,75 @@ def infer(
     executor: Executor | None = None,
     workers: int = 1,
     progress: bool = True,
+    summarise: Summarise | None = None,
+    rerun: bool | str = False,
 ) -> Posterior:
-    """The posterior of a simulator's parameters, given observed statistics.
+    """The posterior of a simulator's parameters, given observed data.
 
-    `prior` maps names to frozen SciPy distributions. `simulator(params, seed)` returns statistics shaped like
-    `observed`: names mapped to numbers, or a 1-D array. It is called `budget` times; a run that raises, or returns
-    a number that is not finite, counts as failed.
+    `prior` maps names to frozen SciPy distributions or to constants, and tuples of names to joint distributions.
+    `simulator(params, seed)` returns data shaped like `observed`: an array, or names mapped to numbers and arrays. It
+    is called `budget` times; a run that raises, or returns a number that is not finite, counts as failed.
+
+    `summarise` turns such data into statistics. Without it, a few statistics are used as they are, and summaries of
+    many are learned.
 
     `simulations` is a table of runs made elsewhere, which come on top of the budget; with `budget=0` the simulator
-    may be None. With `path`, every run is saved to that file, and the same call resumes from it.
+    may be None. With `path`, every run is saved to that file, and the same call resumes from it. `rerun` repeats the
+    file's failed runs: all of them, or those whose reason holds this text.
     """
-    belief, target = Prior(prior), observation(observed)
+    belief, observation = Prior(prior), Observation(observed, summarise)
     budget, workers = whole_number(budget, "budget", at_least=0), whole_number(workers, "workers", at_least=1)
     seed = None if seed is None else whole_number(seed, "seed", at_least=0)
     method = Rounds() if method is None else method
     if not isinstance(method, Method):
         raise TypeError(f"method must be None, kembo.inference.KELFI() or ActiveKELFI(...), got {method!r}")
-    if budget or simulator is not None:
-        check_simulator(simulator)
+    if not isinstance(rerun, bool | str):
+        raise TypeError(f"rerun must be True, False, or text to find in the reasons for failure; got {rerun!r}")
+    if rerun and path is None:
+        raise ValueError("rerun repeats the failed runs that a file holds, so it needs path=")
+    source = source_of(simulator) if budget or simulator is not None else None
     pool_for(executor, workers).close()  # refuses a bad executor before there is a file
-    rows = None if simulations is None else read_simulations(simulations, belief.names, list(target))
-    log, search = prepare(belief, target, method, budget=budget, rows=rows, seed=seed, path=path)
+    rows = None if simulations is None else read_simulations(simulations, belief.names, observation)
+    wanted = "" if rerun is True else rerun or None
+    log, search = prepare(belief, observation, method, budget=budget, rows=rows, rerun=wanted, seed=seed, path=path)
+    if source is not None:
+        simulate(log, search, source, budget=budget, executor=executor, workers=workers, progress=progress)
+    posterior = conclude(log, search)
+    for note in posterior._notes:
+        if note.serious:
+            warn(note.text)
+    return posterior
 
+
+def simulate(
+    log: Log, search: Search, source: Source, *, budget: int, executor: Executor | None, workers: int, progress: bool
+) -> None:
     def choose(id: int) -> Vector:
         with one_thread():
             return search.propose(id, log.runs)
 
-    if simulator is not None:
-        log.run(simulator, choose, budget=budget, executor=executor, workers=workers, progress=progress)
-    runs = log.runs()
-    statistics = runs.usable(belief)[1]
+    log.run(source, choose, budget=budget, executor=executor, workers=workers, progress=progress)
+
+
+def conclude(log: Log, search: Search) -> Posterior:
+    """The posterior that the runs so far give."""
+    runs, table = log.runs(), log.table()
+    statistics, reasons = runs.usable(log.prior)[1], table["reason"][table["status"] == "failed"].tolist()
+    notes = list(outages(reasons))
     if waiting := sum(id > runs.settled for id in log.ledger.endings):
-        warn(f"{waiting} simulations are not used, since they come after an unfinished one; a larger budget reruns it")
+        text = "simulations are not used, since they come after an unfinished one; a larger budget reruns it"
+        notes.append(Note(f"{waiting} {text}"))
     if outside := runs.settled - len(statistics):
-        warn(f"{outside} of the {runs.settled} simulations lie outside the prior's support, and are not used")
+        text = "simulations lie outside the prior's support, and are not used"
+        notes.append(Note(f"{outside} of the {runs.settled} {text}"))
     if not len(statistics):
-        raise ValueError("there are no simulations to learn from; raise the budget")
+        raise ValueError(
+            "; ".join([*(note.text for note in notes), "there are no simulations to learn from; raise the budget"])
+        )
     if not succeeded(statistics).any():
-        reason = next(ending["reason"] for ending in reversed(log.ledger.endings.values()) if "reason" in ending)
+        reason = reasons[-1] if reasons else "a reading that it lacks"
         raise KeepsFailing(f"all {len(statistics)} simulations failed; the last because of {reason}")
-    warn_if_beyond(target, statistics)
     with one_thread():
-        return search.posterior(runs, log.table())
+        posterior = search.posterior(runs, table)
+    posterior._notes[:0] = notes
+    return posterior

@@ -2,22 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from kembo._arrays import Matrix
 from kembo.inference.log import Log
+from kembo.inference.observation import Observation
 from kembo.runs.frame import state_column
 from kembo.runs.store import Event
 from kembo.tables import Numbers, read_table
 from kembo.tables.table import fold
 
 
-def read_simulations(source: Any, parameters: tuple[str, ...], statistics: Sequence[str]) -> Matrix:
-    """A row for each run: its parameters, then its statistics, which are all NaN if it failed."""
-    needed = [*parameters, *(state_column(name, parameters) for name in statistics)]
+def read_simulations(source: Any, parameters: tuple[str, ...], observation: Observation) -> Matrix:
+    """A row for each run: its parameters, then its output, which is all NaN if it failed."""
+    output = observation.output.numbers
+    required = np.array([observation.summarise is None and name in observation.statistics for name in output], bool)
+    needed = [*parameters, *(state_column(name, parameters) for name in output)]
     table = read_table(source, expect=needed)
     found = table.find(needed if "status" in map(fold, needed) else [*needed, "status"])
     table.require(found, needed)
@@ -33,7 +36,7 @@ def read_simulations(source: Any, parameters: tuple[str, ...], statistics: Seque
                 raise ValueError(f"{table.place(row, column)} must hold the finite value that was simulated")
         remedy = "if the run failed, leave it blank"
         results = np.array([numbers.read(row, column, remedy) for column in columns[len(parameters) :]], dtype=float)
-        failed = status.startswith("fail") or not np.isfinite(results).all()
+        failed = status.startswith("fail") or not np.isfinite(results[required]).all()
         rows.append([*values, *(np.full(len(results), np.nan) if failed else results)])
     return np.array(rows, dtype=float).reshape(-1, len(needed))
 
@@ -45,21 +48,21 @@ def _key(row: Iterable[float]) -> str:
 
 def add_simulations(log: Log, rows: Matrix) -> None:
     """Record the rows that the log lacks, copy for copy, all or none."""
-    ledger, names = log.ledger, log.ledger.space.names
+    ledger, names, output = log.ledger, log.ledger.space.names, list(log.observation.output.numbers)
 
     def decide() -> list[Event]:
-        runs = log.runs()
-        known = Counter(map(_key, np.hstack([runs.values, runs.statistics]).tolist()))
+        history = ledger.history
+        known = Counter(map(_key, np.hstack([history.points, log.states(output)]).tolist()))
         events: list[Event] = []
         for row in rows.tolist():
             key = _key(row)
             known[key] -= 1
             if known[key] < 0:
                 ask = ledger.ask_event(dict(zip(names, row, strict=False)), "import", offset=len(events) // 2)
-                if math.isnan(row[-1]):
+                if all(map(math.isnan, row[len(names) :])):
                     ending = {"kind": "fail", "id": ask["id"], "reason": "the table has no result"}
                 else:
-                    state = dict(zip(log.statistics, row[len(names) :], strict=True))
+                    state = dict(zip(output, row[len(names) :], strict=True))
                     ending = ledger.result_event(ask["id"], 0.0, state)
                 events += [ask, ending]
         return events

@@ -13,7 +13,7 @@ _SIZES = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 def log_sum(logs: Matrix) -> Vector:
-    """The logarithm of the sum of the exponentials, down the first axis."""
+    """The logarithm of the sum of the exponentials, down the first axis. SciPy's is several times slower."""
     top = logs.max(axis=0)
     return top + np.log(np.exp(logs - top).sum(axis=0))
 
@@ -25,7 +25,7 @@ class Mixture:
     weights: Vector
     centres: Matrix
     shapes: Matrix  # one scale matrix a component
-    freedom: float  # degrees of freedom, shared by the components
+    degrees_of_freedom: float  # shared by the components
 
     @cached_property
     def _factors(self) -> Matrix:
@@ -43,49 +43,51 @@ class Mixture:
         whitened = self._whitened(points)
         return np.einsum("kdn,kdn->kn", whitened, whitened)
 
-    def _log_parts(self, distances: Matrix, freedom: float) -> Matrix:
+    def _log_parts(self, distances: Matrix, degrees_of_freedom: float) -> Matrix:
         width = self.centres.shape[1]
-        power = (freedom + width) / 2
-        constant = gammaln(power) - gammaln(freedom / 2) - width / 2 * np.log(np.pi * freedom)
+        power = (degrees_of_freedom + width) / 2
+        constant = gammaln(power) - gammaln(degrees_of_freedom / 2) - width / 2 * np.log(np.pi * degrees_of_freedom)
         heights = np.log(self.weights) - np.log(np.einsum("kdd->kd", self._factors)).sum(axis=1) + constant
-        return heights[:, None] - power * np.log1p(distances / freedom)
+        return heights[:, None] - power * np.log1p(distances / degrees_of_freedom)
 
     def log_density(self, points: Matrix) -> Vector:
-        return log_sum(self._log_parts(self.distances(points), self.freedom))
+        return log_sum(self._log_parts(self.distances(points), self.degrees_of_freedom))
 
     def _memberships(self, distances: Matrix) -> tuple[Matrix, Matrix]:
         """Each component's share in each point, and that times the weight which the t's tails give it."""
-        parts = self._log_parts(distances, self.freedom)
+        parts = self._log_parts(distances, self.degrees_of_freedom)
         shares = np.exp(parts - log_sum(parts))
-        return shares, shares * (self.freedom + self.centres.shape[1]) / (self.freedom + distances)
+        return shares, shares * (self.degrees_of_freedom + self.centres.shape[1]) / (
+            self.degrees_of_freedom + distances
+        )
 
-    def pull(self, points: Matrix) -> Matrix:
-        """Minus the gradient of the log density."""
+    def gradient(self, points: Matrix) -> Matrix:
+        """Of the log density."""
         slopes = self._whiteners.transpose(0, 2, 1) @ self._whitened(points)
-        return np.einsum("kn,kdn->nd", self._memberships(self.distances(points))[1], slopes)
+        return -np.einsum("kn,kdn->nd", self._memberships(self.distances(points))[1], slopes)
 
     def sample(self, count: int, rng: np.random.Generator) -> Matrix:
         chosen = rng.choice(len(self.weights), count, p=self.weights)
         steps = rng.standard_normal((count, self.centres.shape[1]))
-        steps /= np.sqrt(rng.chisquare(self.freedom, count) / self.freedom)[:, None]
+        steps /= np.sqrt(rng.chisquare(self.degrees_of_freedom, count) / self.degrees_of_freedom)[:, None]
         for component, factor in enumerate(self._factors):
             steps[chosen == component] = steps[chosen == component] @ factor.T
         return self.centres[chosen] + steps
 
 
-def _from_memberships(points: Matrix, shares: Matrix, pulls: Matrix, freedom: float) -> Mixture:
+def _from_memberships(points: Matrix, shares: Matrix, weights: Matrix, degrees_of_freedom: float) -> Mixture:
     width = points.shape[1]
     alive = shares.sum(axis=1) >= min(width + 2, shares.sum(axis=1).max())
-    counts, pulls = shares[alive].sum(axis=1), pulls[alive]
-    centres = pulls @ points / pulls.sum(axis=1)[:, None]
+    counts, weights = shares[alive].sum(axis=1), weights[alive]
+    centres = weights @ points / weights.sum(axis=1)[:, None]
     offsets = points.T - centres[:, :, None]
-    scatters = (offsets * pulls[:, None, :]) @ offsets.transpose(0, 2, 1)
+    scatters = (offsets * weights[:, None, :]) @ offsets.transpose(0, 2, 1)
     # Two imagined points keep a component from collapsing: they have the components' typical shape.
     typical = scatters / counts[:, None, None]
     typical = typical[np.argsort(np.linalg.slogdet(typical)[1])[(len(counts) - 1) // 2]]
     typical = typical + np.diag(1e-4 * typical.diagonal() + 1e-9 * points.var(axis=0) + 1e-24)
-    shapes = (scatters + 2 * typical) / (pulls.sum(axis=1) + 2)[:, None, None]
-    return Mixture(counts / counts.sum(), centres, shapes, freedom)
+    shapes = (scatters + 2 * typical) / (weights.sum(axis=1) + 2)[:, None, None]
+    return Mixture(counts / counts.sum(), centres, shapes, degrees_of_freedom)
 
 
 def _improved(mixture: Mixture, points: Matrix, steps: int, *, tails: bool) -> Mixture:
@@ -93,13 +95,13 @@ def _improved(mixture: Mixture, points: Matrix, steps: int, *, tails: bool) -> M
     for step in range(steps):
         distances = mixture.distances(points)
         if tails and step % 5 == 1:
-            freedom = max(_FREEDOMS, key=lambda each: log_sum(mixture._log_parts(distances, each)).sum())
-            mixture = Mixture(mixture.weights, mixture.centres, mixture.shapes, freedom)
-        mixture = _from_memberships(points, *mixture._memberships(distances), mixture.freedom)
+            degrees_of_freedom = max(_FREEDOMS, key=lambda each: log_sum(mixture._log_parts(distances, each)).sum())
+            mixture = Mixture(mixture.weights, mixture.centres, mixture.shapes, degrees_of_freedom)
+        mixture = _from_memberships(points, *mixture._memberships(distances), mixture.degrees_of_freedom)
     return mixture
 
 
-def _clustered(points: Matrix, size: int, freedom: float, rng: np.random.Generator) -> Mixture:
+def _clustered(points: Matrix, size: int, degrees_of_freedom: float, rng: np.random.Generator) -> Mixture:
     """A start from k-means."""
     scaled = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-300)
     seeds, nearest = [], np.full(len(points), 4.0 * points.shape[1])
@@ -111,29 +113,30 @@ def _clustered(points: Matrix, size: int, freedom: float, rng: np.random.Generat
         owners = np.argmax(centres @ scaled.T - (centres**2).sum(axis=1)[:, None] / 2, axis=0)
         shares = (owners == np.arange(size)[:, None]).astype(float)
         centres = shares @ scaled / np.maximum(shares.sum(axis=1), 1)[:, None]
-    return _from_memberships(points, shares, shares, freedom)
+    return _from_memberships(points, shares, shares, degrees_of_freedom)
 
 
-def _nested(points: Matrix, size: int, freedom: float) -> Mixture:
+def _nested(points: Matrix, size: int, degrees_of_freedom: float) -> Mixture:
     """A start from components that differ in spread alone, which k-means cannot find."""
     everyone = np.ones((1, len(points)))
-    whole = _from_memberships(points, everyone, everyone, freedom)
+    whole = _from_memberships(points, everyone, everyone, degrees_of_freedom)
     shapes = whole.shapes * np.geomspace(0.05, 1.5, size)[:, None, None]
-    return Mixture(np.full(size, 1 / size), np.tile(np.median(points, axis=0), (size, 1)), shapes, freedom)
+    return Mixture(np.full(size, 1 / size), np.tile(np.median(points, axis=0), (size, 1)), shapes, degrees_of_freedom)
 
 
 def fit_mixture(
     points: Matrix,
     rng: np.random.Generator,
     *,
-    freedom: float | None = None,
+    degrees_of_freedom: float | None = None,
     cost: float = 1.5,
     steps: int = 30,
     blend: float = 0.0,
 ) -> Mixture:
     """The mixture with the best log likelihood, less `cost` for each number fitted.
 
-    Rivals that come within `blend` of the best are averaged with it, which smooths away their accidents.
+    Rivals that come within `blend` of the best are averaged with it, the closer the more. That smooths away
+    their accidents.
     """
     count, width = points.shape
     each = 1 + width + width * (width + 1) / 2
@@ -142,20 +145,23 @@ def fit_mixture(
     for size in _SIZES:
         if size > 1 and (size * each * 2 > count or size > 2 * leading + 1):
             break
-        starts = [_clustered(points, size, freedom or 40.0, rng)]
-        if size == 2 and freedom is None:
+        starts = [_clustered(points, size, degrees_of_freedom or 40.0, rng)]
+        if size == 2 and degrees_of_freedom is None:
             starts.append(_nested(points, size, 40.0))
         for start in starts:
-            mixture = _improved(start, points, steps if size > 1 else min(steps, 12), tails=freedom is None)
+            mixture = _improved(start, points, steps if size > 1 else min(steps, 12), tails=degrees_of_freedom is None)
             merit = mixture.log_density(points).sum() - cost * each * len(mixture.weights)
             leading = size if all(merit > other for other, _ in rivals) else leading
             rivals.append((merit, mixture))
     merit, best = max(rivals, key=lambda rival: rival[0])
-    close = [mixture for other, mixture in rivals if other >= merit - blend and len(mixture.weights) >= leading / 2]
-    close = close or [best]
+    close = [
+        (mixture, 1 - (merit - other) / blend)
+        for other, mixture in rivals
+        if other > merit - blend and len(mixture.weights) >= leading / 2
+    ] or [(best, 1.0)]
     return Mixture(
-        np.concatenate([mixture.weights for mixture in close]) / len(close),
-        np.concatenate([mixture.centres for mixture in close]),
-        np.concatenate([mixture.shapes for mixture in close]),
-        best.freedom,
+        np.concatenate([share * mixture.weights for mixture, share in close]) / sum(share for _, share in close),
+        np.concatenate([mixture.centres for mixture, _ in close]),
+        np.concatenate([mixture.shapes for mixture, _ in close]),
+        best.degrees_of_freedom,
     )

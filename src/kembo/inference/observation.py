@@ -1,58 +1,107 @@
-"""The observed statistics, and the check that a simulator returns the same ones."""
+"""The observed data, and how a simulator's output becomes statistics to compare with them."""
 
 import math
-import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kembo._arrays import unmasked
+from kembo._arrays import Indices, Vector
 from kembo._checks import same_names
 from kembo.errors import Failed
-from kembo.runs.trials import Outcome, Trial, stored_value
+from kembo.inference.layout import Layout, named_numbers
+from kembo.runs.trials import Outcome, Trial
 
-Statistics: TypeAlias = Mapping[str, float] | ArrayLike
-Simulator: TypeAlias = Callable[[dict[str, float], int], Statistics]
-
-
-def _named(statistics: Any, what: str) -> dict[str, float]:
-    """An array's entries are called x0, x1 and so on."""
-    if hasattr(statistics, "items") and not hasattr(statistics, "columns"):
-        entries = dict(statistics.items())
-        if all(isinstance(name, str) for name in entries):
-            return {name: stored_value(entry, f"{name!r} in {what}") for name, entry in entries.items()}
-        if isinstance(statistics, Mapping):
-            raise TypeError(f"the names in {what} must be text, got {list(entries)!r}")
-    if statistics is None or isinstance(statistics, str | os.PathLike | Outcome):
-        raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got {statistics!r}")
-    array = np.atleast_1d(unmasked(statistics, object))
-    if array.ndim != 1:
-        raise TypeError(f"{what} must map names to numbers, or be a 1-D array; got the shape {array.shape}")
-    return {f"x{place}": stored_value(entry, f"entry {place} of {what}") for place, entry in enumerate(array)}
+Statistics: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
+Simulator: TypeAlias = Callable[[dict[str, Any], int], Statistics]
+Summarise: TypeAlias = Callable[[Any], Statistics]
+Source: TypeAlias = Callable[[Trial], Statistics]  # a simulator that is given the whole trial
 
 
-def observation(observed: Statistics) -> dict[str, float]:
-    named = _named(observed, "observed")
-    if not named:
-        raise ValueError("observed must hold at least one statistic")
-    for name, number in named.items():
-        if not math.isfinite(number):
-            raise ValueError(f"the observed {name!r} is {number}; leave that statistic out, here and in the simulator")
-    return named
+class Observation:
+    """`output` is the data as observed. `statistics` is what the likelihood is of: nothing in it is missing."""
+
+    def __init__(self, observed: Statistics, summarise: Summarise | None = None) -> None:
+        if summarise is not None and not callable(summarise):
+            raise TypeError(f"summarise must be a function from a run's output to its statistics, got {summarise!r}")
+        self.summarise, self.output = summarise, Layout.of(observed, "observed")
+        self._missing = {name: math.nan for name, number in self.output.numbers.items() if math.isnan(number)}
+        layout, what = self.output, "observed"
+        if summarise is not None:
+            what = "summarise(observed)"
+            layout = Layout.of(summarise(self.output.restored(self.output.numbers)), what)
+        for name, number in (*self.output.numbers.items(), *layout.numbers.items()):
+            if math.isinf(number):
+                raise ValueError(f"the observed {name!r} is {number}; if that reading is missing, make it NaN")
+        self._layout = layout
+        self.statistics = {name: number for name, number in layout.numbers.items() if not math.isnan(number)}
+        if not self.statistics:
+            raise ValueError(f"{what} must hold at least one statistic that is not missing")
+
+    @property
+    def arrays(self) -> dict[str | None, Indices]:
+        """For each array, its entries' places among the statistics. A missing entry takes a neighbour's."""
+        known = ~np.isnan(np.array(list(self._layout.numbers.values())))
+        places, arrays = np.cumsum(known) - 1, {}
+        for name, at in self._layout.places().items():
+            if at.ndim and known[at].any():
+                arrays[name] = np.maximum(places[at], places[at][known[at]].min())
+        return arrays
+
+    def summarised(self, output: Mapping[str, float | None]) -> Vector:
+        """A run's statistics, with the readings left out that the observation lacks. Raises Failed."""
+        assert self.summarise is not None
+        if output.keys() == self.output.numbers.keys():
+            output = {**output, **self._missing}
+        named = named_numbers(self.summarise(self.output.restored(output)), "the result of summarise")
+        same_names(named, self._layout.numbers, "summarise gave other statistics for a run than for the observed data")
+        _check_finite(named, self.statistics)
+        return np.array([named[name] for name in self.statistics])
+
+    def job(self, source: Source, whole: tuple[str, ...]) -> "_Job":
+        return _Job(source, whole, self.output, None if self.summarise else tuple(self.statistics))
 
 
-def check_simulator(simulator: object) -> None:
+@dataclass(frozen=True)
+class _Job:
+    """One run, in the form that a study logs: the output is its state, and its value means nothing."""
+
+    source: Source
+    whole: tuple[str, ...]  # the parameters that are integers
+    layout: Layout
+    needed: tuple[str, ...] | None  # None if that is for `summarise` to say
+
+    def __call__(self, trial: Trial) -> Outcome:
+        params = trial.params | {name: round(trial.params[name]) for name in self.whole}
+        result = self.source(Trial(trial.id, params, trial.seed))
+        named = named_numbers(result, "the simulator's result")
+        if self.needed is not None:
+            same_names(named, self.layout.numbers, "the simulator's statistics differ from the observed ones")
+            _check_finite(named, self.needed)
+        elif named.keys() != self.layout.numbers.keys():
+            self.layout.check_fits(result, "the simulator's result")
+        elif named and not any(map(math.isfinite, named.values())):
+            raise Failed("none of its output was finite")
+        return Outcome(0.0, state=named)
+
+
+def _check_finite(named: dict[str, float], needed: Mapping[str, float] | tuple[str, ...]) -> None:
+    for name in needed:
+        if not math.isfinite(named[name]):
+            raise Failed(f"{name} was {named[name]}")
+
+
+def source_of(simulator: object) -> Source:
     if not callable(simulator):
         raise TypeError(f"simulator must be callable as simulator(params, seed), got {simulator!r}")
+    return _Called(simulator)
 
 
-def simulate(simulator: Simulator, names: tuple[str, ...], trial: Trial) -> Outcome:
-    """One run, in the form that a study logs: the statistics are its state, and its value means nothing."""
-    named = _named(simulator(trial.params, trial.seed), "the simulator's result")
-    same_names(named, names, "the simulator's statistics differ from the observed ones")
-    for name, number in named.items():
-        if not math.isfinite(number):
-            raise Failed(f"{name} was {number}")
-    return Outcome(0.0, state=named)
+@dataclass(frozen=True)
+class _Called:
+    simulator: Simulator
+
+    def __call__(self, trial: Trial) -> Statistics:
+        return self.simulator(trial.params, trial.seed)

@@ -7,6 +7,7 @@ plan    the `budget` and the number of `imported` runs that it was made for; the
 While the aim and the plan stay the same, a method retraces its steps, so an interruption changes nothing.
 """
 
+import math
 import os
 import secrets
 
@@ -16,6 +17,7 @@ from kembo._warn import warn
 from kembo.inference.imports import add_simulations
 from kembo.inference.log import Log
 from kembo.inference.method import Method, Search
+from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior
 from kembo.inference.problem import Problem
 from kembo.runs.file import Description, FileStore
@@ -25,34 +27,40 @@ from kembo.runs.store import MemoryStore
 @own_errstate()
 def prepare(
     prior: Prior,
-    observed: dict[str, float],
+    observation: Observation,
     method: Method,
     *,
     budget: int,
     rows: Matrix | None,
+    rerun: str | None,
     seed: int | None,
     path: str | os.PathLike[str] | None,
 ) -> tuple[Log, Search]:
     """The log, with these rows imported, and the method ready to go on from it."""
     store = None if path is None else FileStore(path, kind="inference")
     stored = store.description() if store else None
+    observed = {name: None if math.isnan(number) else number for name, number in observation.output.numbers.items()}
     aim = {"prior": prior.description(), "observed": observed, "method": method._description()}
     if stored is None:
         if store and not budget and rows is None:
             raise FileNotFoundError(f"there is no inference at {store.path}; to start one, give a budget")
         stored = {**aim, "seed": secrets.randbits(62) if seed is None else seed, "plan": None}
         # What is going to be refused is refused before there is a file.
-        method._start(Problem(prior, observed, stored["seed"], 0 if rows is None else len(rows), budget))
+        method._start(Problem(prior, observation, stored["seed"], 0 if rows is None else len(rows), budget))
         stored = store.create(stored) if store else stored
     if store:
         _check_resumable(store, stored, aim, seed)
-    log = Log(prior.names, observed, stored["seed"], store or MemoryStore())
+    log = Log(prior, observation, stored["seed"], store or MemoryStore())
+    if rerun is not None:
+        if budget < (made := sum(ask["origin"] != "import" for ask in log.ledger.asks)):
+            raise ValueError(f"rerun needs a budget that covers the {made} simulations made so far, got {budget}")
+        log.reopen_failures(rerun)
     if rows is not None:
         add_simulations(log, rows)
 
     changed = [name for name in aim if aim[name] != stored[name]]
     plan = _plan(None if changed else stored["plan"], log, budget)
-    search = method._start(Problem(prior, observed, stored["seed"], plan["given"], plan["planned"]))
+    search = method._start(Problem(prior, observation, stored["seed"], plan["given"], plan["planned"]))
     # A call that only reads the runs must not cost an unfinished inference its plan.
     if store and plan["planned"] and (changed or plan != stored["plan"]):
         store.describe({**stored, **aim, "plan": plan})

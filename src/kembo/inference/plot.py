@@ -1,26 +1,29 @@
 """The pair plot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from kembo._arrays import Matrix
 
 _BINS = 40
 
 
-def pair_plot(draws: Matrix, names: Sequence[str], logs: Sequence[bool], truth: Mapping[str, float]) -> Figure:
-    """Histograms on the diagonal, and each pair's draws below it. `logs` says which axes are logarithmic."""
-    size = len(names)
+def pair_plot(table: pd.DataFrame, logarithmic: Collection[str], truth: Mapping[str, float]) -> Figure:
+    """Histograms on the diagonal, and each pair's draws below it."""
+    names, draws, size = list(table), table.to_numpy(dtype=float), table.shape[1]
     figure = Figure(figsize=(1.2 + 1.8 * size, 1 + 1.8 * size), layout="constrained")
     grid = figure.subplots(size, size, squeeze=False, sharex="col")
     edges, scales = [], []
-    for name, values, log in zip(names, draws.T, logs, strict=True):
+    for name, values in zip(names, draws.T, strict=True):
         ends = [*np.quantile(values, [0.001, 0.999]), *([truth[name]] if name in truth else [])]
-        log = log and 0 < 10 * min(ends) < max(ends)  # within a decade there are no round ticks to show
-        edges.append((np.geomspace if log else np.linspace)(min(ends), max(ends), _BINS + 1))
+        log = name in logarithmic and 0 < 10 * min(ends) < max(ends)  # within a decade there are no round ticks to show
+        if table[name].dtype.kind == "i":
+            step = np.ceil((max(ends) - min(ends) + 1) / _BINS)
+            edges.append(np.arange(np.floor(min(ends)) - 0.5, np.ceil(max(ends)) + 0.5 + step, step))
+        else:
+            edges.append((np.geomspace if log else np.linspace)(min(ends), max(ends), _BINS + 1))
         scales.append("log" if log else "linear")
     for row, column in np.ndindex(size, size):
         axes: Axes = grid.item(row, column)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from kembo._checks import finite_number, interval_level, same_names, whole_numbe
 from kembo._threads import one_thread
 from kembo.errors import KeepsFailing
 from kembo.inference import sampling
-from kembo.inference.diagnostics import predictive_table
+from kembo.inference.diagnostics import Note, coverage_table, predictive_table
 from kembo.inference.log import Log
 from kembo.inference.mixture import Mixture
-from kembo.inference.observation import Simulator, check_simulator
+from kembo.inference.observation import Simulator, Source, source_of
 from kembo.inference.priors import EXTREME_SCORE
 from kembo.inference.problem import Problem
-from kembo.inference.rows import central_interval
+from kembo.inference.rows import central_interval, succeeded
 from kembo.runs.store import MemoryStore
 from kembo.space import records
 
@@ -28,24 +28,50 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_PARTICLES = 1500
+_PARTICLES, _TYPICAL_DRAWS, _INTEGRATION_DRAWS = 1500, 4000, 20_000
 
 
 def _generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
 
 
+class Likelihood(Protocol):
+    """A method's estimate, as a function of scores."""
+
+    start: Mixture  # a density that covers the posterior
+
+    def __call__(self, scores: Matrix) -> Vector:
+        """The log likelihood, up to a constant."""
+
+    def normalised(self) -> sampling.LogLikelihood:
+        """The log density of the observed statistics."""
+
+    def of_others(self, observations: Matrix, scores: Matrix) -> dict[int, Vector]:
+        """The log likelihood of each row of other observations that it can speak for."""
+
+
 class Posterior:
     """The prior times the estimated likelihood. `kembo.infer` makes it."""
 
-    def __init__(
-        self, problem: Problem, log_likelihood: sampling.LogLikelihood, start: Mixture, table: "pd.DataFrame"
-    ) -> None:
-        self._table = table
-        self._problem, self._prior, self._log_likelihood = problem, problem.prior, log_likelihood
+    def __init__(self, problem: Problem, likelihood: Likelihood, table: "pd.DataFrame") -> None:
+        self._problem, self._prior, self._likelihood, self._table = problem, problem.prior, likelihood, table
+        self._notes: list[Note] = []
         rng = np.random.default_rng(problem.seed)
-        self._particles = sampling.temper(log_likelihood, start, _PARTICLES, rng)
+        self._particles = sampling.temper(self._log_target, likelihood.start, _PARTICLES, rng)
         self._proposal = sampling.envelope(self._particles.scores, rng)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to be wary of. `infer` has warned of those that put the posterior in doubt."""
+        return tuple(note.text for note in self._notes)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log density of the observed statistics under the prior, or for counts their log probability.
+
+        The difference between two models' values, on the same statistics, is the log Bayes factor.
+        """
+        return self._evidence
 
     def sample(self, n: int, *, seed: int | None = None) -> "pd.DataFrame":
         """`n` draws, with a column for each parameter."""
@@ -58,9 +84,10 @@ class Posterior:
         It is in the parameters' own units, and is normalised by Monte Carlo.
         """
         values = self._values(rows)
+        logs, allowed = self._prior.log_density(values), self._prior.allows(values)
         with one_thread():
-            logs = self._log_likelihood(self._prior.scores(values)) - self._log_evidence
-        return self._prior.log_density(values) + logs
+            logs[allowed] += self._likelihood(self._prior.scores(values[allowed])) - self._log_normaliser
+        return logs
 
     @own_errstate()
     def summary(self, *, level: float = 0.9) -> "pd.DataFrame":
@@ -74,13 +101,31 @@ class Posterior:
     @own_errstate()
     def maximum_likelihood(self) -> dict[str, float]:
         """The params, within the prior's support, at which the estimated likelihood is highest."""
+
+        def where_allowed(scores: Matrix) -> Vector:
+            return np.where(self._prior.log_tilt(scores) > -np.inf, self._likelihood(scores), -np.inf)
+
         with one_thread():
-            best = sampling.climb(self._log_likelihood, self._particles, EXTREME_SCORE, self._problem.rng())
-        return dict(zip(self._prior.names, self._prior.values(best[None])[0].tolist(), strict=True))
+            best = sampling.likeliest(where_allowed, self._particles.scores, EXTREME_SCORE, self._problem.rng())
+        return self._frame(self._prior.values(best[None])).to_dict("records")[0]
 
     def table(self) -> "pd.DataFrame":
         """Every simulation: id, status, the parameters, the statistics, seed, and the reason for a failure."""
         return self._table.copy()
+
+    def predict(
+        self,
+        simulator: Simulator,
+        n: int,
+        *,
+        seed: int | None = None,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+    ) -> "pd.DataFrame":
+        """`n` new runs at draws from the posterior, in the form of `table`."""
+        count = whole_number(n, "n", at_least=1)
+        return self._simulated(source_of(simulator), count, seed, executor, workers, progress).table()
 
     def check(
         self,
@@ -96,17 +141,38 @@ class Posterior:
         """A posterior predictive check: simulate at `draws` draws, and see where each observed statistic falls.
 
         `p_value` is two-sided; a small one marks a statistic that the fitted simulator does not reproduce.
+        `overall_p_value`, the same in every row, tests all the statistics together.
         """
-        check_simulator(simulator)
-        level, observed = interval_level(level), self._problem.observed
-        values = self._draws(whole_number(draws, "draws", at_least=1), seed)
-        log = Log(self._prior.names, observed, int(_generator(seed).integers(2**62)), MemoryStore())
-        log.run(
-            simulator, values.__getitem__, budget=len(values), executor=executor, workers=workers, progress=progress
-        )
-        if not log.ledger.finished["tell"]:
-            raise KeepsFailing(f"every run of the check failed; the first because of {log.ledger.endings[0]['reason']}")
-        return predictive_table(observed, log.runs().statistics, level)
+        level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
+        runs = self._simulated(source_of(simulator), count, seed, executor, workers, progress).runs()
+        with one_thread():
+            return predictive_table(self._problem.observed, runs.statistics, level)
+
+    def calibrate(
+        self,
+        simulator: Simulator,
+        *,
+        draws: int = 200,
+        level: float = 0.9,
+        seed: int | None = None,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+    ) -> "pd.DataFrame":
+        """How often the fitted likelihood's intervals hold a known truth, on `draws` new runs.
+
+        Each truth is drawn from this posterior, which then serves as its prior. `coverage` should be near `level`, and
+        a small `p_value` says that the truths' ranks are not uniform.
+        """
+        level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
+        runs = self._simulated(source_of(simulator), count, seed, executor, workers, progress).runs()
+        done, names, pool = succeeded(runs.statistics), list(self._prior.varying), self._typical_draws
+        with one_thread():
+            logs = self._likelihood.of_others(runs.statistics[done], self._prior.scores(pool))
+            if not logs:
+                raise ValueError("none of the new runs is of the same kind as the observed data; see `check`")
+            truths, pool = self._frame(runs.values[done])[names], self._frame(pool)[names].to_numpy()
+            return coverage_table(truths, pool, logs, level, _generator(seed))
 
     @own_errstate()
     def plot(self, *, truth: Mapping[str, float] | None = None) -> "Figure":
@@ -117,7 +183,8 @@ class Posterior:
             raise TypeError(f"truth must map parameters' names to values, got {truth!r}")
         marks = {name: finite_number(value, name) for name, value in ({} if truth is None else truth).items()}
         same_names({*marks, *self._prior.names}, self._prior.names, "truth")
-        return pair_plot(self._typical_draws, self._prior.names, [each.log for each in self._prior.marginals], marks)
+        draws = self._frame(self._typical_draws)[list(self._prior.varying)]
+        return pair_plot(draws, self._prior.logarithmic, marks)
 
     def for_arviz(self, n: int = 4000, *, seed: int | None = None) -> dict[str, dict[str, Matrix]]:
         """The groups that `arviz.from_dict` takes, with the draws as one chain."""
@@ -136,27 +203,52 @@ class Posterior:
         if reasons:
             lines.append("It shuns parameters that tend to fail. The commonest reasons:")
             lines += [f"{count:6}  {textwrap.shorten(reason, 100)}" for reason, count in reasons.most_common(3)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+
+    def _log_target(self, scores: Matrix) -> Vector:
+        """The posterior over the standard normal."""
+        return self._likelihood(scores) + self._prior.log_tilt(scores)
+
+    def _simulated(
+        self, source: Source, count: int, seed: int | None, executor: Executor | None, workers: int, progress: bool
+    ) -> Log:
+        values = self._draws(count, seed)
+        log = Log(self._prior, self._problem.observation, int(_generator(seed).integers(2**62)), MemoryStore())
+        log.run(source, values.__getitem__, budget=count, executor=executor, workers=workers, progress=progress)
+        if not succeeded(log.runs().statistics).any():
+            raise KeepsFailing(f"every new run failed; the first because of {log.table()['reason'][0]}")
+        return log
 
     @own_errstate()
     def _draws(self, n: int, seed: int | None) -> Matrix:
         n, rng = whole_number(n, "n", at_least=0), _generator(seed)
         with one_thread():
-            particles = sampling.multiply(self._particles, self._log_likelihood, self._proposal, n, rng)
+            particles = sampling.replenished(self._particles, self._log_target, self._proposal, n, rng)
         return self._prior.values(particles.scores)
 
     @cached_property
     def _typical_draws(self) -> Matrix:
-        return self._draws(4000, self._problem.seed + 1)
+        return self._draws(_TYPICAL_DRAWS, self._problem.seed + 1)
 
     @cached_property
-    def _log_evidence(self) -> float:
-        return sampling.log_evidence(self._log_likelihood, self._proposal, 20_000, self._problem.rng())
+    def _log_normaliser(self) -> float:
+        return sampling.log_evidence(self._log_target, self._proposal, _INTEGRATION_DRAWS, self._problem.rng())
+
+    @cached_property
+    def _evidence(self) -> float:
+        with one_thread():
+            density = self._likelihood.normalised()
+            return sampling.log_evidence(
+                lambda scores: density(scores) + self._prior.log_tilt(scores),
+                self._proposal,
+                _INTEGRATION_DRAWS,
+                self._problem.rng(),
+            )
 
     def _frame(self, values: Matrix) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(values, columns=list(self._prior.names))
+        return pd.DataFrame(values, columns=list(self._prior.names)).astype(dict.fromkeys(self._prior.whole, int))
 
     def _values(self, rows: Any) -> Matrix:
         """A DataFrame or its row may have other columns too. In a mapping, a number stands for a whole column."""

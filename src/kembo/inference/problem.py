@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector, own_errstate
+from kembo._arrays import Indices, Matrix, Vector, own_errstate
+from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior
 
 
@@ -13,14 +14,23 @@ class Problem:
     """The first `given` trials were there before this inference was planned; it adds `planned` more."""
 
     prior: Prior
-    observed: dict[str, float]
+    observation: Observation
     seed: int
     given: int
     planned: int
 
     @property
+    def observed(self) -> dict[str, float]:
+        return self.observation.statistics
+
+    @property
     def target(self) -> Vector:
         return np.array(list(self.observed.values()))
+
+    @property
+    def arrays(self) -> list[Indices]:
+        """The statistics' places, array by array."""
+        return list(self.observation.arrays.values())
 
     def rng(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, self.given, *keys])

@@ -1,18 +1,20 @@
-"""Draws from prior x likelihood^power by sequential Monte Carlo, in scores: there the prior is standard normal."""
+"""Draws from prior x likelihood by sequential Monte Carlo, in scores: there the prior is standard normal."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import logsumexp
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.mixture import Mixture, fit_mixture, log_sum
+from kembo.inference.mixture import Mixture, fit_mixture
 from kembo.inference.priors import standard_normal_log_density
 
 LogLikelihood: TypeAlias = Callable[[Matrix], Vector]
 
 _MOST_STAGES = 60
+_POPULATION = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ def envelope(scores: Matrix, rng: np.random.Generator) -> Mixture:
     """A density like the sample's but with heavier tails, to propose from."""
     distinct = np.unique(scores, axis=0)
     distinct = distinct if len(distinct) > 4 * scores.shape[1] else scores
-    return fit_mixture(rng.permutation(distinct)[:1500], rng, freedom=8.0 + 2 * scores.shape[1], cost=2.0, steps=8)
+    return fit_mixture(
+        rng.permutation(distinct)[:1500], rng, degrees_of_freedom=8.0 + 2 * scores.shape[1], cost=2.0, steps=8
+    )
 
 
 def _resampled(log_weights: Vector, count: int, rng: np.random.Generator) -> Indices:
@@ -87,14 +91,12 @@ def _moved(
     return Particles(scores, logs)
 
 
-def temper(
-    log_likelihood: LogLikelihood, start: Mixture, count: int, rng: np.random.Generator, *, power: float = 1.0
-) -> Particles:
-    """Carry draws from `start`, which must cover the target, to prior x likelihood^power."""
+def temper(log_likelihood: LogLikelihood, start: Mixture, count: int, rng: np.random.Generator) -> Particles:
+    """Carry draws from `start`, which must cover the posterior, to the posterior."""
 
     def log_ratio(particles: Particles) -> Vector:
         prior = standard_normal_log_density(particles.scores)
-        return prior + power * particles.log_likelihoods - start.log_density(particles.scores)
+        return prior + particles.log_likelihoods - start.log_density(particles.scores)
 
     def log_target(particles: Particles) -> Vector:
         return start.log_density(particles.scores) + reached * log_ratio(particles)
@@ -114,7 +116,7 @@ def temper(
     return particles
 
 
-def multiply(
+def replenished(
     particles: Particles, log_likelihood: LogLikelihood, proposal: Mixture, count: int, rng: np.random.Generator
 ) -> Particles:
     """Any number of posterior draws, nearly all distinct, from a few."""
@@ -131,17 +133,23 @@ def log_evidence(log_likelihood: LogLikelihood, proposal: Mixture, count: int, r
     """The logarithm of the likelihood's mean under the prior, by importance sampling."""
     scores = proposal.sample(count, rng)
     weights = standard_normal_log_density(scores) + log_likelihood(scores) - proposal.log_density(scores)
-    return float(log_sum(weights) - np.log(count))
+    return float(logsumexp(weights) - np.log(count))
 
 
-def climb(log_likelihood: LogLikelihood, particles: Particles, limit: float, rng: np.random.Generator) -> Vector:
-    """The likeliest scores within the limit, by differential evolution from the best particles."""
-    best = particles[np.argsort(-particles.log_likelihoods)[:100]]
-    scores, logs = best.scores, best.log_likelihoods
-    for _ in range(40 + 10 * scores.shape[1]):
-        ends = scores[rng.integers(len(scores), size=(2, len(scores)))]
-        steps = (scores[logs.argmax()] - scores) / 2 + rng.uniform(0, 1.5, (len(scores), 1)) * (ends[0] - ends[1])
-        tried = np.clip(scores + steps, -limit, limit)
-        new = log_likelihood(tried)
-        scores, logs = np.where((new > logs)[:, None], tried, scores), np.maximum(new, logs)
-    return scores[logs.argmax()]
+def likeliest(log_likelihood: LogLikelihood, scores: Matrix, limit: float, rng: np.random.Generator) -> Vector:
+    """The scores within the limit where the likelihood peaks, by differential evolution from the best of these."""
+    from scipy.optimize import differential_evolution
+
+    width = scores.shape[1]
+    return differential_evolution(
+        lambda columns: -np.maximum(log_likelihood(columns.T), -1e100),
+        [(-limit, limit)] * width,
+        init=scores[np.argsort(-log_likelihood(scores))[:_POPULATION]],
+        maxiter=40 + 10 * width,
+        tol=0,
+        atol=1e-6,
+        polish=False,
+        vectorized=True,
+        updating="deferred",
+        rng=rng,
+    ).x

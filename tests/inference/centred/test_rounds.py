@@ -89,9 +89,9 @@ def test_statistics_that_never_vary_leave_the_prior():
 
 
 def test_a_simulator_without_noise_is_pinned_down():
-    assert draws(lambda t, rng: [t**3 + t, np.sin(t)], [2, np.sin(1)], budget=150).t.to_list() == pytest.approx(
-        [1] * 3000, abs=0.03
-    )
+    with pytest.warns(UserWarning, match="no noise"):
+        sample = draws(lambda t, rng: [t**3 + t, np.sin(t)], [2, np.sin(1)], budget=150).t
+    assert sample.to_list() == pytest.approx([1] * 3000, abs=0.03)
 
 
 def test_failures_enter_through_the_success_rate():
@@ -121,7 +121,8 @@ def test_a_yes_or_no_statistic():
 
 
 def test_useless_statistics_are_ignored():
-    sample = draws(lambda t, rng: np.r_[rng.normal(t, 0.3), rng.normal(size=60)], np.r_[1, np.linspace(-2, 2, 60)]).t
+    observed = np.r_[1, np.random.default_rng(0).permutation(np.linspace(-2, 2, 60))]
+    sample = draws(lambda t, rng: np.r_[rng.normal(t, 0.3), rng.normal(size=60)], observed).t
     assert gap(sample, NORMAL["t"], lambda t: stats.norm.pdf(1, t, 0.3)) < 0.08
 
 

@@ -7,114 +7,120 @@ Each statistic is location(u) + scale(u) * residual, so
 where `rate` is the share of runs that give a comparable result, and `density` smooths the pooled residuals.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
-from kembo.inference.centred.comparable import comparable
-from kembo.inference.centred.frugal import FrugalHyperparameters, is_flat, mean_function
-from kembo.inference.centred.region import Frame
-from kembo.inference.centred.residuals import Twist, densities, twisted_pairs
-from kembo.inference.centred.statistic import Statistic, first_fit, relocated, rescaled
-from kembo.inference.centred.summaries import summarised
+from kembo.inference.centred.residuals import ConditionalCorrelation, changing_pairs, densities
+from kembo.inference.centred.simplest import SimplestKernels, is_flat, mean_function
+from kembo.inference.centred.statistic import first_fit, relocated
 from kembo.inference.mixture import Mixture
-from kembo.inference.rows import succeeded
+from kembo.inference.summaries.reduction import Reduced
+from kembo.models.learning import DEFAULT_PRIOR
 
-
-def fewest_runs(width: int) -> int:
-    """With fewer successful runs than this, the statistics are not modelled."""
-    return 3 * width + 7
+_REFINEMENTS = 2
+_LOGISTIC_RIDGE = 0.003  # just enough to keep the curve finite where the inputs decide the event
+_OUTLANDISH = 3  # nats below the rarest run
 
 
 class _Rate:
     """The log probability of an event. A logistic curve, fitted to held-out predictions, sharpens the regression."""
 
-    def __init__(self, kernels: FrugalHyperparameters, inputs: Matrix, happened: Mask) -> None:
+    def __init__(self, kernels: SimplestKernels, inputs: Matrix, happened: Mask) -> None:
         self._mean: Callable[[Matrix], Vector] | None = None
-        if happened.all() or is_flat(regression := kernels.fit("rate", inputs, happened.astype(float))):
+        self._overall = np.log(max(happened.mean(), 0.5 / len(happened)))
+        if happened.all() or is_flat(regression := kernels.fit("rate", inputs, happened.astype(float), DEFAULT_PRIOR)):
             return
         design, weights = np.column_stack([np.ones(len(inputs)), regression.leave_one_out - 0.5]), np.zeros(2)
         for _ in range(25):
             rates = expit(design @ weights)
-            curvature = design.T * (rates * (1 - rates)) @ design + 0.003 * np.eye(2)
-            weights += np.linalg.solve(curvature, design.T @ (happened - rates) - 0.003 * weights)
+            curvature = design.T * (rates * (1 - rates)) @ design + _LOGISTIC_RIDGE * np.eye(2)
+            weights += np.linalg.solve(curvature, design.T @ (happened - rates) - _LOGISTIC_RIDGE * weights)
         self._mean, self._level, self._slope = mean_function(regression), weights[0], max(weights[1], 0)
 
     def __call__(self, inputs: Matrix) -> Vector:
         if self._mean is None:
-            return np.zeros(len(inputs))
+            return np.full(len(inputs), self._overall)
         return log_expit(self._level + self._slope * (self._mean(inputs) - 0.5))
 
 
 class CentredLikelihood:
-    """The log likelihood of the observed statistics, up to a constant. Failed runs have rows of NaN.
+    """The log likelihood of the first observation's columns. Inputs span about 0 to 1.
 
     A fit that is not `careful` takes a fraction of the time, and serves to place the next simulations.
     """
 
-    def __init__(
-        self, inputs: Matrix, simulated: Matrix, observed: Vector, rng: np.random.Generator, *, careful: bool
-    ) -> None:
-        quick, fine = FrugalHyperparameters(careful=False), FrugalHyperparameters(careful=True)
-        self._frame = Frame.of(inputs)
-        inputs, least = self._frame(inputs), fewest_runs(inputs.shape[1])
-        kept = succeeded(simulated)
-        if kept.sum() >= least:
-            kept[kept] = comparable(np.vstack([simulated[kept], observed]), max(2 * least, len(kept) // 10))[:-1]
-        self._rate = _Rate(fine if careful else quick, inputs, kept)
-        self._statistics: list[Statistic] = []
-        self._twists: list[Twist] = []
+    def __init__(self, inputs: Matrix, reduced: Reduced, rng: np.random.Generator, *, careful: bool) -> None:
+        quick, fine = SimplestKernels(careful=False), SimplestKernels(careful=True)
+        self._rate = _Rate(fine if careful else quick, inputs, reduced.runs)
+        inputs = inputs[reduced.runs]
+        self._statistics = [first_fit(quick, str(at), inputs, column) for at, column in enumerate(reduced.columns.T)]
+        self._correlations: list[ConditionalCorrelation] = []
         self._densities: list[tuple[Indices, Mixture]] = []
+        self._observations = int(reduced.observations.sum())
+        self._log_slope = reduced.log_volume + sum(each.log_slope for each in self._statistics)
         self._rarest, self._power = -np.inf, 1.0
-        if kept.sum() < least:
-            return
-        inputs = inputs[kept]
-        columns = summarised(inputs, np.vstack([simulated[kept], observed]), rng).T
-        self._statistics = [first_fit(quick, str(index), inputs, column) for index, column in enumerate(columns)]
         if not self._statistics:
             return
-        for _ in range(2 if careful else 0):
-            self._refine(fine, inputs, rng)
+        for step in range(_REFINEMENTS if careful else 0):
+            self._refine(fine, step, inputs, rng)
         residuals = self._residuals()
-        for pair in twisted_pairs(inputs, residuals):
-            self._twists.append(Twist(quick, inputs, residuals, pair))
-            residuals[:, pair] = self._twists[-1].residuals
+        for pair in changing_pairs(inputs, residuals):
+            self._correlations.append(correlation := ConditionalCorrelation(quick, inputs, residuals, pair))
+            residuals[:, pair] = correlation.residuals
+            self._log_slope += np.linalg.slogdet(correlation.turn)[1]
         self._densities = densities(residuals, rng, careful=careful)
         self._rarest = self._log_density(residuals).min()
         if careful:  # errors in the fitted curves pass for information, so the more was fitted, the less it counts
             self._power = 1 / (1 + sum(each.leverage for each in self._statistics) / inputs.shape[1])
 
     def __call__(self, inputs: Matrix) -> Vector:
-        inputs = self._frame(inputs)
-        residuals, log_scales = self._observed_residuals(inputs)
-        return self._rate(inputs) + self._power * (self._log_density(residuals) - log_scales)
+        """Flattened for the errors of the fit, and so not normalised."""
+        return next(self.of_each(inputs))
+
+    def of_each(self, inputs: Matrix) -> Iterator[Vector]:
+        """The same, for each observation in turn."""
+        rate = self._rate(inputs)
+        for residuals, log_scales in self._observed_residuals(inputs):
+            yield rate + self._power * (self._log_density(residuals) - log_scales)
+
+    def normalised(self, inputs: Matrix) -> Vector:
+        """The log density of the first observation, in its own units."""
+        residuals, log_scales = next(self._observed_residuals(inputs))
+        return self._rate(inputs) + self._log_density(residuals) - log_scales + self._log_slope
 
     def is_outlandish(self, inputs: Matrix) -> bool:
         """Whether at all these inputs the observed residuals are much rarer than those of any run."""
-        return bool(self._log_density(self._observed_residuals(self._frame(inputs))[0]).max() < self._rarest - 3)
+        return bool(self._log_density(next(self._observed_residuals(inputs))[0]).max() < self._rarest - _OUTLANDISH)
 
     def _residuals(self) -> Matrix:
         return np.column_stack([each.residuals for each in self._statistics])
 
-    def _refine(self, kernels: FrugalHyperparameters, inputs: Matrix, rng: np.random.Generator) -> None:
+    def _refine(self, kernels: SimplestKernels, step: int, inputs: Matrix, rng: np.random.Generator) -> None:
         statistics = self._statistics
-        statistics[:] = [rescaled(kernels, f"{index} scale", inputs, each) for index, each in enumerate(statistics)]
+        for index, each in enumerate(statistics):
+            scales = each.scales.refined(kernels, f"{index} scale {step}", inputs, each.errors)
+            statistics[index] = replace(each, scales=scales)
         for group, density in densities(self._residuals(), rng, careful=False):
             moved = relocated(kernels, str(group), inputs, [statistics[index] for index in group], density)
             for index, each in zip(group, moved, strict=True):
                 statistics[index] = each
 
-    def _observed_residuals(self, inputs: Matrix) -> tuple[Matrix, Vector]:
-        residuals, total = np.empty((len(inputs), len(self._statistics))), np.zeros(len(inputs))
-        for index, statistic in enumerate(self._statistics):
-            residuals[:, index], log_scale = statistic.at(inputs)
-            total += log_scale
-        for twist in self._twists:
-            residuals[:, twist.pair], log_scale = twist.at(inputs, residuals)
-            total += log_scale
-        return residuals, total
+    def _observed_residuals(self, inputs: Matrix) -> Iterator[tuple[Matrix, Vector]]:
+        """For each observation, the residuals that would give it, and the sum of the log scales."""
+        locations, scales = np.empty((2, len(inputs), len(self._statistics)))
+        for index, each in enumerate(self._statistics):
+            locations[:, index], scales[:, index] = each.mean(inputs), each.scales(inputs)
+        paired = [each.scales(inputs) for each in self._correlations]
+        log_scales = np.log(np.hstack([scales, *paired])).sum(axis=1)
+        for row in range(self._observations):
+            residuals = (np.array([each.observed[row] for each in self._statistics]) - locations) / scales
+            for correlation, sizes in zip(self._correlations, paired, strict=True):
+                residuals[:, correlation.pair] = residuals[:, correlation.pair] @ correlation.turn / sizes
+            yield residuals, log_scales
 
     def _log_density(self, residuals: Matrix) -> Vector:
         parts = (density.log_density(residuals[:, group]) for group, density in self._densities)

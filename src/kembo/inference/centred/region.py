@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Matrix, Vector
 from kembo.inference.mixture import Mixture, fit_mixture
 
 _MARGIN = 1.3
@@ -19,7 +19,7 @@ class Ellipsoids:
 
     @classmethod
     def around(cls, inputs: Matrix, rng: np.random.Generator) -> "Ellipsoids":
-        mixture = fit_mixture(inputs, rng, freedom=300.0, cost=12.0, steps=10)
+        mixture = fit_mixture(inputs, rng, degrees_of_freedom=300.0, cost=12.0, steps=10)
         return cls(mixture, _MARGIN * float(np.quantile(cls(mixture, 0).distance(inputs), 0.99)))
 
     def distance(self, inputs: Matrix) -> Vector:
@@ -30,8 +30,8 @@ class Ellipsoids:
         needed = np.sort(self.distance(inputs))[:least][-1]
         return Ellipsoids(self.mixture, max(self.radius, float(needed)))
 
-    def rows(self, inputs: Matrix) -> Indices:
-        return np.flatnonzero(self.distance(inputs) <= self.radius)
+    def count(self, inputs: Matrix) -> int:
+        return int((self.distance(inputs) <= self.radius).sum())
 
     def penalty(self, inputs: Matrix) -> Vector:
         """Outside, a regression only extrapolates, and could invent a mode."""

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.centred.frugal import FrugalHyperparameters, mean_function
-from kembo.inference.centred.statistic import bounded, fit_scale
-from kembo.inference.centred.summaries import normal_scores
-from kembo.inference.centred.trends import excess, lines_and_probes
+from kembo._arrays import Indices, Matrix
+from kembo.inference.centred.simplest import SimplestKernels
+from kembo.inference.centred.statistic import Scales
 from kembo.inference.mixture import Mixture, fit_mixture
+from kembo.inference.summaries.columns import normal_scores
+from kembo.inference.trends import excess, lines_and_probes
+
+_CLEARLY_CHANGING = 2  # the excess at which a correlation is modelled as changing
 
 
 def _groups(residuals: Matrix) -> list[Indices]:
@@ -35,34 +37,31 @@ def densities(residuals: Matrix, rng: np.random.Generator, *, careful: bool) -> 
     ]
 
 
-def twisted_pairs(inputs: Matrix, residuals: Matrix) -> list[list[int]]:
+def changing_pairs(inputs: Matrix, residuals: Matrix) -> list[list[int]]:
     """Disjoint pairs of columns whose correlation clearly changes with the inputs."""
-    curves = lines_and_probes(inputs)
-    soft, strengths = np.tanh(normal_scores(residuals)), {}
-    for first, second in zip(*np.triu_indices(residuals.shape[1], 1), strict=True):
-        products = soft[:, first] * soft[:, second]
-        strengths[int(first), int(second)] = excess(curves, products - products.mean())
+    soft, (first, second) = np.tanh(normal_scores(residuals)), np.triu_indices(residuals.shape[1], 1)
+    products = soft[:, first] * soft[:, second]
+    strengths = excess(lines_and_probes(inputs), products - products.mean(axis=0))
     pairs: list[list[int]] = []
-    for pair in sorted(strengths, key=strengths.__getitem__, reverse=True):
-        if strengths[pair] > 2 and not any(set(pair) & set(other) for other in pairs):
-            pairs.append(list(pair))
+    for index in np.argsort(-strengths):
+        pair = [int(first[index]), int(second[index])]
+        if strengths[index] > _CLEARLY_CHANGING and not any(set(pair) & set(other) for other in pairs):
+            pairs.append(pair)
     return pairs
 
 
-class Twist:
+class ConditionalCorrelation:
     """Removes a pair's changing correlation, which shows in the scales of their sum and their difference."""
 
-    def __init__(self, kernels: FrugalHyperparameters, inputs: Matrix, residuals: Matrix, pair: list[int]) -> None:
+    def __init__(self, kernels: SimplestKernels, inputs: Matrix, residuals: Matrix, pair: list[int]) -> None:
         self.pair = pair
-        self._turn = np.array([[1, 1], [1, -1]]) / np.abs(residuals[:, pair]).mean(axis=0)[:, None]
-        turned, fits = residuals[:, pair] @ self._turn, []
+        self.turn = np.array([[1, 1], [1, -1]]) / np.abs(residuals[:, pair]).mean(axis=0)[:, None]
+        turned, self._scales = residuals[:, pair] @ self.turn, []
         for side, errors in enumerate(turned.T):
-            rough = fit_scale(kernels, f"{pair} {side} start", inputs, errors, np.zeros(len(inputs)))
-            fits.append(fit_scale(kernels, f"{pair} {side}", inputs, errors, bounded(rough.leave_one_out)))
-        self._log_scales = [mean_function(fit) for fit in fits]
-        self.residuals = turned * np.exp(-bounded(np.column_stack([fit.leave_one_out for fit in fits])))
+            rough = Scales(np.ones(len(inputs))).refined(kernels, f"{pair} {side} start", inputs, errors)
+            self._scales.append(rough.refined(kernels, f"{pair} {side}", inputs, errors))
+        self.residuals = turned / np.column_stack([each.at_runs for each in self._scales])
 
-    def at(self, inputs: Matrix, residuals: Matrix) -> tuple[Matrix, Vector]:
-        """The pair's new residuals, and the sum of their log scales."""
-        logs = bounded(np.column_stack([log_scale(inputs) for log_scale in self._log_scales]))
-        return residuals[:, self.pair] @ self._turn * np.exp(-logs), logs.sum(axis=1)
+    def scales(self, inputs: Matrix) -> Matrix:
+        """Of the sum and the difference."""
+        return np.column_stack([each(inputs) for each in self._scales])

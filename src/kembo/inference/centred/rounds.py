@@ -6,32 +6,30 @@ likelihood is a regression, so it does not matter how the runs were placed.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo._warn import warn
 from kembo.errors import NotReady
-from kembo.inference.centred.likelihood import CentredLikelihood, fewest_runs
-from kembo.inference.centred.region import Ellipsoids
-from kembo.inference.diagnostics import ADVICE
+from kembo.inference.centred.fit import Fit, Focus, enough_runs
+from kembo.inference.centred.quality import review
 from kembo.inference.method import Method, Search
-from kembo.inference.mixture import Mixture
 from kembo.inference.posterior import Posterior
-from kembo.inference.priors import Prior
 from kembo.inference.problem import Problem, Simulations
 from kembo.inference.rows import succeeded
-from kembo.inference.sampling import envelope, temper, whole_prior
+from kembo.inference.summaries.reduction import fewest_runs
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_PARAMETERS = 30
-_ROUNDS = 5
-_MOST_FITTED = 5000  # runs in one fit
-_MOST_ZOOMS = 4
+_SHARE, _NARROWING_SHARE = 0.2, 0.08  # of the planned runs, in a round
+_RUNS_EACH = 10  # in a round, at least, for each parameter and one more
+_MOST_ZOOMS = 6
+_SETTLED = 0.8  # a new region that keeps this share of the runs in the last one has stopped narrowing
+_LAST_ZOOM, _LAST_FIT = 1000, 1001  # keys of random streams, after those of the rounds
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Rounds(Method):
     _name = "default"
 
     def _start(self, problem: Problem) -> Search:
-        width, total = len(problem.prior.names), problem.given + problem.planned
+        width, total = problem.prior.width, problem.given + problem.planned
         if width > _MOST_PARAMETERS:
             raise ValueError(f"the prior has {width} parameters, and at most {_MOST_PARAMETERS} are supported")
         if total < fewest_runs(width):
@@ -50,104 +48,74 @@ class Rounds(Method):
 
 
 @dataclass(frozen=True)
-class _Focus:
-    """What one round hands to the next."""
+class _Round:
+    start: int  # the id of its first trial
+    values: Matrix
+    focus: Focus | None
 
-    scores: Matrix  # draws from prior x likelihood^(1/2)
-    region: Ellipsoids
-
-
-class _Fit:
-    """The log likelihood as a function of scores, from the runs in the focus."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        scores: Matrix,
-        statistics: Matrix,
-        focus: _Focus | None,
-        rng: np.random.Generator,
-        *,
-        careful: bool,
-    ) -> None:
-        self.prior: Prior = problem.prior
-        inputs, width = self.prior.inputs(scores), scores.shape[1]
-        self.start: Mixture = whole_prior(width)
-        self.region, rows = None, np.arange(len(inputs))
-        if focus:
-            self.region = focus.region.holding(inputs[succeeded(statistics)], _enough(width))
-            rows, start = self.region.rows(inputs), envelope(focus.scores, rng)
-            self.start = replace(start, shapes=1.3 * start.shapes, freedom=5.0)
-        self.size, rows = len(rows), rng.permutation(rows)[:_MOST_FITTED]
-        self.likelihood = CentredLikelihood(inputs[rows], statistics[rows], problem.target, rng, careful=careful)
-
-    def __call__(self, scores: Matrix) -> Vector:
-        inputs = self.prior.inputs(scores)
-        return self.likelihood(inputs) - (self.region.penalty(inputs) if self.region else 0)
-
-
-def _enough(width: int) -> int:
-    """A region is not shrunk to fewer successful runs than this."""
-    return 40 + 15 * width
+    @property
+    def end(self) -> int:
+        return self.start + len(self.values)
 
 
 class _Search:
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._width = problem, len(problem.prior.names)
-        rounds = int(np.clip(problem.planned // (10 * self._width + 10), 1, _ROUNDS))
-        self._edges = [problem.given + problem.planned * index // rounds for index in range(rounds + 1)]
-        self._rounds: list[tuple[_Focus | None, Matrix]] = []  # each one's focus and values
+        self._problem, self._end = problem, problem.given + problem.planned
+        self._rounds: list[_Round] = []
 
     def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
-        index = int(np.searchsorted(self._edges[:-1], id, side="right")) - 1
-        if index >= len(self._rounds):
-            self._plan(index, runs())
-        values = self._rounds[index][1]
-        return values[(id - self._edges[index]) % len(values)]
+        wanted = min(id, self._end - 1)  # another process may have a larger budget
+        if not self._rounds or wanted >= self._rounds[-1].end:
+            self._plan(wanted, runs())
+            if not self._rounds or wanted >= self._rounds[-1].end:
+                raise NotReady("the last round's simulations must finish first")
+        current = next(each for each in self._rounds if wanted < each.end)
+        return current.values[(id - current.start) % len(current.values)]
 
     def posterior(self, runs: Simulations, table: "pd.DataFrame") -> Posterior:
-        problem, last = self._problem, len(self._edges) - 2
+        problem = self._problem
         scores, statistics = runs.usable(problem.prior)
-        focus = None
-        if problem.planned and runs.settled >= self._edges[last]:
-            self._plan(last, runs)
-            focus = self._rounds[last][0]
-        if focus is None:
-            focus = self._refocus(scores, statistics, None, 0, problem.rng(_ROUNDS), zooms=_MOST_ZOOMS)
-        fit = _Fit(problem, scores, statistics, focus, problem.rng(_ROUNDS + 1), careful=True)
-        posterior = Posterior(problem, fit, fit.start, table)
-        if (done := int(succeeded(statistics).sum())) < fewest_runs(self._width):
-            warn(f"only {done} simulations succeeded, too few to use their statistics; raise the budget")
-        elif fit.likelihood.is_outlandish(problem.prior.inputs(posterior._particles.scores)):
-            warn(f"taken together, the observed data lie beyond anything simulated, so {ADVICE}")
+        self._plan(self._end - 1, runs)
+        focus = self._rounds[-1].focus if self._rounds else None
+        focus, _ = self._refocus(scores, statistics, focus, 0, problem.rng(_LAST_ZOOM), _MOST_ZOOMS)
+        fit = Fit(problem, scores, statistics, focus, problem.rng(_LAST_FIT), careful=True)
+        posterior = Posterior(problem, fit, table)
+        posterior._notes += review(fit, posterior._particles.scores)
         return posterior
 
-    def _plan(self, last: int, runs: Simulations) -> None:
-        """Plan the rounds up to this one. After a restart, that retraces the earlier ones."""
-        if runs.settled < self._edges[last]:
-            raise NotReady("the last round's simulations must finish first")
-        prior = self._problem.prior
-        for index in range(len(self._rounds), last + 1):
-            start, end = self._edges[index : index + 2]
+    def _plan(self, id: int, runs: Simulations) -> None:
+        """Plan the rounds up to this trial's, as far as the runs allow. After a restart, that retraces them."""
+        problem, prior = self._problem, self._problem.prior
+        while (start := self._rounds[-1].end if self._rounds else problem.given) <= min(id, runs.settled):
+            last = self._rounds[-1] if self._rounds else None
             scores, statistics = runs.usable(prior, start)
-            focus, rng = self._rounds[-1][0] if index else None, self._problem.rng(index)
-            if index or len(scores) >= min(end - start, _enough(self._width)):
-                focus = self._refocus(scores, statistics, focus, end - start, rng, zooms=1 if index else _MOST_ZOOMS)
-            batch = focus.scores[: end - start] if focus else prior.design(end - start, rng)
-            self._rounds.append((focus, prior.values(batch)))
+            focus, settled, rng = last.focus if last else None, False, problem.rng(len(self._rounds))
+            if last or len(scores) >= min(self._size(start, settled), enough_runs(prior.width)):
+                most, zooms = self._size(start, True), 1 if last else _MOST_ZOOMS
+                focus, settled = self._refocus(scores, statistics, focus, most, rng, zooms)
+            size = self._size(start, settled)
+            batch = focus.scores[:size].copy() if focus else prior.design(size, rng)
+            batch[-1] = batch[0]  # two runs at one point show whether the simulator has noise
+            self._rounds.append(_Round(start, prior.values(batch), focus))
+
+    def _size(self, start: int, settled: bool) -> int:
+        """Rounds are small while the region narrows, since each one then aims much better than the last."""
+        problem, left = self._problem, self._end - start
+        share = _NARROWING_SHARE if self._rounds and not settled else _SHARE
+        size = max(round(share * problem.planned), _RUNS_EACH * (problem.prior.width + 1))
+        return left if 2 * left < 3 * size else size
 
     def _refocus(
-        self, scores: Matrix, statistics: Matrix, focus: _Focus | None, count: int, rng: np.random.Generator, zooms: int
-    ) -> _Focus | None:
-        """Fit and narrow the focus, again and again while that still leaves out many runs."""
+        self, scores: Matrix, statistics: Matrix, focus: Focus | None, count: int, rng: np.random.Generator, zooms: int
+    ) -> tuple[Focus | None, bool]:
+        """Fit and narrow the focus, again while that still leaves out many runs; and say if it has settled."""
         prior, done = self._problem.prior, succeeded(statistics)
         if done.sum() < 3:
-            return focus
+            return focus, False
+        inputs = prior.inputs(scores)
         for _ in range(zooms):
-            fit = _Fit(self._problem, scores, statistics, focus, rng, careful=False)
-            draws = temper(fit, fit.start, max(count, 600, 60 * self._width), rng, power=0.5).scores
-            focus = _Focus(draws, Ellipsoids.around(prior.inputs(draws), rng))
-            inputs = prior.inputs(scores)
-            if len(focus.region.holding(inputs[done], _enough(self._width)).rows(inputs)) > 0.7 * fit.size:
+            fit = Fit(self._problem, scores, statistics, focus, rng, careful=False)
+            focus = fit.focus(count, rng)
+            if focus.region.holding(inputs[done], enough_runs(prior.width)).count(inputs) > _SETTLED * fit.size:
                 break
-        return focus
+        return focus, focus is not None and focus.region.count(inputs) > _SETTLED * fit.size

@@ -13,7 +13,7 @@ from kembo._maths_checks import failure_probability, not_negative, usable_ridge
 from kembo.embedding.smoother import ExactSmoother
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import Band, KELFIPosterior
-from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
+from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
 from kembo.inference.method import Method, Search
 from kembo.inference.problem import Problem, Simulations
 from kembo.kernels import SquaredExponential
@@ -58,7 +58,7 @@ class ActiveKELFI(Method):
             raise ValueError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
 
     def _start(self, problem: Problem) -> Search:
-        check_size(problem)
+        check_problem(problem)
         return _Search(self, problem)
 
 
@@ -95,7 +95,7 @@ class _Search:
     def __init__(self, method: ActiveKELFI, problem: Problem) -> None:
         self._method, self._problem = method, problem
         self._bandwidths = for_each(method.bandwidth, problem.observed, "bandwidth")
-        self._lengthscales = for_each(method.lengthscale, problem.prior.names, "lengthscale")
+        self._lengthscales = for_each(method.lengthscale, problem.prior.score_names, "lengthscale")
         self._kernel = SquaredExponential(tuple(self._lengthscales.tolist()))
         self._candidates = problem.prior.design(method.candidates, np.random.default_rng(problem.seed))
         self._selector = Selector(method, self._kernel, self._candidates)

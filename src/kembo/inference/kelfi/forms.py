@@ -8,6 +8,7 @@ Q(u)   sum_i a_i c(u_i, u), the kernel means likelihood
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial.distance import cdist
 
 from kembo._arrays import Matrix, Vector
 from kembo.inference.rows import in_pieces, succeeded
@@ -21,6 +22,7 @@ class KernelMeans:
 
     def __init__(self, scores: Matrix, offsets: Matrix, bandwidths: Vector, lengthscales: Vector, ridge: float) -> None:
         self.scores, self.bandwidths, self.lengthscales, self.ridge = scores, bandwidths, lengthscales, ridge
+        self.offsets = offsets
         self.kernel = SquaredExponential(tuple(lengthscales.tolist()))
         done = succeeded(offsets)
         self._squares = np.clip(np.where(done[:, None], offsets / bandwidths, 0), -1e100, 1e100) ** 2
@@ -42,6 +44,14 @@ class KernelMeans:
     def likelihood(self, scores: Matrix) -> Vector:
         """Q, in the unit. It can be negative."""
         return in_pieces(lambda rows: self.kernel(rows, self.scores) @ self.coefficients, _ROWS, scores)
+
+    def likelihoods(self, shifts: Matrix, scores: Matrix) -> Matrix:
+        """Q for other observations, each in a unit of its own: a row for each shift from the observed statistics."""
+        done = succeeded(self.offsets)
+        logs = np.full((len(self.scores), len(shifts)), -np.inf)
+        logs[done] = -cdist(self.offsets[done] / self.bandwidths, shifts / self.bandwidths, "sqeuclidean") / 2
+        factor = cho_factor(self.kernel(self.scores) + self.ridge * np.eye(len(self.scores)))
+        return cho_solve(factor, np.exp(logs - logs.max(axis=0))).T @ self.kernel(self.scores, scores)
 
     def embedding(self, scores: Matrix) -> Vector:
         """The posterior embedding: the integral of c(u, u') Q(u') p(u') / Z over u'."""

@@ -10,7 +10,7 @@ from kembo._arrays import Matrix, Vector
 from kembo._maths_checks import positive
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import KELFIPosterior
-from kembo.inference.kelfi.settings import Lengths, check_size, checked, for_each
+from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
 from kembo.inference.method import Method, Search
 from kembo.inference.problem import Problem, Simulations
 from kembo.inference.rows import succeeded
@@ -52,7 +52,7 @@ class KELFI(Method):
             object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
 
     def _start(self, problem: Problem) -> Search:
-        check_size(problem)
+        check_problem(problem)
         return _Search(self, problem)
 
 
@@ -61,8 +61,8 @@ class _Search:
         self._method, self._problem = method, problem
         prior, bandwidth, lengthscale = problem.prior, method.bandwidth, method.lengthscale
         self._bandwidths = None if bandwidth is None else for_each(bandwidth, problem.observed, "bandwidth")
-        self._lengthscales = None if lengthscale is None else for_each(lengthscale, prior.names, "lengthscale")
-        self._values = prior.values(problem.rng().standard_normal((problem.planned, len(prior.names))))
+        self._lengthscales = None if lengthscale is None else for_each(lengthscale, prior.score_names, "lengthscale")
+        self._values = prior.values(problem.rng().standard_normal((problem.planned, prior.width)))
 
     def propose(self, id: int, runs: Callable[[], Simulations]) -> Vector:
         return self._values[(id - self._problem.given) % len(self._values)]

@@ -9,10 +9,11 @@ import numpy as np
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import whole_number
 from kembo.embedding.exact import ConditionalMeanEmbedding
+from kembo.inference.diagnostics import beyond
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.posterior import Posterior
 from kembo.inference.problem import Problem
-from kembo.inference.sampling import whole_prior
+from kembo.inference.sampling import LogLikelihood, whole_prior
 from kembo.study.recommendation import Prediction
 
 if TYPE_CHECKING:
@@ -28,6 +29,26 @@ class Band:
     width_scale: float
 
 
+class _PositivePart:
+    def __init__(self, problem: Problem, model: KernelMeans) -> None:
+        self._model, self._target, self.start = model, problem.target, whole_prior(problem.prior.width)
+
+    def __call__(self, scores: Matrix) -> Vector:
+        return _log(self._model.likelihood(scores))
+
+    def normalised(self) -> LogLikelihood:
+        return lambda scores: self(scores) + self._model.log_unit
+
+    def of_others(self, observations: Matrix, scores: Matrix) -> dict[int, Vector]:
+        rows = self._model.likelihoods(observations - self._target, scores)
+        return {index: _log(row) for index, row in enumerate(rows) if row.max() > 0}
+
+
+def _log(likelihoods: Vector) -> Vector:
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(likelihoods, 0))
+
+
 class KELFIPosterior(Posterior):
     """The kernel means likelihood can be negative. `sample` and `log_density` take it as zero there."""
 
@@ -39,7 +60,8 @@ class KELFIPosterior(Posterior):
             )
         model.release()
         self._model, self._band = model, band
-        super().__init__(problem, self._positive_part, whole_prior(len(problem.prior.names)), table)
+        super().__init__(problem, _PositivePart(problem, model), table)
+        self._notes += beyond(problem.observed, model.offsets + problem.target)
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -50,7 +72,7 @@ class KELFIPosterior(Posterior):
         """The arguments of a `KELFI` that would give this fit without learning anything."""
         return {
             "bandwidth": dict(zip(self._problem.observed, self._model.bandwidths.tolist(), strict=True)),
-            "lengthscale": dict(zip(self._prior.names, self._model.lengthscales.tolist(), strict=True)),
+            "lengthscale": dict(zip(self._prior.score_names, self._model.lengthscales.tolist(), strict=True)),
             "ridge": float(self._model.ridge / len(self._model.scores)),
         }
 
@@ -99,7 +121,3 @@ class KELFIPosterior(Posterior):
         if not (allowed := self._prior.allows(values)).all():
             raise ValueError(f"row {allowed.argmin()} lies outside the prior's support, where KELFI has no estimate")
         return self._prior.scores(values)
-
-    def _positive_part(self, scores: Matrix) -> Vector:
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(self._model.likelihood(scores), 0))

@@ -33,7 +33,12 @@ def for_each(lengths: Lengths, names: Collection[str], what: str) -> Vector:
     return np.full(len(names), lengths)
 
 
-def check_size(problem: Problem) -> None:
+def check_problem(problem: Problem) -> None:
+    if rough := problem.prior.rough:
+        raise ValueError(
+            f"KELFI's closed forms do not hold for the prior of {rough[0]!r}, which is discrete or a joint "
+            "distribution of your own; use the default method"
+        )
     total = problem.given + problem.planned
     if not 2 <= total <= _MOST_RUNS:
         raise ValueError(

@@ -1,0 +1,144 @@
+"""One fit of the likelihood, to the runs in a region."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from kembo._arrays import Matrix, Vector
+from kembo._warn import warn
+from kembo.inference.centred.jumps import find_jumps, with_jumps
+from kembo.inference.centred.likelihood import CentredLikelihood
+from kembo.inference.centred.region import Ellipsoids, Frame
+from kembo.inference.centred.tolerance import is_noiseless, with_tolerance
+from kembo.inference.problem import Problem
+from kembo.inference.rows import succeeded
+from kembo.inference.sampling import LogLikelihood, envelope, temper, whole_prior
+from kembo.inference.summaries.columns import tamed
+from kembo.inference.summaries.reduction import Reduced, reduce
+from kembo.inference.trends import is_plain
+
+_MOST_FITTED = 5000  # runs in the region, and as many outside it
+_POWER = 0.5  # of the likelihood that places the runs: wider than the posterior, so it forgives a poor early fit
+_CUT_MASS, _MOST_CUT = 0.01, 0.35  # the least likely share of the posterior gets no runs; and of the draws
+_FEWEST_DRAWS, _DRAWS_EACH = 700, 70  # in a focus; and for each parameter
+_RUNS_EACH = 10  # for each statistic, if the density of them all is wanted
+
+
+def enough_runs(width: int) -> int:
+    """A region is not shrunk to fewer successful runs than this."""
+    return 40 + 15 * width
+
+
+def _widened(inputs: Matrix, statistics: Matrix, near: int) -> int:
+    """How many of these runs, nearest first, to model. As far as the simulator is plain, far runs help too."""
+    while near < (most := min(len(inputs), _MOST_FITTED)):
+        rows = slice(wider := min(2 * near, most))
+        if not succeeded(statistics[rows]).all():
+            break
+        if not is_plain(Frame.of(inputs[rows])(inputs[rows]), tamed(statistics[rows], wider)):
+            break
+        near = wider
+    return near
+
+
+@dataclass(frozen=True)
+class Focus:
+    """What one round hands to the next."""
+
+    scores: Matrix  # draws from prior x likelihood^(1/2)
+    region: Ellipsoids
+
+
+class Fit:
+    """The log likelihood as a function of scores."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        scores: Matrix,
+        statistics: Matrix,
+        focus: Focus | None,
+        rng: np.random.Generator,
+        *,
+        careful: bool,
+    ) -> None:
+        self.problem, self._careful = problem, careful
+        inputs, width = problem.prior.inputs(scores), problem.prior.width
+        self.start, self._region = whole_prior(width), None
+        distances = np.zeros(len(inputs))
+        if focus:
+            self._region = focus.region.holding(inputs[succeeded(statistics)], enough_runs(width))
+            distances = np.maximum(self._region.distance(inputs) - self._region.radius, 0)
+            start = envelope(focus.scores, rng)
+            self.start = replace(start, shapes=1.3 * start.shapes, degrees_of_freedom=5.0)
+        self.size = int((distances == 0).sum())
+        self.near = min(self.size, _MOST_FITTED)
+        order = np.lexsort((rng.random(len(inputs)), distances))
+        order = np.r_[order[: self.near], order[self.size :][:_MOST_FITTED]]
+        if careful:
+            self.near = _widened(inputs[order], statistics[order], self.near)
+        self.noiseless = is_noiseless(inputs, statistics)
+        self.tolerance = 0.0
+        if self.noiseless:
+            statistics, self.tolerance = with_tolerance(statistics, problem.target, problem.arrays, rng)
+        self._frame = Frame.of(inputs[order[: self.near]])
+        self.scores, self.statistics, self._seed = scores[order], statistics[order], int(rng.integers(2**62))
+        done = order[: self.near][succeeded(self.statistics[: self.near])]
+        self.jumps = find_jumps(inputs[done], statistics[done])
+        self.reduced, self._likelihood = self._fitted(problem.target[None])
+
+    def __call__(self, scores: Matrix) -> Vector:
+        return self._likelihood(self.inputs(scores)) - self._penalty(scores)
+
+    def inputs(self, scores: Matrix) -> Matrix:
+        inputs = self.problem.prior.inputs(scores)
+        return with_jumps(self._frame(inputs), inputs, self.jumps)
+
+    def of_others(self, observations: Matrix, scores: Matrix) -> dict[int, Vector]:
+        """The same fit's log likelihood of other observations, by row. It has none for those of another kind."""
+        reduced, likelihood = self._fitted(np.vstack([self.problem.target, observations]))
+        rows, each = np.flatnonzero(reduced.observations) - 1, likelihood.of_each(self.inputs(scores))
+        return {int(row): logs for row, logs in zip(rows, each, strict=True) if row >= 0}
+
+    def normalised(self) -> LogLikelihood:
+        """The log density of all the statistics. That of learned summaries would differ from model to model."""
+        likelihood, (runs, count) = self._likelihood, (self.reduced.runs.sum(), self.statistics.shape[1])
+        remedy = "compare models on a few statistics of your own, with summarise="
+        if self.noiseless:
+            raise ValueError("the simulator has no noise, so the data have no density; add measurement error to it")
+        if not self.reduced.whole:
+            if runs < _RUNS_EACH * count:
+                raise ValueError(
+                    f"the evidence needs the density of all {count} statistics, and the {runs} runs near the "
+                    f"posterior are too few for that; raise the budget, or {remedy}"
+                )
+            warn(f"the evidence of as many as {count} statistics may be off by 1 or more; {remedy}")
+            likelihood = self._fitted(self.problem.target[None], whole=True)[1]
+        runs = self.statistics[: self.near][self.reduced.runs]
+        if np.any((np.ptp(runs, axis=0) == 0) & (runs[0] != self.problem.target)):
+            return lambda scores: np.full(len(scores), -np.inf)
+        return lambda scores: likelihood.normalised(self.inputs(scores)) - self._penalty(scores)
+
+    def is_outlandish(self, scores: Matrix) -> bool:
+        return self._likelihood.is_outlandish(self.inputs(scores))
+
+    def focus(self, count: int, rng: np.random.Generator) -> Focus:
+        """With at least `count` draws."""
+        prior = self.problem.prior
+        count = int(max(count / (1 - _MOST_CUT) + 1, _FEWEST_DRAWS, _DRAWS_EACH * prior.width))
+        drawn = temper(lambda scores: _POWER * self(scores) + prior.log_tilt(scores), self.start, count, rng)
+        logs = (drawn.log_likelihoods - prior.log_tilt(drawn.scores)) / _POWER
+        # A heavy tail, once flattened, would keep the whole prior in play; and a wide region is what makes tails heavy.
+        order = np.argsort(logs)
+        masses = np.cumsum(softmax((1 - _POWER) * logs[order]))
+        draws = drawn.scores[np.sort(order[min(np.searchsorted(masses, _CUT_MASS), int(_MOST_CUT * count)) :])]
+        return Focus(draws, Ellipsoids.around(prior.spread_inputs(draws), rng))
+
+    def _penalty(self, scores: Matrix) -> Vector | float:
+        return self._region.penalty(self.problem.prior.inputs(scores)) if self._region else 0.0
+
+    def _fitted(self, observations: Matrix, *, whole: bool = False) -> tuple[Reduced, CentredLikelihood]:
+        inputs, rng = self.inputs(self.scores), np.random.default_rng(self._seed)
+        reduced = reduce(inputs, self.statistics, observations, self.near, self.problem.arrays, rng, whole=whole)
+        return reduced, CentredLikelihood(inputs[: self.near], reduced, rng, careful=self._careful)
