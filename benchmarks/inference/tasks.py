@@ -1,10 +1,10 @@
-"""Five tasks of sbibm (Lueckmann et al. 2021), written as kembo simulators, each with its exact likelihood."""
+"""The ten tasks of sbibm (Lueckmann et al. 2021), written as kembo simulators, each with its exact likelihood."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, special, stats
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Task:
     log_likelihood: Callable  # (parameters, one set a row; observed statistics) -> one number a row
 
     def simulate(self, params, seed):
-        return self.draw(np.array([params[name] for name in self.prior]), np.random.default_rng(seed))
+        return self.draw(np.array(list(params.values())), np.random.default_rng(seed))
 
 
 def box(half_width, count):
@@ -41,7 +41,7 @@ def mixture_likelihood(t, x):
 
 
 def infected_shares(contact, recovery):
-    """On days 0, 17, ..., 153, by Runge-Kutta steps in the logs of the shares. Takes floats or arrays."""
+    """On days 0, 17, ..., 153, by Runge-Kutta steps in the logs of the shares. Floats or arrays."""
 
     def slopes(susceptible, infected):
         return -contact * np.e**infected, contact * np.e**susceptible - recovery
@@ -71,6 +71,61 @@ def slcp_likelihood(t, x):
     return -(first**2 + second**2).sum(axis=1) / 2 - 4 * np.log((t[:, 2] * t[:, 3]) ** 2 / np.cosh(t[:, 4]))
 
 
+def distractors():
+    """The centres and factors of 20 multivariate t distributions, and the order of the 100 columns, by sbibm's seed."""
+    rng = np.random.RandomState(42)
+    centres = 15 * rng.normal(size=(20, 92))
+    factors = [3 * (np.tril(rng.normal(size=(92, 92))) + np.diag(np.exp(rng.normal(size=92)))) for _ in centres]
+    return centres, factors, rng.permutation(100)
+
+
+CENTRES, FACTORS, ORDER = distractors()
+
+
+def draw_distracted(t, rng):
+    which = rng.integers(len(CENTRES))
+    noise = CENTRES[which] + FACTORS[which] @ rng.standard_normal(92) / np.sqrt(rng.chisquare(2) / 2)
+    return np.r_[draw_slcp(t, rng), noise][ORDER]
+
+
+STIMULUS = np.random.RandomState(42).randn(100).astype(np.float32)
+DESIGN = np.column_stack([np.ones(100)] + [np.r_[np.zeros(lag), STIMULUS[: 100 - lag]] for lag in range(9)])
+
+
+def smooth_filter():
+    steps = np.eye(9) - np.eye(9, k=-1)
+    roughness = steps @ steps + np.diag(np.sqrt(np.arange(9) / 9))
+    covariance = np.linalg.inv(linalg.block_diag(0.5, roughness.T @ roughness))
+    return {tuple(box(1, 10)): stats.multivariate_normal(np.zeros(10), covariance)}
+
+
+def draw_spikes(t, rng):
+    return 1.0 * (rng.random(100) < special.expit(DESIGN @ t))
+
+
+def spikes_likelihood(t, totals):
+    return t @ totals - np.logaddexp(0, t @ DESIGN.T).sum(axis=1)
+
+
+def log_populations(birth, predation, death, feeding):
+    """Prey and then predators at times 0, 2.1, ..., 18.9, by Runge-Kutta steps in their logs. Floats or arrays."""
+
+    def slopes(prey, predators):
+        return birth - predation * np.e**predators, feeding * np.e**prey - death
+
+    prey, predators, step, readings = 3.4011973816621555 + 0 * birth, 0 * birth, 0.05, []
+    for _ in range(10):
+        readings.append((prey, predators))
+        for _ in range(42):
+            x1, y1 = slopes(prey, predators)
+            x2, y2 = slopes(prey + step / 2 * x1, predators + step / 2 * y1)
+            x3, y3 = slopes(prey + step / 2 * x2, predators + step / 2 * y2)
+            x4, y4 = slopes(prey + step * x3, predators + step * y3)
+            prey = prey + step / 6 * (x1 + 2 * x2 + 2 * x3 + x4)
+            predators = predators + step / 6 * (y1 + 2 * y2 + 2 * y3 + y4)
+    return np.clip(np.concatenate(np.swapaxes(readings, 0, 1)).T, np.log(1e-10), np.log(1e4))
+
+
 SBIBM = {
     "two_moons": Task(box(1, 2), draw_moon, moon_likelihood),
     "gaussian_mixture": Task(
@@ -85,4 +140,17 @@ SBIBM = {
         lambda t, x: stats.binom.logpmf(x, 1000, infected_shares(*t.T)).sum(axis=1),
     ),
     "slcp": Task(box(3, 5), draw_slcp, slcp_likelihood),
+    "slcp_distractors": Task(box(3, 5), draw_distracted, lambda t, x: slcp_likelihood(t, x[np.argsort(ORDER)[:8]])),
+    "gaussian_linear": Task(
+        dict.fromkeys(box(1, 10), stats.norm(0, 0.1**0.5)),
+        lambda t, rng: rng.normal(t, 0.1**0.5),
+        lambda t, x: -((x - t) ** 2).sum(axis=1) / 0.2,
+    ),
+    "bernoulli_glm": Task(smooth_filter(), lambda t, rng: draw_spikes(t, rng) @ DESIGN, spikes_likelihood),
+    "bernoulli_glm_raw": Task(smooth_filter(), draw_spikes, lambda t, x: spikes_likelihood(t, x @ DESIGN)),
+    "lotka_volterra": Task(
+        {name: stats.lognorm(0.5, scale=np.exp(mean)) for name, mean in zip(box(1, 4), [-0.125, -3] * 2, strict=True)},
+        lambda t, rng: rng.lognormal(log_populations(*t.tolist()), 0.1),
+        lambda t, x: -((np.log(x) - log_populations(*t.T)) ** 2).sum(axis=1) / 0.02,
+    ),
 }
