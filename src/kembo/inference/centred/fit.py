@@ -123,6 +123,9 @@ class Fit:
     def is_outlandish(self, scores: Matrix) -> bool:
         return self._likelihood.is_outlandish(self.inputs(scores))
 
+    def rarity(self, scores: Matrix) -> float:
+        return self._likelihood.rarity(self.inputs(scores))
+
     def focus(self, count: int, rng: np.random.Generator) -> Focus:
         """With at least `count` draws."""
         prior = self.problem.prior

@@ -60,6 +60,7 @@ class CentredLikelihood:
         self._statistics = [first_fit(quick, str(at), inputs, column) for at, column in enumerate(reduced.columns.T)]
         self._correlations: list[ConditionalCorrelation] = []
         self._densities: list[tuple[Indices, Mixture]] = []
+        self._at_runs: list[Vector] = []  # each group's log densities
         self._observations = int(reduced.observations.sum())
         self._log_slope = reduced.log_volume + sum(each.log_slope for each in self._statistics)
         self._rarest, self._power = -np.inf, 1.0
@@ -73,7 +74,8 @@ class CentredLikelihood:
             residuals[:, pair] = correlation.residuals
             self._log_slope += np.linalg.slogdet(correlation.turn)[1]
         self._densities = densities(residuals, rng, careful=careful)
-        self._rarest = self._log_density(residuals).min()
+        self._at_runs = [density.log_density(residuals[:, group]) for group, density in self._densities]
+        self._rarest = np.sum(self._at_runs, axis=0).min()
         if careful:  # errors in the fitted curves pass for information, so the more was fitted, the less it counts
             self._power = 1 / (1 + sum(each.leverage for each in self._statistics) / inputs.shape[1])
 
@@ -95,6 +97,18 @@ class CentredLikelihood:
     def is_outlandish(self, inputs: Matrix) -> bool:
         """Whether at all these inputs the observed residuals are much rarer than those of any run."""
         return bool(self._log_density(next(self._observed_residuals(inputs))[0]).max() < self._rarest - _OUTLANDISH)
+
+    def rarity(self, inputs: Matrix) -> float:
+        """The share of runs whose residuals are as rare as the observed ones at the best of these inputs.
+
+        Independent groups are judged apart, so that the others do not dilute one that is off.
+        """
+        residuals = next(self._observed_residuals(inputs))[0]
+        shares = [
+            (np.sum(logs <= density.log_density(residuals[:, group]).max()) + 1) / (len(logs) + 1)
+            for (group, density), logs in zip(self._densities, self._at_runs, strict=True)
+        ]
+        return float(len(shares) * min(shares)) if shares else 1.0
 
     def _residuals(self) -> Matrix:
         return np.column_stack([each.residuals for each in self._statistics])

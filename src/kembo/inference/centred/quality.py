@@ -14,6 +14,8 @@ from kembo.inference.trends import products
 
 _OUTER = 0.05  # the least likely share of the posterior, whose runs do not count as inside it
 _FEW_INSIDE, _FEW_SHARE = 60, 0.06  # runs inside the posterior, and their share of all
+_RARE = 0.01
+_DOUBT = "the posterior may mislead; a predictive check shows which statistics are off"
 _COMPARED = 300  # runs, the likeliest, with which the observed data are compared
 _FEWEST_COMPARED = 100  # with fewer, the observed data would too often be the oddest by chance
 # Runs drawn from a posterior that used all the information leave half its variance unexplained. Runs drawn from one
@@ -60,6 +62,11 @@ def _misfit(fit: Fit, draws: Matrix, likeliest: Indices) -> Iterator[Note]:
     advice = f"{ADVICE}, which may lack measurement error"
     if fit.is_outlandish(draws):
         yield Note(f"taken together, the observed data lie beyond anything simulated, so {advice}")
+    elif fit.rarity(draws) < _RARE:
+        yield Note(
+            f"the simulator does not reproduce the observed data: at any likely parameters, they are rarer than "
+            f"{1 - _RARE:.0%} of its runs, so {_DOUBT}"
+        )
     elif not fit.reduced.whole and len(likeliest) >= _FEWEST_COMPARED:
         rows = np.vstack([fit.problem.target, fit.statistics[: fit.near][fit.reduced.runs][likeliest]])
         summaries = fit.reduced.columns[np.r_[-1, likeliest]]
@@ -69,7 +76,7 @@ def _misfit(fit: Fit, draws: Matrix, likeliest: Indices) -> Iterator[Note]:
         if overall_p_value(left[0], left[1:]) < 1.5 / len(rows):
             yield Note(
                 f"the simulator does not reproduce the observed data: they stand out from all the {len(likeliest)} "
-                "likeliest runs, so the posterior may mislead; `check` shows which statistics are off"
+                f"likeliest runs, so {_DOUBT}"
             )
 
 
@@ -87,5 +94,5 @@ def _waste(fit: Fit, draws: Matrix, inside: Indices) -> Iterator[Note]:
         yield Note(
             "information was lost: the statistics tell the runs within the posterior apart, so the exact posterior "
             f"is probably narrower, most of all in {fit.problem.prior.score_names[shares.argmin()]!r}; give the "
-            "inference more budget, or summaries of your own with summarise="
+            "inference more budget, or summaries of your own through `summarise`"
         )
