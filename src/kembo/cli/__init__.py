@@ -222,6 +222,41 @@ def _predict(
         predict(study, table, context=context or (), out=out, as_json=json)
 
 
+@_app.command("infer")
+def _infer(
+    file: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The priors, the data and the simulator.")],
+    budget: Annotated[
+        int, typer.Option(metavar="N", min=0, help="How many simulations in all; 0 uses only those already made.")
+    ],
+    check: Annotated[int, typer.Option(metavar="N", min=0, max=100_000, help="How many more, to check the fit.")] = 100,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Run the failed simulations again.")] = False,
+    workers: _Workers = 1,
+    dask: _Dask = None,
+    json: _Json = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a report, as one .html file.")] = None,
+    draws: Annotated[
+        Path | None, typer.Option(metavar="SHEET", help="Write posterior draws to a new .xlsx, .csv or .tsv file.")
+    ] = None,
+    table: Annotated[Path | None, typer.Option(metavar="SHEET", help="Write every simulation to a new one.")] = None,
+) -> None:
+    """Fit a simulator's parameters to observed data. Repeat the command to resume."""
+    with plain_errors():
+        from kembo.cli.infer import infer
+
+        infer(
+            file,
+            budget=budget,
+            check=check,
+            rerun=rerun,
+            workers=workers,
+            dask=dask,
+            as_json=json,
+            html=html,
+            draws=draws,
+            table=table,
+        )
+
+
 @_app.command("demo")
 def _demo() -> None:
     """Try kembo on a built-in inventory simulator."""

@@ -11,10 +11,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from kembo._checks import is_number
 from kembo.cli import guard
@@ -26,6 +27,7 @@ from kembo.tables.files import read_text
 MAX_RESULT_BYTES = 10_000_000
 MAX_LOG_BYTES = 10_000_000
 _POLL = 0.1  # seconds
+_T = TypeVar("_T")
 
 # Its input closes even if kembo is killed.
 _REMOVER = "import os, sys; os.read(0, 1); os.remove(sys.argv[1])"
@@ -61,6 +63,9 @@ class Command:
     marker: Path
 
     def __call__(self, trial: Trial) -> Outcome:
+        return self.run(trial, read_result)
+
+    def run(self, trial: Trial, read: Callable[[Path], _T]) -> _T:
         if not self.marker.exists():
             raise Failed(f"this worker cannot see {self.marker.parent}; workers must share the study's folder")
         folder = self._fresh_folder(trial.id)
@@ -69,7 +74,7 @@ class Command:
         (folder / "input.json").write_text(text, encoding="utf-8", errors="backslashreplace")
         try:
             self._execute(folder)
-            return read_result(folder / "result.json")
+            return read(folder / "result.json")
         except Failed as error:
             raise Failed(f"{error} (see {folder.parent.name}/{folder.name})") from None
 
@@ -127,15 +132,19 @@ def _last_line(log: Path) -> list[str]:
     return [line.strip()[:200] for line in text.strip().splitlines()[-1:]]
 
 
-def read_result(path: Path) -> Outcome:
+def read_json(path: Path) -> Any:
     if not path.is_file():
         raise Failed("the command wrote no result.json in its working folder")
     try:
-        result = json.loads(read_text(path, limit=MAX_RESULT_BYTES, remedy="write it in UTF-8"))
+        return json.loads(read_text(path, limit=MAX_RESULT_BYTES, remedy="write it in UTF-8"))
     except (json.JSONDecodeError, RecursionError) as error:
         raise Failed(f"result.json is not valid JSON: {error}") from None
     except ValueError as error:
         raise Failed(str(error)) from None
+
+
+def read_result(path: Path) -> Outcome:
+    result = read_json(path)
     if isinstance(result, dict) and result.get("failed") not in (None, False):
         raise Failed(result["failed"][:500] or "failed" if isinstance(result["failed"], str) else "failed")
     if not isinstance(result, dict) or "value" not in result:

@@ -6,10 +6,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from kembo.errors import Failed
 from kembo.runs.attempt import Failure, Simulator, attempt, check_callable
 from kembo.runs.trials import Outcome, Trial
+
+
+def imported(folder: Path, name: str, role: str) -> Any:
+    """What "module:function" names, from this folder or an installed module."""
+    module, _, attribute = name.partition(":")
+    if not module or not attribute:
+        raise ValueError(f'{role}\'s function must be written "module:function", got {name!r}')
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        return getattr(import_module(module.removesuffix(".py")), attribute)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"cannot load {role} {name!r}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -20,15 +34,7 @@ class Function:
     name: str
 
     def load(self) -> Simulator:
-        module, _, attribute = self.name.partition(":")
-        if not module or not attribute:
-            raise ValueError(f'the simulator\'s function must be written "module:function", got {self.name!r}')
-        if str(self.folder) not in sys.path:
-            sys.path.insert(0, str(self.folder))
-        try:
-            function = getattr(import_module(module.removesuffix(".py")), attribute)
-        except (Exception, SystemExit) as error:
-            raise ValueError(f"cannot load the simulator {self.name!r}: {type(error).__name__}: {error}") from error
+        function = imported(self.folder, self.name, "the simulator")
         try:
             check_callable(function, f"the simulator {self.name!r}")
         except TypeError as error:
@@ -51,11 +57,11 @@ def _serve(folder: str, name: str) -> None:
         answer = {"failed": result.reason}
     else:
         answer = {"value": result.value, "state": result.state, "context": result.context}
-    destination.write_text(json.dumps(answer, default=_plain, skipkeys=True))
+    destination.write_text(json.dumps(answer, default=plain, skipkeys=True))
 
 
-def _plain(value: object) -> object:
-    """The context is not checked until it is recorded, so it may hold anything."""
+def plain(value: object) -> object:
+    """For JSON. A result is not checked until it is recorded, so it may hold anything."""
     if isinstance(value, Mapping):
         return dict(value)
     return value.tolist() if hasattr(value, "tolist") else repr(value)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
+from kembo.cli.schema import Simulator
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, counted, say
@@ -66,16 +67,22 @@ class _Stop:
 def running(
     file: StudyFile, study: Study, job: Command | Function, cluster: Executor | None, workers: int
 ) -> Iterator[Executor | None]:
-    """The executor for this job. A command's processes last no longer than the block."""
+    with executor_for(job, cluster, workers) as executor:
+        try:
+            yield executor
+        except KeepsFailing as error:
+            raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
+
+
+@contextmanager
+def executor_for(job: Command | Function, cluster: Executor | None, workers: int) -> Iterator[Executor | None]:
+    """A command's processes last no longer than the block."""
     with ExitStack() as stack:
         executor = cluster
         if isinstance(job, Command):
             executor = cluster or stack.enter_context(ThreadPoolExecutor(workers))
             stack.enter_context(marked(job.marker))
-        try:
-            yield executor
-        except KeepsFailing as error:
-            raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
+        yield executor
 
 
 def _remedy(file: StudyFile, study: Study) -> str:
@@ -91,27 +98,32 @@ def _remedy(file: StudyFile, study: Study) -> str:
 
 
 def simulator_job(file: StudyFile) -> Command | Function:
-    simulator, name = file.contents.simulator, file.path.name
+    return job_for(file.contents.simulator, file.path, file.runs, server="kembo.cli.function")
+
+
+def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str) -> Command | Function:
+    """`server` is the module that runs a function as a command."""
+    name, folder = path.name, path.absolute().parent
     if simulator is None or (simulator.command is None) == (simulator.function is None):
         raise ValueError(
             f'{name} needs a [simulator] section with either command = ["program", "argument"] '
             'or function = "module:function"'
         )
     if simulator.function is not None:
-        function = Function(file.folder, simulator.function)
+        function = Function(folder, simulator.function)
         function.load()
         if simulator.timeout is None:
             return function
         # Only a process of its own can be stopped on time.
-        arguments = [sys.executable, "-m", "kembo.cli.function", str(file.folder), simulator.function]
+        arguments = [sys.executable, "-m", server, str(folder), simulator.function]
     else:
-        arguments = [_located(argument, file.folder) for argument in simulator.command or ()]
+        arguments = [_located(argument, folder) for argument in simulator.command or ()]
         program = shutil.which(arguments[0])
         if program is None:
             fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
             hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
             raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
-    return Command(tuple(arguments), simulator.timeout, new_marker(file.runs))
+    return Command(tuple(arguments), simulator.timeout, new_marker(runs))
 
 
 def _located(argument: str, folder: Path) -> str:

@@ -1,10 +1,10 @@
-"""The study file's format, and the messages for a file that breaks it."""
+"""The study file's format, and the messages for a TOML file that breaks its format."""
 
 import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -28,13 +28,13 @@ def _keyword(given: Any) -> Any:
     return given.strip().lower().replace("imise", "imize") if isinstance(given, str) else given
 
 
-def _number(given: Any) -> Any:
+def number(given: Any) -> Any:
     if not is_number(given):
         raise ValueError("should be a number, without quotes")
     return given
 
 
-def _several(given: Any) -> Any:
+def several(given: Any) -> Any:
     """One section may be written with single brackets."""
     return given if isinstance(given, list) else [given]
 
@@ -45,24 +45,24 @@ def _setting(given: Any) -> Any:
     return given
 
 
-_Keyword = BeforeValidator(_keyword)
-_Direction = Annotated[Literal["minimize", "maximize"], _Keyword]
-_Number = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
-_Whole = Annotated[int, BeforeValidator(_number)]
+Keyword = BeforeValidator(_keyword)
+_Direction = Annotated[Literal["minimize", "maximize"], Keyword]
+Number = Annotated[float, BeforeValidator(number), Field(allow_inf_nan=False)]
+Whole = Annotated[int, BeforeValidator(number)]
 _Settings = dict[str, Annotated[Any, BeforeValidator(_setting)]]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Measure(_Section):
-    type: Annotated[Literal["mean", "cvar", "mean-variance", "quantile", "probability"], _Keyword] = "mean"
-    tail: _Number | None = None
-    aversion: _Number | None = None
-    level: _Number | None = None
-    above: _Number | None = None
-    below: _Number | None = None
+class Measure(Section):
+    type: Annotated[Literal["mean", "cvar", "mean-variance", "quantile", "probability"], Keyword] = "mean"
+    tail: Number | None = None
+    aversion: Number | None = None
+    level: Number | None = None
+    above: Number | None = None
+    below: Number | None = None
     of: str | None = None
 
 
@@ -71,46 +71,46 @@ class ObjectiveSection(Measure):
 
 
 class Limit(Measure):
-    at_most: _Number | None = None
-    at_least: _Number | None = None
+    at_most: Number | None = None
+    at_least: Number | None = None
 
 
-class Columns(_Section):
+class Columns(Section):
     value: str = "value"
     state: list[str] = []
-    repeats: Annotated[Literal["independent", "average"], _Keyword] | None = None
+    repeats: Annotated[Literal["independent", "average"], Keyword] | None = None
 
 
-class Control(_Section):
-    type: Annotated[Literal["real", "int", "choice"], _Keyword]
-    low: _Number | None = None
-    high: _Number | None = None
-    step: _Number | None = None
+class Control(Section):
+    type: Annotated[Literal["real", "int", "choice"], Keyword]
+    low: Number | None = None
+    high: Number | None = None
+    step: Number | None = None
     log: bool | None = None
     options: list[Any] | None = None
 
 
-class Constraint(_Section):
-    weights: dict[str, _Number]
-    at_most: _Number | None = None
-    at_least: _Number | None = None
+class Constraint(Section):
+    weights: dict[str, Number]
+    at_most: Number | None = None
+    at_least: Number | None = None
 
 
-class Simulator(_Section):
+class Simulator(Section):
     command: Annotated[list[str], Field(min_length=1)] | None = None
     function: str | None = None
-    timeout: Annotated[_Number, Field(gt=0)] | None = None
+    timeout: Annotated[Number, Field(gt=0)] | None = None
 
 
-class Contents(_Section):
-    format: Annotated[_Whole, Field(ge=1)]
+class Contents(Section):
+    format: Annotated[Whole, Field(ge=1)]
     direction: _Direction
-    seed: Annotated[_Whole, Field(ge=0)] | None = None
+    seed: Annotated[Whole, Field(ge=0)] | None = None
     candidates: str | None = None
-    objective: Annotated[list[ObjectiveSection], BeforeValidator(_several)] = Field(
+    objective: Annotated[list[ObjectiveSection], BeforeValidator(several)] = Field(
         default_factory=lambda: [ObjectiveSection()]
     )
-    limits: Annotated[list[Limit], BeforeValidator(_several)] = []
+    limits: Annotated[list[Limit], BeforeValidator(several)] = []
     table: Columns = Field(default_factory=Columns)
     space: dict[str, Control] = {}
     context: dict[str, Control] = {}
@@ -120,7 +120,10 @@ class Contents(_Section):
     simulator: Simulator | None = None
 
 
-_SECTIONS: dict[object, type[_Section]] = {
+Sections: TypeAlias = dict[object, type[Section]]  # by key; the whole file is under None
+_S = TypeVar("_S", bound=Section)
+_SECTIONS: Sections = {
+    None: Contents,
     "objective": ObjectiveSection,
     "limits": Limit,
     "table": Columns,
@@ -132,10 +135,18 @@ _SECTIONS: dict[object, type[_Section]] = {
 
 
 def read_contents(path: Path) -> Contents:
+    data = read_toml(path, "a study file", "`kembo init` writes a study file")
+    if "observed" in data and "direction" not in data:
+        raise ValueError(f"{path.name} is an inference file; use `kembo infer` for it")
+    return validated(Contents, _SECTIONS, data, path)
+
+
+def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
+    """`source` says where to get a file of this `kind`."""
     if path.suffix.lower() != ".toml":
-        raise ValueError(f"{path.name} is not a study file: its name must end in .toml")
+        raise ValueError(f"{path.name} is not {kind}: its name must end in .toml")
     if not path.exists():
-        raise ValueError(f"{path} does not exist; `kembo init` writes a study file")
+        raise ValueError(f"{path} does not exist; {source}")
     text = read_text(path, limit=MAX_BYTES, remedy="save it with the encoding UTF-8")
     try:
         data = tomllib.loads(text)
@@ -146,10 +157,14 @@ def read_contents(path: Path) -> Contents:
             f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {FORMAT}, "
             "so upgrade it"
         )
+    return data
+
+
+def validated(model: type[_S], sections: Sections, data: dict[str, Any], path: Path) -> _S:
     try:
-        return Contents.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
-        faults = [_fault(fault, data) for fault in error.errors()[:10]]
+        faults = [_fault(fault, data, sections) for fault in error.errors()[:10]]
         raise ValueError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
 
 
@@ -166,7 +181,7 @@ def _syntax_hint(text: str, error: str) -> str:
     return f"That line has {line[max(at - 60, 0) : at + 20]!r}. {hint}"
 
 
-def _fault(fault: Any, data: dict[str, Any]) -> str:
+def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
     steps, given = list(fault["loc"]), fault["input"]
     if steps[1:2] == [0] and not isinstance(data[steps[0]], list):
         del steps[1]  # a section in single brackets has no number
@@ -175,14 +190,14 @@ def _fault(fault: Any, data: dict[str, Any]) -> str:
     if fault["type"] == "missing":
         return f"{place} is missing"
     if fault["type"] == "extra_forbidden":
-        known = list((_SECTIONS[parents[0]] if parents else Contents).model_fields)
+        known = list(sections[parents[0] if parents else None].model_fields)
         if parents[:1] == ["constraints"] and key in Measure.model_fields:
             return f"{place}: [[constraints]] are on controls; a limit on a result goes under [[limits]]"
         if parents[:1] == ["limits"] and key == "weights":
             return f"{place}: [[limits]] are on results; a limit on a sum of controls goes under [[constraints]]"
         if close := difflib.get_close_matches(key.lower(), known, n=1):
             return f"{place} is not a known key; did you mean {close[0]}?"
-        if key in Contents.model_fields and parents[:1] != ["limits"]:
+        if key in sections[None].model_fields and parents[:1] != ["limits"]:
             return f"{place}: move {key} to the top of the file, above every [section]"
         return f"{place} is not a known key; the keys here are {', '.join(known)}"
     if fault["type"] == "model_type" and parents in (["space"], ["context"]):

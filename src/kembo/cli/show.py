@@ -30,7 +30,7 @@ def show(
 ) -> None:
     file = StudyFile(path)
     if html:
-        _check_report(html)
+        check_report(html)
     if table:
         check_new_sheet(table)
     study = file.open(create=False)
@@ -51,7 +51,7 @@ def show(
 
 def report(path: Path, *, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
     file, out = StudyFile(path), out or path.with_suffix(".html")
-    _check_report(out)
+    check_report(out)
     study = file.open(create=False)
     with snapshot(study) as now:
         held = read_held(now, fixed, context)
@@ -76,7 +76,7 @@ def _measures(file: StudyFile, now: Snapshot, flags: Sequence[str]) -> list[Obje
     return measures
 
 
-def _check_report(path: Path) -> None:
+def check_report(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"{path.name}: a report's name must end in .html")
     if not path.parent.is_dir():

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -109,7 +109,7 @@ class StudyFile:
         controls = {}
         for name, section in sections.items():
             with self._at(f"{key}.{name}"):
-                controls[name] = _built(section.model_dump(exclude_none=True), _CONTROLS)
+                controls[name] = built(section.model_dump(exclude_none=True), _CONTROLS)
         return controls
 
     def _read_objectives(self) -> list[Objective]:
@@ -119,7 +119,7 @@ class StudyFile:
                 given = section.model_dump(exclude_none=True)
                 namesake = section.of in (self.columns.value, *self._controls) and not self.columns.state
                 if namesake and len(sections) == 1 and self.contents.simulator:  # its state may reuse those names
-                    return [_built(given, OBJECTIVES)]
+                    return [built(given, OBJECTIVES)]
                 objectives.append(self._measure(given, may_be_unlisted=True))
         with self._at("objective"):
             goals_for(objectives, self.contents.direction)
@@ -177,20 +177,25 @@ class StudyFile:
                     f"the value, the states, the context and the controls each need a name of their own, got {name!r}"
                 )
 
-    @contextmanager
-    def _at(self, key: str) -> Iterator[None]:
-        try:
-            yield
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{self.path.name}: {key}: {error}") from None
+    def _at(self, key: str) -> AbstractContextManager[None]:
+        return keyed(self.path, key)
+
+
+@contextmanager
+def keyed(path: Path, key: str) -> Iterator[None]:
+    """Name the file and the key in an error."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path.name}: {key}: {error}") from None
 
 
 def built_measure(given: dict[str, Any], value_name: str) -> Objective:
     """The objective with these keys. To be of the value's column is to be of the value."""
-    return _built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
+    return built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
 
 
-def _built(keys: dict[str, Any], types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
+def built(keys: dict[str, Any], types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
     given = dict(keys)
     kind = given.pop("type")
     make, needed, allowed = types[kind]

@@ -22,6 +22,7 @@ _IN_OUR_TERMS = {  # a remedy as the library words it for Python, and for the co
         r"\1 To stop varying a control, keep it and pin it: low = high, or a single option."
     ),
     r": previously=\{(.*): \.\.\.\}": r": under [previously], write \1 = ...",
+    r"To start another inference, use another path": "To start another inference, rename its .toml file",
     r"declare it in Study\(context=\)": "declare it under [context]",
 }
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ADVICE = "the posterior is an extrapolation; widen the prior, run more simulations, or check the simulator"
+MISFIT = 0.02  # an overall p-value at which a check is reported as failed
 _STRETCHES = (1, 4, 16, 64)  # lengths of a run of neighbouring statistics
 _OUTAGES = ("OSError", "Connection", "BrokenPipeError", "TimeoutError", "MemoryError", "its worker was lost")
 
@@ -47,7 +48,7 @@ def outages(reasons: Iterable[str]) -> Iterator[Note]:
     for kind, count in kinds.most_common(1):
         yield Note(
             f"{count} simulations failed because of {kind!r}, and count against their parameters; if those were not "
-            f"at fault, run them again with path= and rerun={kind!r}"
+            f"at fault, run them again, with path= and rerun={kind!r} in Python or with `kembo infer --rerun`"
         )
 
 
@@ -84,7 +85,9 @@ def predictive_table(observed: dict[str, float], statistics: Matrix, level: floa
     rarer = np.minimum((done <= target).sum(axis=0), (done >= target).sum(axis=0))
     p_values = np.minimum(2 * (rarer + 1) / (len(done) + 1), 1)
     columns = {"observed": target, **central_interval(done, level), "p_value": p_values, "runs": len(done)}
-    return pd.DataFrame({**columns, "overall_p_value": overall_p_value(target, done)}, index=list(observed))
+    table = pd.DataFrame({**columns, "overall_p_value": overall_p_value(target, done)}, index=list(observed))
+    table.attrs["level"] = level
+    return table
 
 
 def coverage_table(

@@ -1,8 +1,10 @@
 """`infer`: plan the simulations, run them, and hand back the posterior."""
 
+import hashlib
 import os
 from concurrent.futures import Executor
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kembo._arrays import Vector
 from kembo._checks import whole_number
@@ -10,16 +12,20 @@ from kembo._threads import one_thread
 from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
-from kembo.inference.diagnostics import Note, outages
+from kembo.inference.diagnostics import Note, outages, predictive_table
 from kembo.inference.imports import read_simulations
 from kembo.inference.log import Log
 from kembo.inference.method import Method, Search
 from kembo.inference.observation import Observation, Simulator, Source, Statistics, Summarise, source_of
-from kembo.inference.plan import prepare
+from kembo.inference.plan import aim_of, prepare
 from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Distributions, Prior
 from kembo.inference.rows import succeeded
+from kembo.runs.file import FileStore
 from kembo.runs.pools import pool_for
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def infer(
@@ -107,3 +113,19 @@ def conclude(log: Log, search: Search) -> Posterior:
         posterior = search.posterior(runs, table)
     posterior._notes[:0] = notes
     return posterior
+
+
+def saved_check(
+    posterior: Posterior, source: Source, count: int, folder: Path, *, executor: Executor | None, workers: int
+) -> "pd.DataFrame":
+    """`posterior.check`, whose runs are kept in the folder, so that the same posterior never needs them twice."""
+    problem = posterior._problem
+    values = posterior._draws(count, problem.seed + 2)
+    name = hashlib.sha256(values.tobytes() + repr(list(problem.observation.output.numbers)).encode()).hexdigest()[:16]
+    folder.mkdir(exist_ok=True)
+    store = FileStore(folder / f"{name}.db", kind="inference")
+    store.create({**aim_of(problem.prior, problem.observation, Rounds()), "seed": problem.seed + 1, "plan": None})
+    log = Log(problem.prior, problem.observation, problem.seed + 1, store)
+    log.run_at(values, source, executor=executor, workers=workers, progress=True)
+    with one_thread():
+        return predictive_table(problem.observed, log.runs().statistics, 0.9)

@@ -10,6 +10,7 @@ from kembo.errors import Failed, KeepsFailing
 from kembo.inference.observation import Observation, Source
 from kembo.inference.priors import Prior
 from kembo.inference.problem import Simulations
+from kembo.inference.rows import succeeded
 from kembo.runs import runner
 from kembo.runs.asking import Proposer
 from kembo.runs.frame import state_column, trial_frame
@@ -83,6 +84,14 @@ class Log:
             except KeepsFailing as error:
                 if not error.deliberate or streak == _STREAKS:
                     raise
+
+    def run_at(
+        self, values: Matrix, source: Source, *, executor: Executor | None, workers: int, progress: bool
+    ) -> None:
+        """One run for each row, of which some must succeed."""
+        self.run(source, values.__getitem__, budget=len(values), executor=executor, workers=workers, progress=progress)
+        if not succeeded(self.runs().statistics).any():
+            raise KeepsFailing(f"every new run failed; the first because of {self.table()['reason'][0]}")
 
     def reopen_failures(self, text: str) -> None:
         """Make pending again the runs of its own whose reason for failing holds this text."""

@@ -24,6 +24,11 @@ from kembo.runs.file import Description, FileStore
 from kembo.runs.store import MemoryStore
 
 
+def aim_of(prior: Prior, observation: Observation, method: Method) -> Description:
+    observed = {name: None if math.isnan(number) else number for name, number in observation.output.numbers.items()}
+    return {"prior": prior.description(), "observed": observed, "method": method._description()}
+
+
 @own_errstate()
 def prepare(
     prior: Prior,
@@ -39,8 +44,7 @@ def prepare(
     """The log, with these rows imported, and the method ready to go on from it."""
     store = None if path is None else FileStore(path, kind="inference")
     stored = store.description() if store else None
-    observed = {name: None if math.isnan(number) else number for name, number in observation.output.numbers.items()}
-    aim = {"prior": prior.description(), "observed": observed, "method": method._description()}
+    aim = aim_of(prior, observation, method)
     if stored is None:
         if store and not budget and rows is None:
             raise FileNotFoundError(f"there is no inference at {store.path}; to start one, give a budget")

@@ -5,20 +5,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number, interval_level, same_names, whole_number
 from kembo._threads import one_thread
-from kembo.errors import KeepsFailing
 from kembo.inference import sampling
 from kembo.inference.diagnostics import Note, coverage_table, predictive_table
 from kembo.inference.log import Log
 from kembo.inference.mixture import Mixture
-from kembo.inference.observation import Simulator, Source, source_of
-from kembo.inference.priors import EXTREME_SCORE
+from kembo.inference.observation import Observation, Simulator, Source, source_of
+from kembo.inference.priors import EXTREME_SCORE, Prior
 from kembo.inference.problem import Problem
 from kembo.inference.rows import central_interval, succeeded
 from kembo.runs.store import MemoryStore
@@ -214,9 +213,7 @@ class Posterior:
     ) -> Log:
         values = self._draws(count, seed)
         log = Log(self._prior, self._problem.observation, int(_generator(seed).integers(2**62)), MemoryStore())
-        log.run(source, values.__getitem__, budget=count, executor=executor, workers=workers, progress=progress)
-        if not succeeded(log.runs().statistics).any():
-            raise KeepsFailing(f"every new run failed; the first because of {log.table()['reason'][0]}")
+        log.run_at(values, source, executor=executor, workers=workers, progress=progress)
         return log
 
     @own_errstate()
@@ -261,3 +258,17 @@ class Posterior:
             same_names(row if strict else row.keys() & names, names, "params")
         values = [[finite_number(row[name], name) for name in names] for row in settings]
         return np.array(values).reshape(-1, len(names))
+
+
+class Particulars(NamedTuple):
+    """What a report needs beyond a posterior's public calls."""
+
+    prior: Prior
+    observation: Observation
+    notes: tuple[Note, ...]
+    draws: Matrix  # those that `summary` describes
+
+
+def particulars(posterior: Posterior) -> Particulars:
+    problem = posterior._problem
+    return Particulars(problem.prior, problem.observation, tuple(posterior._notes), posterior._typical_draws)

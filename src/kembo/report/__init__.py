@@ -1,4 +1,4 @@
-"""A study as one self-contained HTML page, and the page's plots as Matplotlib figures.
+"""A study or a posterior as one self-contained HTML page, and a study's plots as Matplotlib figures.
 
 The figures belong to no pyplot state: save one with `figure.savefig(path)`. `value_name` labels the value.
 A plot that the study cannot yet give raises `kembo.NotReady`, with the reason. With several objectives,
@@ -11,6 +11,7 @@ from kembo.report import distribution, effects, evidence, failures, runs, trade_
 from kembo.report.charts import figure
 from kembo.report.findings import chart_of
 from kembo.report.page import to_html
+from kembo.report.posterior import posterior_to_html
 from kembo.study.study import Study
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "plot_progress",
     "plot_states",
     "plot_trade_off",
+    "posterior_to_html",
     "to_html",
 ]
 

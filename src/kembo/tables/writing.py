@@ -95,10 +95,11 @@ def _workbook(rows: list[list[Any]]) -> bytes:
     sheet.freeze_panes = "B2"
     for column, heading in enumerate(rows[0], 1):
         sheet.column_dimensions[get_column_letter(column)].width = min(max(len(heading) + 3, 13), 40)
-    statuses = DataValidation(type="list", formula1='"done,failed,cancelled,pending"', allow_blank=True)
-    letter = get_column_letter(len(rows[0]) - 2)
-    statuses.add(f"{letter}2:{letter}{len(rows) + 100}")
-    sheet.data_validations.append(statuses)
+    if rows[0][-3:-2] == ["status"]:
+        statuses = DataValidation(type="list", formula1='"done,failed,cancelled,pending"', allow_blank=True)
+        letter = get_column_letter(len(rows[0]) - 2)
+        statuses.add(f"{letter}2:{letter}{len(rows) + 100}")
+        sheet.data_validations.append(statuses)
 
     def typed(content: Any, *, bold: bool) -> Any:
         if not isinstance(content, str):

@@ -1,0 +1,195 @@
+"""An inference's TOML file: its priors, where its data are, and its simulator."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+from scipy import stats
+
+from kembo._checks import is_number
+from kembo.cli import schema
+from kembo.cli.function import imported
+from kembo.cli.observed import read_observed
+from kembo.cli.schema import Keyword, Number, Section, Whole
+from kembo.cli.study_file import built, keyed
+from kembo.errors import Failed
+from kembo.inference.observation import Observation
+from kembo.inference.priors import Prior
+
+
+def _width(low: float, high: float) -> float:
+    if not low < high:
+        raise ValueError(f"low must be below high, got {low:g} and {high:g}; to fix a parameter, give only a number")
+    return high - low
+
+
+def _loguniform(low: float, high: float) -> Any:
+    if low <= 0:
+        raise ValueError(f"low must be above 0, got {low:g}")
+    _width(low, high)
+    return stats.loguniform(low, high)
+
+
+def _int(low: float, high: float) -> Any:
+    if low % 1 or high % 1:
+        raise ValueError(f"low and high must be whole numbers, got {low:g} and {high:g}")
+    _width(low, high)
+    return stats.randint(int(low), int(high) + 1)
+
+
+def _normal(mean: float, sd: float, low: float = -np.inf, high: float = np.inf) -> Any:
+    _width(low, high)
+    if np.isinf([low, high]).all():
+        return stats.norm(mean, sd)
+    return stats.truncnorm((low - mean) / sd, (high - mean) / sd, mean, sd)
+
+
+def _joint_normal(mean: list[float], covariance: list[list[float]]) -> Any:
+    if {len(covariance), *map(len, covariance)} != {len(mean)}:
+        raise ValueError(f"covariance must be {len(mean)} lists of {len(mean)} numbers, as many as the mean has")
+    if not np.allclose(covariance, np.transpose(covariance), atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
+        raise ValueError("covariance must be symmetric and positive definite")
+    return stats.multivariate_normal(mean, covariance)
+
+
+def _positive(make: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(**keys: float) -> Any:
+        for key, number in keys.items():
+            if number <= 0:
+                raise ValueError(f"{key} must be above 0, got {number:g}")
+        return make(**keys)
+
+    return checked
+
+
+_SINGLE: dict[str, tuple[Any, set[str], set[str]]] = {  # what makes it, the keys it needs, and those it may have
+    "uniform": (lambda low, high: stats.uniform(low, _width(low, high)), {"low", "high"}, set()),
+    "loguniform": (_loguniform, {"low", "high"}, set()),
+    "normal": (_normal, {"mean", "sd"}, {"low", "high"}),
+    "lognormal": (_positive(lambda median, log_sd: stats.lognorm(log_sd, scale=median)), {"median", "log_sd"}, set()),
+    "exponential": (_positive(lambda mean: stats.expon(scale=mean)), {"mean"}, set()),
+    "gamma": (_positive(lambda shape, scale: stats.gamma(shape, scale=scale)), {"shape", "scale"}, set()),
+    "beta": (_positive(stats.beta), {"a", "b"}, set()),
+    "int": (_int, {"low", "high"}, set()),
+    "poisson": (_positive(lambda mean: stats.poisson(mean)), {"mean"}, set()),
+    "constant": (lambda value: value, {"value"}, set()),
+}
+_JOINT: dict[str, tuple[Any, set[str], set[str]]] = {
+    "normal": (_joint_normal, {"mean", "covariance"}, set()),
+    "dirichlet": (lambda concentrations: stats.dirichlet(concentrations), {"concentrations"}, set()),
+}
+
+
+def _spelled_out(given: Any) -> Any:
+    if is_number(given):
+        return {"type": "constant", "value": given}
+    if not isinstance(given, dict):
+        raise ValueError('should be a number, or such as { type = "uniform", low = 0, high = 1 }')
+    return given
+
+
+_Positive = Annotated[Number, Field(gt=0)]
+_Family = Literal[
+    "uniform", "loguniform", "normal", "lognormal", "exponential", "gamma", "beta", "int", "poisson", "constant"
+]
+
+
+class _Single(Section):
+    type: Annotated[_Family, Keyword]
+    low: Number | None = None
+    high: Number | None = None
+    mean: Number | None = None
+    sd: _Positive | None = None
+    median: Number | None = None
+    log_sd: Number | None = None
+    shape: Number | None = None
+    scale: Number | None = None
+    a: Number | None = None
+    b: Number | None = None
+    value: Annotated[int | float, BeforeValidator(schema.number)] | None = None
+
+
+class _Joint(Section):
+    names: Annotated[list[str], Field(min_length=2)]
+    type: Annotated[Literal["normal", "dirichlet"], Keyword]
+    mean: list[Number] | None = None
+    covariance: list[list[Number]] | None = None
+    concentrations: list[_Positive] | None = None
+
+
+class _Observed(Section):
+    table: str
+    columns: Annotated[list[str], Field(min_length=1)]
+    summarise: str | None = None
+
+
+class _Contents(Section):
+    format: Annotated[Whole, Field(ge=1)]
+    seed: Annotated[Whole, Field(ge=0)] | None = None
+    simulations: str | None = None
+    prior: dict[str, Annotated[_Single, BeforeValidator(_spelled_out)]] = {}
+    joint: Annotated[list[_Joint], BeforeValidator(schema.several)] = []
+    observed: _Observed
+    simulator: schema.Simulator | None = None
+
+
+_SECTIONS: schema.Sections = {
+    None: _Contents,
+    "prior": _Single,
+    "joint": _Joint,
+    "observed": _Observed,
+    "simulator": schema.Simulator,
+}
+
+
+class InferenceFile:
+    """A checked file, with its observed data. Making one writes nothing."""
+
+    def __init__(self, path: Path) -> None:
+        data = schema.read_toml(path, "an inference file", "the manual's page on inference has one to copy")
+        if "direction" in data and "observed" not in data:
+            raise ValueError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
+        self.path, self.contents = path, schema.validated(_Contents, _SECTIONS, data, path)
+        self.folder, self.store = path.absolute().parent, path.with_suffix(".db")
+        self.runs, self.checks = (path.absolute().with_suffix(suffix) for suffix in (".runs", ".checks"))
+        self.prior = self._read_prior()
+        observed = self.contents.observed
+        self.data = read_observed(self.folder / observed.table, observed.columns)
+        with keyed(path, "observed"):
+            summarise = imported(self.folder, observed.summarise, "summarise") if observed.summarise else None
+            self.observation = Observation(self.data, summarise and _Blamed(summarise))
+
+    def _read_prior(self) -> Prior:
+        parts: dict[str | tuple[str, ...], Any] = {}
+        for name, single in self.contents.prior.items():
+            with keyed(self.path, f"prior.{name}"):
+                parts[name] = built(single.model_dump(exclude_none=True), _SINGLE)
+        for number, joint in enumerate(self.contents.joint, 1):
+            with keyed(self.path, f"joint.{number}"):
+                if tuple(joint.names) in parts:
+                    raise ValueError(f"the parameter {joint.names[0]!r} has two priors")
+                parts[tuple(joint.names)] = built(joint.model_dump(exclude_none=True, exclude={"names"}), _JOINT)
+        if not parts:
+            raise ValueError(
+                f'{self.path.name} needs parameters under [prior], such as rate = {{ type = "uniform", low = 0, '
+                "high = 1 }"
+            )
+        with keyed(self.path, "prior"):
+            return Prior(parts)
+
+
+class _Blamed:
+    """A fault in the user's function is bad input, and not kembo's own error."""
+
+    def __init__(self, summarise: Callable[[Any], Any]) -> None:
+        self._summarise = summarise
+
+    def __call__(self, data: Any) -> Any:
+        try:
+            return self._summarise(data)
+        except Failed:
+            raise
+        except Exception as error:
+            raise ValueError(f"summarise raised {type(error).__name__}: {error}") from error

@@ -1,0 +1,76 @@
+"""The observed data, from a table."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from kembo._arrays import Vector
+from kembo._warn import warn
+from kembo.inference.layout import MOST_NUMBERS
+from kembo.tables import Numbers, Table, read_table
+from kembo.tables.entries import is_summary
+from kembo.tables.files import Row
+from kembo.tables.table import fold
+
+Data: TypeAlias = dict[str, Vector | float]
+
+_MISSING = ("na", "n/a", "#n/a", "null")
+_REMEDY = "if that reading is missing, leave it blank"
+
+
+def read_observed(path: Path, names: Sequence[str]) -> Data:
+    """Each column's readings, in the table's order; or its number, if there is one row. A blank cell is NaN."""
+    if len(set(names)) < len(names):
+        raise ValueError("the observed columns must each be listed once")
+    table = read_table(path, expect=names)
+    found = table.find(names)
+    table.require(found, names)
+    if len(table.rows) * len(names) > MOST_NUMBERS:
+        size = len(table.rows) * len(names)
+        raise ValueError(f"{table.name} has {size:,} readings, and the limit is {MOST_NUMBERS:,}; thin or bin them")
+    rows, numbers = _readings(table, list(found.values())), Numbers(table, found.values())
+    data: Data = {}
+    for name, column in found.items():
+        cells = [None if fold(row[1][column]) in _MISSING else numbers.read(row, column, _REMEDY) for row in rows]
+        readings = np.array(cells, dtype=float)
+        if np.isnan(readings).all():
+            raise ValueError(f"{table.name}: the column {name!r} has no readings")
+        if np.isinf(readings).any():
+            raise ValueError(f"{table.place(rows[np.isinf(readings).argmax()], column)} is infinite; leave it blank")
+        data[name] = readings if len(rows) > 1 else float(readings[0])
+    for remark in numbers.remarks:
+        warn(remark)
+    return data
+
+
+def _readings(table: Table, columns: list[int]) -> list[Row]:
+    """A reading is known by its place, so a row that may or may not be one is refused."""
+    rows = table.rows
+    if len(rows) > 1 and is_summary(rows[-1]) and not any(map(is_summary, rows[:-1])):
+        raise ValueError(
+            f"{table.place(rows[-1])} seems to sum up the rows above it; delete it, or if it is a reading, rename it"
+        )
+    is_blank = len(rows) > 1 and all(rows[-1][1][column] is None for column in columns)
+    if is_blank and _pattern(rows[-1]) not in map(_pattern, rows[:-1]):
+        raise ValueError(
+            f"{table.place(rows[-1])} has no readings, and seems to be a note; delete it, or if its readings are "
+            "missing, write nan there"
+        )
+    if sum(map(bool, table.header)) == len(columns):
+        for before, after in pairwise(rows):
+            if after[0] > before[0] + 1:
+                raise ValueError(
+                    f"{table.name}, row {after[0] - 1} is empty; if its readings are missing, write nan there, and "
+                    "otherwise delete it"
+                )
+    return rows
+
+
+def _pattern(row: Row) -> str:
+    """The form of the row's first entry: the same for "day 9" and "day 10"."""
+    label = str(next((cell for cell in row[1] if cell is not None), ""))
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d[\d.,]*", "0", label))
