@@ -117,6 +117,13 @@ def test_predictions_follow_each_rows_conditions_and_keep_its_name(kembo, lab):
     assert kembo("predict", "s.toml", "plans.csv").out.splitlines()[1].split()[:3] == ["0.25", "ethanol", "70"]
 
 
+def test_conditions_to_predict_for_are_read_as_those_that_are_told(kembo, lab):
+    Path("plans.csv").write_text("heat,solvent,humidity\n0.25,ethanol,NaN\n0.25,ethanol,>70\n")
+    finished = kembo("predict", "s.toml", "plans.csv", "--json")
+    assert [row["context"] for row in json.loads(finished.out)["predictions"]] == [{}, {"humidity": 70}]
+    assert "cell C3 (column 'humidity') is '>70', which is taken at the limit" in finished.err
+
+
 def test_predicting_from_a_sheet_of_predictions_replaces_them(kembo, study_file):
     Path("runs.csv").write_text("label,x,value\nlow,0.1,1\nmid,0.5,2\nhigh,0.9,4\n")
     kembo("tell", study_file(), "runs.csv")

@@ -146,6 +146,11 @@ def test_states_may_arrive_after_the_value_and_one_at_a_time(study):
     assert study.table().loc[0, ["value", "pH", "mass"]].tolist() == [1, 7, 2]
 
 
+def test_a_seed_may_come_back_with_its_thousands_marked(study):
+    tell(study, {"id": [0], "value": [0.5], "seed": [f"{study.table().seed[0]:,}"]})
+    assert study.table().value[0] == 0.5
+
+
 def test_an_id_and_a_value_are_enough(study):
     tell(study, {"ID": [3], "Value": [0.5]})
     assert study.table().value[3] == 0.5

@@ -10,9 +10,9 @@ from kembo._warn import warn
 from kembo.space import Candidates, Choice, Parameter, Space
 from kembo.study.snapshot import Snapshot
 from kembo.study.wording import setting, settings
-from kembo.tables import Numbers, Table, read_table
-from kembo.tables.cells import Options
+from kembo.tables import Table, read_table
 from kembo.tables.files import Row
+from kembo.tables.inputs import Inputs
 from kembo.tables.table import fold, listed
 
 
@@ -57,7 +57,7 @@ def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) 
         if name in read:
             raise ValueError(f"{flag} gives {name!r} twice")
         table = _Flag(f"{flag} {text}", [name], [(1, [cell or None])], file=flag)
-        read[name] = _Cells(table, {name: 0}, known).read(table.rows[0], name)
+        read |= Inputs(table, {name: 0}, known).read(table.rows[0], [name])
     return read
 
 
@@ -121,20 +121,21 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
     shorthand = Shorthand(space, columns)
     if not shorthand.may_do:
         table.require(columns, shorthand.missing)
-    cells, plans = _Cells(table, columns, known), []
+    inputs, plans = Inputs(table, columns, known, conditions=conditions), []
     others = [column for column, heading in enumerate(table.header) if heading and column not in columns.values()]
     for row in table.rows:
-        filled = [name for name, column in columns.items() if row[1][column] is not None]
-        if filled:
-            given = {name: cells.read(row, name) for name in space.names if name in columns}
+        if any(row[1][column] is not None for column in columns.values()):
+            given = inputs.read(row, space.names)
             try:
                 params = shorthand.complete(given)
             except ValueError as error:
                 raise ValueError(f"{table.place(row)}: {error}") from None
-            context = {name: cells.read(row, name) for name in filled if name in conditions}
+            context = inputs.read(row, conditions)
             plans.append(Plan(row[0], params, context, {column: row[1][column] for column in others}))
     if not plans:
         raise ValueError(f"{table.name} has no rows of settings under its header")
+    for remark in inputs.numbers.remarks:
+        warn(remark)
     _warn_of_extremes([plan.context for plan in plans], conditions)
     return table, plans
 
@@ -143,22 +144,3 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
 class _Flag(Table):
     def place(self, row: Row, column: int | None = None) -> str:
         return self.name
-
-
-class _Cells:
-    def __init__(self, table: Table, columns: Mapping[str, int], known: Mapping[str, Parameter]) -> None:
-        self._table, self._columns, self._known = table, columns, known
-        self._options = {name: Options(table, each.options) for name, each in known.items() if isinstance(each, Choice)}
-        self._numbers = Numbers(table, [column for name, column in columns.items() if name not in self._options])
-
-    def read(self, row: Row, name: str) -> Any:
-        column, parameter = self._columns[name], self._known[name]
-        if row[1][column] is None and not {None, ""}.intersection(getattr(parameter, "options", ())):
-            raise ValueError(f"{self._table.place(row, column)} is blank; give it a setting")
-        if name in self._options:
-            return self._options[name].read(row, column)
-        number = self._numbers.read(row, column)
-        try:
-            return parameter._decode(parameter._encode(number, name))
-        except ValueError as error:
-            raise ValueError(f"{self._table.place(row, column)}: {error}") from None

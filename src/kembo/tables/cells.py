@@ -143,7 +143,7 @@ class Numbers:
     def _parsed(self, row: Row, column: int, text: str, remedy: str) -> float:
         other = "," if self._mark == "." else "."
         number = parse_number(text, self._mark)
-        if number is not None and (other not in text or self._grouped):
+        if number is not None and (other not in text or self._grouped or parse_number(text, other) is None):
             return number
         place = self._table.place(row, column)
         if parse_number(text, other) is None:

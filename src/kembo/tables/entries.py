@@ -1,7 +1,7 @@
 """What each row of a table says about a run."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,9 @@ from kembo.runs.frame import state_column
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import stored_state
-from kembo.space import Choice
-from kembo.tables.cells import Numbers, Options, is_quantity, parse_number
+from kembo.tables.cells import is_quantity, parse_number
 from kembo.tables.files import Row, is_numeral
+from kembo.tables.inputs import Inputs
 from kembo.tables.table import Table, fold, listed, read_table
 from kembo.tables.text import heading_for
 
@@ -125,18 +125,16 @@ class _Reader:
         special: dict[str, int],
     ) -> None:
         self.table, self.ledger = table, ledger
-        self.inputs, self.value, self.states, self.special = inputs, value, states, special
+        self.value, self.states, self.special = value, states, special
         self.has_controls = any(name in inputs for name in ledger.space.names)
-        self.kinds = ledger.space.parameters | ledger.context.variables
-        self.options = {
-            name: Options(table, each.options) for name, each in self.kinds.items() if isinstance(each, Choice)
-        }
-        ranges = [column for name, column in inputs.items() if name not in self.options]
-        self.numbers = Numbers(table, [*ranges, value, *(column for column in states.values() if column is not None)])
+        kinds = ledger.space.parameters | ledger.context.variables
+        results = [value, *(column for column in states.values() if column is not None)]
+        self.inputs = Inputs(table, inputs, kinds, conditions=ledger.context.names, results=results)
+        self.numbers = self.inputs.numbers
 
     def entry(self, row: Row) -> Entry:
         first = next(column for column, cell in enumerate(row[1]) if cell is not None)
-        if isinstance(row[1][first], str) and is_summary(row) and first not in map(self.inputs.get, self.options):
+        if isinstance(row[1][first], str) and is_summary(row) and first not in self.inputs.choice_columns:
             raise ValueError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
         cell = row[1][self.value]
         is_text = isinstance(cell, str) and cell.strip() and not any(map(status_in, row[1]))
@@ -155,12 +153,11 @@ class _Reader:
             seed = parse_number(self._text(row, "seed"), ".")
         params, previously = None, self.ledger.previously
         if ending and self.has_controls:
-            params = self._given(row, self.ledger.space.names, optional=previously)
+            params = self.inputs.read(row, self.ledger.space.names, optional=previously)
         unstated = tuple(name for name in previously if params is not None and id is None and name not in params)
         if params is not None and unstated:
             params = {name: params.get(name, previously.get(name)) for name in self.ledger.space.names}
-        conditions = self.ledger.context.names
-        if ending and kind != "cancel" and (context := self._given(row, conditions, optional=conditions)):
+        if ending and kind != "cancel" and (context := self.inputs.read(row, self.ledger.context.names)):
             ending["context"] = context
         overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
         reopens = kind == "pending" and ending is None
@@ -206,31 +203,3 @@ class _Reader:
         }
         measured = any(number is not None for number in state.values())
         return {"kind": "tell", "value": value, "state": stored_state(state) if measured else None}
-
-    def _given(self, row: Row, names: Sequence[str], *, optional: Container[str]) -> dict[str, Any]:
-        """The row's settings or conditions, without the optional ones that it leaves blank."""
-        given: dict[str, Any] = {}
-        for name in names:
-            column = self.inputs.get(name)
-            if column is None or (name in optional and self._is_blank(name, row[1][column])):
-                continue
-            if name in self.options:
-                given[name] = self.options[name].read(row, column)
-                continue
-            is_control = name in self.ledger.space.parameters
-            remedy = "correct it" if is_control else "leave it blank if it is not known"
-            number = self.numbers.read(row, column, remedy, limits=not is_control)
-            if number is None:
-                raise ValueError(f"{self.table.place(row, column)} is blank; fill in the setting that was used")
-            if math.isnan(number) and not is_control:
-                continue
-            try:
-                given[name] = self.kinds[name]._decode(self.kinds[name]._encode(number, name))
-            except ValueError as error:
-                remedy = f"correct it, or change how the study defines the {'control' if is_control else 'condition'}"
-                raise ValueError(f"{self.table.place(row, column)}: {error}; {remedy}") from None
-        return given
-
-    def _is_blank(self, name: str, cell: Any) -> bool:
-        """In memory, None and "" may be options. A sheet spells them out."""
-        return cell in (None, "") and bool(self.table.file or cell not in getattr(self.kinds[name], "options", ()))

@@ -1,0 +1,61 @@
+"""A row's settings and conditions."""
+
+import math
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
+
+from kembo.space import Choice, Parameter
+from kembo.tables.cells import Numbers, Options
+from kembo.tables.files import Row
+from kembo.tables.table import Table
+
+
+class Inputs:
+    """Reads those of the `kinds` that have `columns`. One of the `conditions` may be unknown, or past a limit.
+
+    `numbers` also reads the columns of `results`, since the whole table has one decimal mark.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: Mapping[str, int],
+        kinds: Mapping[str, Parameter],
+        *,
+        conditions: Container[str] = (),
+        results: Iterable[int] = (),
+    ) -> None:
+        self._table, self._kinds, self._conditions = table, kinds, conditions
+        self._columns = {name: columns[name] for name in kinds if name in columns}
+        self._options = {name: Options(table, each.options) for name, each in kinds.items() if isinstance(each, Choice)}
+        self.choice_columns = {column for name, column in self._columns.items() if name in self._options}
+        self.numbers = Numbers(
+            table, [*(at for at in self._columns.values() if at not in self.choice_columns), *results]
+        )
+
+    def read(self, row: Row, names: Iterable[str], *, optional: Container[str] = ()) -> dict[str, Any]:
+        """Without the unknown conditions, and the `optional` controls that the row leaves blank."""
+        given: dict[str, Any] = {}
+        for name in filter(self._columns.__contains__, names):
+            column, kind, is_condition = self._columns[name], self._kinds[name], name in self._conditions
+            if (is_condition or name in optional) and self._is_blank(kind, row[1][column]):
+                continue
+            if isinstance(kind, Choice) and (row[1][column] is not None or {None, ""}.intersection(kind.options)):
+                given[name] = self._options[name].read(row, column)
+                continue
+            remedy = "leave it blank if it is not known" if is_condition else "correct it"
+            number = self.numbers.read(row, column, remedy, limits=is_condition)
+            if number is None:
+                raise ValueError(f"{self._table.place(row, column)} is blank; fill in its setting")
+            if is_condition and math.isnan(number):
+                continue
+            try:
+                given[name] = kind._decode(kind._encode(number, name))
+            except ValueError as error:
+                place = self._table.place(row, column)
+                raise ValueError(f"{place}: {error}; correct it, or change how the study defines it") from None
+        return given
+
+    def _is_blank(self, kind: Parameter, cell: Any) -> bool:
+        """In memory, None and "" may be options. A sheet spells them out."""
+        return cell in (None, "") and bool(self._table.file or cell not in getattr(kind, "options", ()))
