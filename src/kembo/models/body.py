@@ -32,7 +32,7 @@ class Body:
     """The scales and the shape are fitted when first needed, since the mean may need neither.
 
     A search for anything but the mean is `guarded`, because it acts on the model long before the runs can show a tail.
-    It takes the skewed form from the start, and leaves the shape pooled.
+    It takes the skewed form from the start.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Body:
         guarded: bool,
     ) -> None:
         self._hyperparameters, self._controls, self._values, self._states = hyperparameters, controls, values, states
-        self._prior, self._guarded = prior, guarded
+        self._prior = prior
         self.skewed = skewed = guarded or hyperparameters.estimate("skewed", self._skew) > 0
         self.direct = RobustLocation(hyperparameters, controls, values) if skewed else self._least_squares
         self.with_level = WithLevel(self.direct.regression, _LEVEL_SPAN)
@@ -182,7 +182,7 @@ class Body:
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape(self._hyperparameters, self._inputs, self._residuals, pooled=self._guarded)
+        return Shape(self._hyperparameters, self._inputs, self._residuals)
 
     @property
     def _inputs(self) -> Matrix:

@@ -36,7 +36,7 @@ _MARGIN = 0.01  # of a cell, which keeps a drawn atom finite in the outermost on
 
 
 class Shape:
-    def __init__(self, hyperparameters: Hyperparameters, inputs: Matrix, residuals: Vector, *, pooled: bool) -> None:
+    def __init__(self, hyperparameters: Hyperparameters, inputs: Matrix, residuals: Vector) -> None:
         residuals = residuals / (np.abs(residuals).mean() or 1.0)
         self._ordered = ordered = np.sort(residuals)
         ends = int(np.sqrt(len(ordered) - 1))
@@ -49,7 +49,7 @@ class Shape:
         triangle = np.linalg.qr(self._powers(self._atoms) * np.sqrt(_MASSES)[:, None], mode="r")
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, -1]
         skews, self.tilts = self._skew(residuals), []  # one tilt, or none
-        if not pooled and len(residuals) >= _FEWEST_TO_TILT:
+        if len(residuals) >= _FEWEST_TO_TILT:
             self.tilts = [hyperparameters.fit("tilt", inputs, skews - skews.mean(), _PRIOR)]
 
     def _skew(self, residuals: Matrix) -> Matrix:

@@ -82,7 +82,7 @@ class Acquisition:
 
     def _worth(self, beliefs: Beliefs) -> Vector:
         assert self._standing.fallback is not None
-        return _REWARD * expected_worth(beliefs, self._standing.fallback, self._outlook.thinnest_tail)
+        return _REWARD * expected_worth(beliefs, self._standing.fallback)
 
     def _feasibility(self, beliefs: Beliefs) -> Vector:
         pairs = zip(beliefs.goals, self._standing.worst, strict=True)

@@ -18,7 +18,7 @@ from kembo.policies.adaptive.standing import Standing
 from kembo.policies.problem import Given
 
 _OUTCOMES = 32  # of a run, over which its gain is averaged
-_REPEATS, _EVENTS = 8, 2  # a run is valued as the first of this many, or of enough to see this many in the tail
+_REPEATS = 8  # a run is valued as the first of this many
 _CENTRES, _RADII, _SURVEYED = 8, (0.15, 0.05), 96  # rivals are sought near the best and the latest runs, and anywhere
 _GUESSES, _MOST_RIVALS = 128, 40
 _SHARED, _OWN = 0.6, 0.35  # standard deviations of a guess: together, half of the variance
@@ -57,20 +57,20 @@ def _outcomes(index: int) -> Vector:
     return np.r_[half, -half] / np.sqrt(np.mean(half**2))
 
 
-def _after_a_run(belief: Belief, index: int, repeats: float) -> tuple[Matrix, Matrix]:
+def _after_a_run(belief: Belief, index: int) -> tuple[Matrix, Matrix]:
     """The anchors' and then the control's own estimate, indexed by (outcome, rival, control), and their deviations."""
     count = len(belief.covariance)
     mean, variance = (
         np.vstack([np.broadcast_to(each[:count, None], belief.covariance.shape), each])
         for each in (belief.mean, belief.variance)
     )
-    shift = np.vstack([belief.covariance, belief.variance]) / np.sqrt(belief.variance + belief.noise / repeats + 1e-18)
+    shift = np.vstack([belief.covariance, belief.variance]) / np.sqrt(belief.variance + belief.noise / _REPEATS + 1e-18)
     left = np.maximum(variance - shift**2, 1e-3 * variance + 1e-18)
     return mean + shift * _outcomes(index)[:, None, None], np.sqrt(left)
 
 
-def expected_worth(beliefs: Beliefs, fallback: float, tail: float) -> Vector:
+def expected_worth(beliefs: Beliefs, fallback: float) -> Vector:
     """That of the best of the anchors and the control itself, once that control has been run."""
-    ((goal,), margins), repeats = beliefs, max(_REPEATS, _EVENTS / tail)
-    scores = [np.divide(*_after_a_run(each, 1 + index, repeats)) for index, each in enumerate(margins)]
-    return _worth(_after_a_run(goal, 0, repeats)[0], scores, fallback).max(axis=1).mean(axis=0)
+    (goal,), margins = beliefs
+    scores = [np.divide(*_after_a_run(each, 1 + index)) for index, each in enumerate(margins)]
+    return _worth(_after_a_run(goal, 0)[0], scores, fallback).max(axis=1).mean(axis=0)
