@@ -54,10 +54,13 @@ def test_pending_runs_shrink_the_variance_as_real_ones_would(exact_up_to):
 
 
 def test_the_evidence_is_the_gaussian_density_and_its_gradient_matches_differences():
-    evidence = KernelPosterior(INPUTS, TARGETS, NOISE, KernelPrior(shared=(1.5, 1), fixed_units=(0, 1)), 30)
+    inputs, prior = np.vstack([INPUTS[:24], INPUTS[:6]]), KernelPrior(shared=(1.5, 1), own=(0.4, 1), fixed_units=(0, 1))
+    evidence, own = KernelPosterior(inputs, TARGETS, NOISE, prior, 30), 0.4 * (cdist(inputs, inputs) == 0)
     logs = evidence.median
     kernel = LearnedKernel(np.exp(logs[:2]), *np.exp(logs[2:6]), centre=0, spread=1, shared=1.5)
-    density = multivariate_normal(cov=gram(INPUTS, INPUTS, kernel) + np.diag(kernel.noise * NOISE)).logpdf(TARGETS)
+    density = multivariate_normal(cov=gram(inputs, inputs, kernel) + own + np.diag(kernel.noise * NOISE)).logpdf(
+        TARGETS
+    )
     assert evidence.cost_and_gradient(logs)[0] == pytest.approx(-density - 15 * np.log(2 * np.pi))
     gradient = evidence.cost_and_gradient(logs + 0.3)[1]
     assert gradient == pytest.approx(approx_fprime(logs + 0.3, evidence.cost), abs=1e-3)

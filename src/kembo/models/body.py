@@ -48,7 +48,7 @@ class Body:
         self._hyperparameters, self._controls, self._values, self._states = hyperparameters, controls, values, states
         self._prior = prior
         self.skewed = skewed = guarded or hyperparameters.estimate("skewed", self._skew) > 0
-        self.direct = RobustLocation(hyperparameters, controls, values) if skewed else self._least_squares
+        self.direct = RobustLocation(hyperparameters, controls, values, prior.own) if skewed else self._least_squares
         self.with_level = WithLevel(self.direct.regression, _LEVEL_SPAN)
         self._weight = float(np.clip(hyperparameters.estimate("state weight", self._weigh), 0, 1))
         # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.

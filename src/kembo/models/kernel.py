@@ -4,10 +4,12 @@
             + linear * sum_d (a_d - 1/2)(b_d - 1/2) / lengthscale_d^2
             + curved * sum_d bends(a_d) . bends(b_d) / lengthscale_d^2
             + shared * (sum_d shapes(a_d) / lengthscale_d) . (sum_d shapes(b_d) / lengthscale_d)
+            + own * [a = b]
             + level
 
 Inputs should span about 0 to 1. The linear and curved parts let a few runs reveal a trend in many inputs.
-The shared part is one line and bend common to all inputs, for when they are of a kind.
+The shared part is one line and bend common to all inputs, for when they are of a kind. The `own` part is what a
+setting has to itself: unlike noise, it is the same in every run of that setting.
 """
 
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector
 
 _WAVES = 5
+SAME = 1e-4  # a shorter distance is a rounding error
 
 
 def matern_distances(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
@@ -67,15 +70,23 @@ class LearnedKernel:
     centre: float
     spread: float
     shared: float = 0.0
+    own: float = 0.0
 
-    def matern_part(self, a: Matrix, b: Matrix) -> Matrix:
+    @property
+    def local_variance(self) -> float:
+        """That of the part which `local_part` gives."""
+        return self.matern_variance + self.own
+
+    def local_part(self, a: Matrix, b: Matrix) -> Matrix:
+        """The Matérn part and each setting's own, which no finite features give."""
         distance, decay = matern_distances((a - 0.5) / self.lengthscales, (b - 0.5) / self.lengthscales)
+        same = distance < SAME if self.own else None
         distance += 1.5  # 1 + r + r^2 / 3 = ((r + 1.5)^2 + 0.75) / 3, which needs no more memory
         distance *= distance
         distance += 0.75
         decay *= distance
         decay *= self.matern_variance / 3
-        return decay
+        return decay if same is None else decay + self.own * same
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""

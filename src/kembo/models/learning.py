@@ -1,7 +1,7 @@
 """The posterior of a kernel's hyperparameters: its mode, and draws from it.
 
 `logs` holds the logarithms of the lengthscales, then of the Matérn, linear, curved and noise variances, and last,
-if the prior has one, of the shared variance.
+if the prior has them, of the shared variance and of a setting's own.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.kernel import LearnedKernel, matern_distances, trend_features, trend_shapes, weighed_shapes
+from kembo.models.kernel import SAME, LearnedKernel, matern_distances, trend_features, trend_shapes, weighed_shapes
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.02, 100.0), (1e-5, 1e3), (1e-6, 10.0)  # the range of each hyperparameter
 _MOST_STEPS, _LEAST_PROGRESS = 40, 1e-4  # of the search for the mode
@@ -33,6 +33,7 @@ class KernelPrior:
     curved: tuple[float, float] = (0.1, 2.0)
     noise: tuple[float, float] = (0.1, 2.5)
     shared: tuple[float, float] | None = None
+    own: tuple[float, float] | None = None  # it needs `shared`
     fixed_units: tuple[float, float] | None = None
 
     def units(self, targets: Vector) -> tuple[float, float]:
@@ -66,7 +67,13 @@ class KernelPosterior:
         self._noise_shape = np.ones(len(kept)) if noise_shape is None else noise_shape[kept]
         self._width, self._shapes = self._inputs.shape[1], trend_shapes(self._inputs)
         width = self._width
-        variances = [prior.matern_variance, prior.linear, prior.curved, prior.noise, *filter(None, [prior.shared])]
+        variances = [
+            prior.matern_variance,
+            prior.linear,
+            prior.curved,
+            prior.noise,
+            *filter(None, [prior.shared, prior.own]),
+        ]
         medians, deviations = np.transpose(variances)
         self.median = np.log(np.r_[np.full(width, self._typical), medians])  # the prior's
         covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), deviations] ** 2)
@@ -75,7 +82,9 @@ class KernelPosterior:
         # A noise that is all but known would make the first step so short that the search for the mode gave up.
         self._steps = np.ones(len(self.median))
         self._steps[width + 3] = min(prior.noise[1], 1)
-        self._bounds = np.log([_LENGTHSCALES] * width + [_VARIANCES] * 3 + [_NOISES, _VARIANCES])[: len(self.median)]
+        self._bounds = np.log([_LENGTHSCALES] * width + [_VARIANCES] * 3 + [_NOISES] + [_VARIANCES] * 2)[
+            : len(self.median)
+        ]
 
     def kernel(self, logs: Vector) -> LearnedKernel:
         lengthscales = np.full(len(self._varied), self._typical)
@@ -83,8 +92,10 @@ class KernelPosterior:
         return replace(self._on_varied(logs), lengthscales=lengthscales)
 
     def _on_varied(self, logs: Vector) -> LearnedKernel:
-        matern_variance, linear, curved, noise, shared = [*np.exp(logs[self._width :]).tolist(), 0.0][:5]
-        return LearnedKernel(np.exp(logs[: self._width]), matern_variance, linear, curved, noise, *self._units, shared)
+        matern_variance, linear, curved, noise, *optional = np.exp(logs[self._width :]).tolist()
+        return LearnedKernel(
+            np.exp(logs[: self._width]), matern_variance, linear, curved, noise, *self._units, *optional
+        )
 
     def mode(self, tolerance: float) -> Vector:
         """The search starts at the prior's median, and stops once no gradient exceeds `tolerance`."""
@@ -139,7 +150,8 @@ class KernelPosterior:
         distance, decay = matern_distances(scaled, scaled)
         slope = (1 + distance) * decay  # -2 dk/dr^2, but for the factor 5/3
         matern = slope + distance**2 * decay / 3
-        gram = amplitude * matern + trends @ trends.T
+        own = kernel.own * (distance < SAME)
+        gram = amplitude * matern + own + trends @ trends.T
         gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape
         factor, singular = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if singular:
@@ -163,6 +175,7 @@ class KernelPosterior:
             by_shapes[1:].sum(),
             kernel.noise * by_gram.diagonal() @ self._noise_shape,
             by_common.sum(),
+            np.vdot(by_gram, own),
         ]
         gradient = np.r_[by_matern - by_shapes.sum(axis=0) - by_common, np.array(by_variances) / 2][: len(logs)]
         by_prior = self._precision @ (logs - self.median)
@@ -172,7 +185,7 @@ class KernelPosterior:
     def _gram(self, logs: Vector) -> Matrix:
         kernel = self._on_varied(logs)
         trends = kernel.trends_of(self._shapes)
-        gram = kernel.matern_part(self._inputs, self._inputs) + trends @ trends.T
+        gram = kernel.local_part(self._inputs, self._inputs) + trends @ trends.T
         gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape
         return gram
 

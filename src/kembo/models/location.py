@@ -95,7 +95,9 @@ class MeanLocation:
 class RobustLocation:
     """One step of reweighting for Student's t errors: a run counts less the further it lies from the others."""
 
-    def __init__(self, hyperparameters: Hyperparameters, controls: Matrix, targets: Vector) -> None:
+    def __init__(
+        self, hyperparameters: Hyperparameters, controls: Matrix, targets: Vector, own: tuple[float, float] | None
+    ) -> None:
         trimmed = np.clip(targets, *np.quantile(targets, [_TRIMMED, 1 - _TRIMMED]))
         pilot = hyperparameters.fit("trimmed", controls, trimmed, _ROBUST_PRIOR)
         sizes = np.abs(targets - pilot.leave_one_out)
@@ -106,7 +108,7 @@ class RobustLocation:
         noise = (_DEGREES_OF_FREEDOM * self.deviations**2 + sizes**2) / (_DEGREES_OF_FREEDOM + 1)
         # In the pilot's units, which the long tail has not inflated.
         self._centre, spread = pilot.kernel.centre, pilot.kernel.spread
-        prior = replace(_ROBUST_PRIOR, noise=_ROBUST_NOISE, fixed_units=(self._centre, spread))
+        prior = replace(_ROBUST_PRIOR, noise=_ROBUST_NOISE, own=own, fixed_units=(self._centre, spread))
         self.regression = hyperparameters.fit("robust", controls, targets, prior, noise_shape=noise / spread**2)
         self._unit = unit * self.regression.kernel.noise**0.5
 

@@ -1,6 +1,7 @@
 """Everything that the runs leave in doubt about an output, as draws of its distribution. Answers come from here."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +28,7 @@ _PRIOR = KernelPrior(
     noise=(0.4, 1.7),
     shared=(0.1, 2),
 )
+_LISTED_PRIOR = replace(_PRIOR, own=(0.1, 1.3))
 _MOST_FOR_KERNELS = 256
 _DRAWS, _LEFT_OUT_DRAWS = 384, 24
 # The fewer the runs, the more the hyperparameters matter, and the cheaper a member is.
@@ -44,13 +46,16 @@ class OutputPosterior:
 
     A draw uses the same random numbers at every control, so an answer does not depend on what else is asked.
     A `joint` draw is instead one whole function, for questions about several controls at once.
+
+    `listed` settings are rows of a table. Its columns seldom describe them fully, so each has an effect of its own.
     """
 
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: Runs, *, listed: bool = False) -> None:
+        self._prior = _LISTED_PRIOR if listed else _PRIOR
         self._hyperparameters = Hyperparameters(most_runs=_MOST_FOR_KERNELS)
         if len(runs) > MOST_FOR_DECISIONS:
-            Output(self._hyperparameters, runs.thinned(MOST_FOR_DECISIONS), _PRIOR, self._screen)
-        self.likeliest = Output(self._hyperparameters, runs, _PRIOR, self._screen)
+            Output(self._hyperparameters, runs.thinned(MOST_FOR_DECISIONS), self._prior, self._screen)
+        self.likeliest = Output(self._hyperparameters, runs, self._prior, self._screen)
 
     def _screen(self, controls: Matrix, values: Vector) -> Vector:
         return self._hyperparameters.once(
@@ -63,7 +68,7 @@ class OutputPosterior:
         count = next((count for most, count in _MEMBERS if len(runs) <= most), 0)
         if not count:
             return [self.likeliest]
-        members = [Output(view, runs, _PRIOR, self._screen) for view in self._hyperparameters.draws(count)]
+        members = [Output(view, runs, self._prior, self._screen) for view in self._hyperparameters.draws(count)]
         # The first model to need a kernel learns it, so that must not be left to the order of the questions.
         first_of_each_form = {each.body.skewed: each for each in [*members[::-1], self.likeliest] if each.body}
         for each in sorted(first_of_each_form.values(), key=lambda each: each is not self.likeliest):

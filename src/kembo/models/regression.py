@@ -68,7 +68,7 @@ class Regression(ABC):
         for rows in _chunks(len(inputs)):
             mean, gained, lost = self._posterior(inputs[rows])
             means.append(mean)
-            variances.append(np.maximum(self.kernel.matern_variance + _squares(gained) - _squares(lost), 0))
+            variances.append(np.maximum(self.kernel.local_variance + _squares(gained) - _squares(lost), 0))
         spread = self.kernel.spread
         return self.kernel.centre + spread * np.concatenate(means), spread**2 * np.concatenate(variances)
 
@@ -81,8 +81,8 @@ class Regression(ABC):
         kernel, pending = self.kernel, slice(1, 1 + len(pending_noise))
         head = slice(max(anchors, pending.stop))
         mean, gained, lost = self._posterior(inputs)
-        variance = kernel.matern_variance + _squares(gained) - _squares(lost)
-        cross = kernel.matern_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
+        variance = kernel.local_variance + _squares(gained) - _squares(lost)
+        cross = kernel.local_part(inputs, inputs[head]) + gained @ gained[head].T - lost @ lost[head].T
         covariance = cross[:, :anchors].T
         if len(pending_noise):
             gram = cross[pending, pending]
@@ -100,7 +100,7 @@ class Regression(ABC):
 
     def covariance(self, a: Matrix, b: Matrix) -> Matrix:
         (_, gained_a, lost_a), (_, gained_b, lost_b) = self._posterior(a), self._posterior(b)
-        return self.kernel.spread**2 * (self.kernel.matern_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
+        return self.kernel.spread**2 * (self.kernel.local_part(a, b) + gained_a @ gained_b.T - lost_a @ lost_b.T)
 
     def paired_covariance(self, a: Matrix, b: Matrix) -> Vector:
         """The covariance of each row of `a` with the same row of `b`."""
@@ -126,7 +126,7 @@ class Regression(ABC):
 class _Exact(Regression):
     def _factorise(self, noise: Vector) -> Vector:
         self._trends = self.kernel.trends(self.inputs)
-        gram = self.kernel.matern_part(self.inputs, self.inputs) + self._trends @ self._trends.T
+        gram = self.kernel.local_part(self.inputs, self.inputs) + self._trends @ self._trends.T
         gram.flat[:: len(gram) + 1] += noise + 1e-12 * gram.diagonal()
         self._whitener = _inverse_factor(gram)
         self._precisions = _squares(self._whitener.T)
@@ -138,11 +138,11 @@ class _Exact(Regression):
 
     def _mean(self, inputs: Matrix) -> Vector:
         trend = self.kernel.trends(inputs) @ (self._trends.T @ self._coefficients)
-        return self.kernel.matern_part(inputs, self.inputs) @ self._coefficients + trend
+        return self.kernel.local_part(inputs, self.inputs) @ self._coefficients + trend
 
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
         trends = self.kernel.trends(inputs)
-        cross = self.kernel.matern_part(inputs, self.inputs) + trends @ self._trends.T
+        cross = self.kernel.local_part(inputs, self.inputs) + trends @ self._trends.T
         return cross @ self._coefficients, trends, _whiten(cross, self._whitener)
 
 
@@ -153,7 +153,7 @@ class _OnFeatures(Regression):
         # Pivoting keeps the runs that the ones before explain least, and stops at the numerical rank.
         pool = inputs[np.linspace(0, len(inputs) - 1, min(len(inputs), 2 * landmarks)).round().astype(int)]
         factor, pivots, rank, _ = lapack.dpstrf(
-            kernel.matern_part(pool, pool), lower=True, tol=1e-8 * kernel.matern_variance
+            kernel.local_part(pool, pool), lower=True, tol=1e-8 * kernel.local_variance
         )
         rank = min(rank, landmarks)
         self._landmarks = pool[pivots[:rank] - 1]
@@ -162,13 +162,13 @@ class _OnFeatures(Regression):
 
     def _features(self, inputs: Matrix) -> tuple[Matrix, Matrix]:
         """All the features, and those of the Matérn part alone."""
-        matern = _whiten(self.kernel.matern_part(inputs, self._landmarks), self._basis)
+        matern = _whiten(self.kernel.local_part(inputs, self._landmarks), self._basis)
         return np.hstack([matern, self.kernel.trends(inputs)]), matern
 
     def _factorise(self, noise: Vector) -> Vector:
         self._blocks = [(rows, self._features(self.inputs[rows])[0]) for rows in _chunks(len(noise))]
         explained = np.concatenate([_squares(block[:, : len(self._landmarks)]) for _, block in self._blocks])
-        missed = np.maximum(self.kernel.matern_variance - explained, 0)
+        missed = np.maximum(self.kernel.local_variance - explained, 0)
         self._weights = 1 / (noise + missed)  # what the features cannot express acts as more noise
         precision = np.eye(self._blocks[0][1].shape[1])
         for rows, block in self._blocks:
@@ -187,9 +187,7 @@ class _OnFeatures(Regression):
         if self._blocks:
             moments = weighted @ self._blocks[0][1]
         else:
-            matern = sum(
-                weighted[rows] @ self.kernel.matern_part(self.inputs[rows], self._landmarks) for rows in chunks
-            )
+            matern = sum(weighted[rows] @ self.kernel.local_part(self.inputs[rows], self._landmarks) for rows in chunks)
             trend = sum(weighted[rows] @ self.kernel.trends(self.inputs[rows]) for rows in chunks)
             moments = np.r_[self._basis @ matern, trend]
         self._coefficients = self._whitener.T @ (self._whitener @ moments)
@@ -199,7 +197,7 @@ class _OnFeatures(Regression):
 
     def _mean(self, inputs: Matrix) -> Vector:
         matern, trend = np.split(self._coefficients, [len(self._landmarks)])
-        cross = self.kernel.matern_part(inputs, self._landmarks)
+        cross = self.kernel.local_part(inputs, self._landmarks)
         return cross @ (self._basis.T @ matern) + self.kernel.trends(inputs) @ trend
 
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:

@@ -24,7 +24,7 @@ from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
 from kembo.runs.history import History
-from kembo.space import Space
+from kembo.space import Candidates, Space
 
 _MERIT = 0.2  # a setting is judged by this quantile of its reward, so that luck and doubt do not win
 _LEAST_VIABLE = 0.5
@@ -131,5 +131,9 @@ class Answers:
         if (count := len(readings.ids)) < 2:
             which = "" if of is None else f" of {getattr(of, '__name__', of)!r}"
             raise NotReady(f"an estimate needs at least two results{which}, and there {('are none', 'is one')[count]}")
-        fitted.posteriors = [(readings, OutputPosterior(readings.runs)), *fitted.posteriors[: _MOST_KEPT - 1]]
+        # Under other conditions a row is another input, so its own effect could not be told from noise.
+        posterior = OutputPosterior(
+            readings.runs, listed=isinstance(self._space.definition, Candidates) and not self._context
+        )
+        fitted.posteriors = [(readings, posterior), *fitted.posteriors[: _MOST_KEPT - 1]]
         return fitted.posteriors[0]
