@@ -62,7 +62,7 @@ def test_no_recommended_value_wraps_or_is_rounded_to_another_setting(browser, mo
         "wavelengthofthetunablepumplaserinnanometres": kembo.Real(1550, 1551, step=0.0005),
         "反应釜夹套入口温度设定值与冷却水流量的比例系数": kembo.Int(9192631700, 9192631800),
         "offset of the probe from the centre line": kembo.Choice([-1.23456789012e-05, -1.23456789013e-05]),
-        "the solvent that is used for the second wash": kembo.Choice(["2-methyl THF", "tert-butyl acetate"]),
+        "the solvent that is used for the second wash": kembo.Choice(["2-methyl THF", "1,1,1-trifluoroethyl ether"]),
     }
     objectives = [kembo.Mean(), kembo.Mean(of="waste", direction="minimize")]
     limit = kembo.OutcomeConstraint(kembo.Mean(of="waste"), at_most=100)
