@@ -310,3 +310,12 @@ def test_the_model_learns_both_settings_of_a_confirmation():
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", seed=0)
     study.confirm(simulate, budget=24, params=NEW, against=OLD)
     assert [study.sample(at, 200, seed=0).wait.median() for at in (NEW, OLD)] == pytest.approx([1, 3], abs=0.3)
+
+
+def test_a_difference_whose_noise_cancels_is_printed_without_rounding_error():
+    def simulate(params, seed):
+        return params["x"] + np.random.default_rng(seed).normal()
+
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", seed=0)
+    found = study.confirm(simulate, budget=12, params={"x": 1 / 3}, against={"x": 1}, progress=False)
+    assert "difference: -0.6667, 90% interval -0.6667 to -0.6667; better" in str(found)

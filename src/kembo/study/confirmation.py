@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 from kembo.objectives import Direction, Objective
 from kembo.outcome_constraints import OutcomeConstraint
+from kembo.study.intervals import SAME_GAP
 from kembo.study.wording import settings, with_interval
 
 Verdict: TypeAlias = Literal["better", "worse", "holds", "broken", "undecided"]
@@ -42,7 +43,9 @@ class Measurement:
     def _figures(self) -> str:
         if math.isnan(self.estimate):
             return "no results"
-        found = with_interval(self.estimate, self.lower, self.upper, self.level)
+        # Where the noise cancels in every pair, the interval is only rounding error, and must not set the digits.
+        lower, upper = (self.estimate,) * 2 if self.assumes == SAME_GAP else (self.lower, self.upper)
+        found = with_interval(self.estimate, lower, upper, self.level)
         return found + " (too few runs)" * self.too_few + (f"; {self.verdict}" if self.verdict else "")
 
 

@@ -32,6 +32,7 @@ _FEW_DIFFER = 10  # with fewer runs unlike the rest, their spread says little ab
 _ROUNDING = 1e-12  # of the largest result: differences that agree this closely are equal
 
 EXACT = "nothing but independent runs"
+SAME_GAP = "that the settings always differ by this, as in every pair"
 _TAIL = "that results not yet seen go on as the most extreme ones seen do, with no rare disaster beyond them"
 
 
@@ -150,7 +151,7 @@ def _tied(
     if constant and background.noiseless:
         return estimate, estimate, "that the output is not random, since no setting has ever given two results"
     if paired and not differ and abs(usual) > rounding and len(np.unique(sample[:, 0])) >= _FEWEST_RUNS:
-        return estimate - rounding, estimate + rounding, "that the settings always differ by this, as in every pair"
+        return estimate - rounding, estimate + rounding, SAME_GAP
     if constant:
         known = np.r_[low, high, background.results, (0, 1) if {low, high} <= {0, 1} else ()]
         low, high = float(known.min()), float(known.max())
