@@ -12,6 +12,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.inference.summaries.columns import tamed
 
 _REACH, _LEAST_REACH = 60, 10  # runs on each side of a place that is tested
+_WIDE_REACH = 150  # for a second test, which sees smaller jumps unless another is near
 _SUSPECT = 4.5  # standard errors between the two sides' means
 _CLEARLY = 8.0  # nats by which a line with a jump must beat a cubic
 _MOST_TRIED, _MOST = 10, 6  # for each input; and kept in all
@@ -56,8 +57,8 @@ def _tested(design: Matrix, along: Vector, errors: Matrix) -> Iterator[float]:
     for _ in range(_MOST_TRIED):
         if strengths[best := strengths.argmax()] < _SUSPECT:
             return
-        rows = order[starts[best] : ends[best]]
-        gain, place = _best_jump(design[rows], along[rows], errors[rows, columns[best]])
+        windows = (order[max(at[best] - reach, 0) : at[best] + reach] for reach in (_REACH, _WIDE_REACH))
+        gain, place = max(_best_jump(design[rows], along[rows], errors[rows, columns[best]]) for rows in windows)
         strengths[np.abs(at - at[best]) < np.where(columns == columns[best], _REACH, _LEAST_REACH)] = 0
         rank = np.searchsorted(along[order], place)
         if gain > _CLEARLY and all(abs(rank - other) >= _LEAST_REACH for other in ranks):

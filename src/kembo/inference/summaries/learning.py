@@ -3,8 +3,8 @@
 Each *view* of the statistics gives a ridge regression, and held-out errors weigh the views (stacking, Breiman 1996).
 
 The runs come first, nearest first, and the remaining rows are observations. The summaries must serve the first `near`
-runs; the others only help to learn them. A run's own summary is left out of every fit that makes it, or the runs would
-look more telling than the observation is.
+runs; the others only help to learn them, and the last few, `strangers` of another kind, only help one view. A run's
+own summary is left out of every fit that makes it, or the runs would look more telling than the observation is.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,8 +20,9 @@ _RIDGES = np.geomspace(1e-6, 3, 10)  # times the number of runs
 _WIDEST = 300  # columns in one view, since a ridge regression costs their number cubed
 _WIDER = 3  # times as many runs as are near
 _COMPONENTS, _LANDMARKS = 16, 80
-_CLEAR = 4.0  # standard errors by which a summary must improve on those before it
-_TELLING = 3.0  # and by which a score must follow its target
+_CLEAR = 4.0  # standard errors by which a summary must improve on those before it, if it predicts a product
+_HINTED = 2.0  # and if it predicts a parameter
+_TELLING = 3.0  # standard errors by which a score must follow its target
 _MOST_CROSSED = 5  # with more parameters, their products with each other are not predicted
 _SPARE = 1  # summaries beyond one for each parameter
 
@@ -117,11 +118,15 @@ def _targets(inputs: Matrix, near: int) -> Matrix:
     return np.hstack([whitened, products(whitened) if inputs.shape[1] <= _MOST_CROSSED else whitened**2])
 
 
-def predictions(inputs: Matrix, statistics: Matrix, near: int, arrays: Sequence[Indices]) -> tuple[Matrix, Matrix]:
+def predictions(
+    inputs: Matrix, statistics: Matrix, near: int, arrays: Sequence[Indices], strangers: int = 0
+) -> tuple[Matrix, Matrix]:
     """The targets at the near runs, and their predictions at those runs and at the observations."""
     from scipy.optimize import nnls
 
-    runs, targets = len(inputs), _targets(inputs, near)
+    runs, targets = len(inputs) - strangers, _targets(inputs, near)
+    overall = np.delete(_scores(targets, tamed(statistics, len(inputs))), np.s_[near : len(inputs)], axis=0)
+    targets, statistics = targets[:runs], np.delete(statistics, np.s_[runs : len(inputs)], axis=0)
     wider = min(runs, _WIDER * near)
     low, high = np.quantile(statistics[:near], [0.01, 0.99])
     described = features(
@@ -132,6 +137,7 @@ def predictions(inputs: Matrix, statistics: Matrix, near: int, arrays: Sequence[
         for count in ([near, wider] if wider > 1.3 * near else [near])
         for view in _views(targets, statistics, described, count)
     ]
+    rivals.append(_ridge_predictions(tamed(overall, near), targets[:near], near))
     wanted = targets[:near] - targets[:near].mean(axis=0)
     stacks = np.transpose(rivals)  # by target, row and rival
     stacks = stacks / (stacks[:, :near].std(axis=1, keepdims=True) + 1e-300)
@@ -165,14 +171,17 @@ def unexplained(statistics: Matrix, summaries: Matrix, count: int) -> Matrix:
     return statistics - design @ (np.linalg.pinv(design[:count]) @ statistics[:count])
 
 
-def learned_summaries(inputs: Matrix, statistics: Matrix, near: int, arrays: Sequence[Indices]) -> Matrix:
+def learned_summaries(
+    inputs: Matrix, statistics: Matrix, near: int, arrays: Sequence[Indices], strangers: int
+) -> Matrix:
     """The predictions that each add something, at the near runs and the observations. There may be none."""
-    width, (targets, predicted) = inputs.shape[1], predictions(inputs, statistics, near, arrays)
+    width, (targets, predicted) = inputs.shape[1], predictions(inputs, statistics, near, arrays, strangers)
     errors = np.mean((targets - predicted[:near]) ** 2, axis=0) / (targets.var(axis=0) + 1e-300)
     chosen: list[int] = []
     for index in [*np.argsort(errors[:width]), *width + np.argsort(errors[width:])]:
         curved = index >= width
         gain = _gain(targets[:, index], predicted[:near, index], predicted[:near, chosen], curved=curved)
-        if gain > _CLEAR and len(chosen) < width + _SPARE:
+        # To lose a parameter's one summary costs far more than to keep a useless one.
+        if gain > (_CLEAR if curved else _HINTED) and len(chosen) < width + _SPARE:
             chosen.append(index)
     return predicted[:, chosen]

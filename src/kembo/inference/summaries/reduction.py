@@ -77,18 +77,26 @@ def _learned(
     would pass for the observation. It shows in how much of its statistics the summaries leave unexplained.
     """
     kept, runs = succeeded(statistics), len(inputs)
-    done, count = int(kept[:near].sum()), int(kept[:runs].sum())
+    done, count, every = int(kept[:near].sum()), int(kept[:runs].sum()), np.flatnonzero(kept[:runs])
+
+    def summarised() -> Matrix:
+        """Runs of another kind may only be far off, and then they show the slopes best. So they teach, but last."""
+        teachers = np.r_[every[kept[every]], every[~kept[every]]]
+        rows = np.r_[teachers, runs + np.flatnonzero(kept[runs:])]
+        strangers = int(np.sum(~kept[every]))
+        return learned_summaries(inputs[teachers], statistics[rows], int(kept[:near].sum()), arrays, strangers)
+
     kinds = components(tamed(statistics[kept], done), done, _KINDS)
     order = np.r_[:done, count : len(kinds), done:count]  # with the far runs last, they are judged like observations
     kept[np.flatnonzero(kept)[order]] = comparable(kinds[order], done, least)
     done, rows = int(kept[:near].sum()), np.flatnonzero(kept)
     rows = rows[(rows < near) | (rows >= runs)]
-    summaries = learned_summaries(inputs[kept[:runs]], statistics[kept], done, arrays)
+    summaries = summarised()
     sizes = np.sqrt(np.mean(unexplained(tamed(statistics[rows], done), summaries, done) ** 2, axis=1))
     odd = sizes > _ODD * max(np.median(sizes[:done]), sizes[done] / 1.5)
     kept[rows[odd]] = False
     if odd[:done].mean() > _MANY_ODD:
-        return kept, learned_summaries(inputs[kept[:runs]], statistics[kept], int(kept[:near].sum()), arrays)
+        return kept, summarised()
     return kept, summaries[~odd]
 
 
