@@ -108,3 +108,13 @@ def test_only_the_runs_lost_to_an_outage_are_run_again(tmp_path):
         kembo.infer(*problem, **options)
     table = kembo.infer(*problem, rerun="OSError", **options).table()
     assert calls[30:] == calls[5:9] and set(table.reason) == {"", "x0 was nan"}
+
+
+def test_a_threshold_within_the_posterior_is_kept_sharp_and_draws_a_warning():
+    rng = np.random.default_rng(0)
+    places = rng.random(500)
+    runs = {"t": places, "x0": rng.normal(places > 0.6, 0.25)}
+    with pytest.warns(UserWarning, match=r"jumps as 't' passes about 0\.(6|59)"):
+        posterior = kembo.infer(None, {"t": stats.uniform()}, [0.58], budget=0, simulations=runs, **QUIET)
+    below, above = posterior.log_density({"t": [0.59, 0.61]})
+    assert above - below == pytest.approx((0.58**2 - 0.42**2) / 2 / 0.25**2, abs=0.6)

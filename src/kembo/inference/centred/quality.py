@@ -49,6 +49,7 @@ def review(fit: Fit, draws: Matrix) -> Iterator[Note]:
             "and it may be too wide or misplaced; give the inference more budget"
         )
     yield from _waste(fit, draws, inside)
+    yield from _straddled(fit, draws)
     if fit.reduced.learned:
         yield Note(
             f"the {len(problem.observed)} statistics were reduced to {fit.reduced.columns.shape[1]} learned summaries. "
@@ -96,3 +97,18 @@ def _waste(fit: Fit, draws: Matrix, inside: Indices) -> Iterator[Note]:
             f"is probably narrower, most of all in {fit.problem.prior.score_names[shares.argmin()]!r}; give the "
             "inference more budget, or summaries of your own through `summarise`"
         )
+
+
+def _straddled(fit: Fit, draws: Matrix) -> Iterator[Note]:
+    """Across a jump the noise and the slopes may change too, and the odds of the two sides depend on a far tail."""
+    prior = fit.problem.prior
+    inputs = prior.inputs(draws)
+    for axis, place in fit.jumps:
+        if _OUTER < (share := np.mean(inputs[:, axis] > place)) < 1 - _OUTER:
+            name = prior.score_names[axis]
+            at = prior.values(draws)[np.abs(inputs[:, axis] - place).argmin(), prior.names.index(name)]
+            yield Note(
+                f"the simulator's output jumps as {name!r} passes about {at:.3g}, and the posterior lies on both "
+                f"sides. Its share above, {share:.0%}, is only rough; give the inference more budget"
+            )
+            return
