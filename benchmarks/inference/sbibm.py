@@ -1,6 +1,10 @@
-"""Score the default method on sbibm's observations 1 to 5, by the full classifier two-sample test (C2ST).
+"""Score the default method on sbibm's observations 1 to 5, by the classifier two-sample test (C2ST).
 
-    python benchmarks/inference/sbibm.py [--tasks two_moons sir] [--wheel FILE] [--lean]
+    python benchmarks/inference/sbibm.py [--tasks two_moons sir] [--folds 5] [--wheel FILE] [--lean]
+
+Each sample is scored with sbibm's network and with sbi's random forest. Both split 20,000 points into five folds;
+`--folds 1` trains and tests on the first split alone, which estimates the same accuracy with more noise. Observations 6
+to 10 are kept unused, and tuning belongs in exact.py.
 
 It needs scikit-learn. The observations and reference samples are read from the sbibm 1.1.0 wheel, which pip downloads
 into benchmarks/cache/. Scores are cached there too, by a hash of the samples.
@@ -13,13 +17,16 @@ import io
 import subprocess
 import sys
 import time
+import warnings
 import zipfile
+from itertools import islice
 from pathlib import Path
 
 import lean
 import numpy as np
 import sklearn
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import KFold
 from sklearn.neural_network import MLPClassifier
 from tasks import SBIBM
 from threadpoolctl import threadpool_limits
@@ -28,15 +35,25 @@ import kembo
 
 CACHE = Path(__file__).parents[1] / "cache"
 BUDGET, DRAWS, OBSERVATIONS = 1000, 10_000, range(1, 6)
-# Lueckmann et al. (2021), at 1,000 simulations; each is a mean over ten observations.
+# The best published C2ST at 1,000 simulations, read from the results of mackelab/npe-pfn, mackelab/simformer and
+# sbi-benchmark/results. Those marked * were given the simulator's dependency graph.
 PUBLISHED = {
-    "two_moons": {"SMC-ABC": 0.92, "SNPE": 0.64, "SNLE": 0.66},
-    "gaussian_mixture": {"SMC-ABC": 0.79, "SNPE": 0.67, "SNLE": 0.71},
-    "gaussian_linear_uniform": {"SMC-ABC": 0.97, "SNPE": 0.63, "SNLE": 0.66},
-    "sir": {"SMC-ABC": 0.92, "SNPE": 0.64, "SNLE": 0.75},
-    "slcp": {"SMC-ABC": 0.98, "SNPE": 0.97, "SNLE": 0.92},
+    "two_moons": (0.583, "TSNPE-PFN"),
+    "gaussian_mixture": (0.572, "Simformer"),
+    "gaussian_linear": (0.539, "Simformer*"),
+    "gaussian_linear_uniform": (0.555, "NPE-PFN"),
+    "slcp": (0.831, "Simformer*"),
+    "slcp_distractors": (0.912, "NPE-PFN"),
+    "bernoulli_glm": (0.634, "SNLE"),
+    "bernoulli_glm_raw": (0.775, "NPE-PFN"),
+    "sir": (0.525, "TSNPE-PFN"),
+    "lotka_volterra": (0.619, "TSNPE-PFN"),
 }
-TARGETS = {"two_moons": 0.56, "gaussian_mixture": 0.58, "gaussian_linear_uniform": 0.56, "sir": 0.56, "slcp": 0.92}
+VARIANTS = {  # the folder that a task shares with another, and its own observation there
+    "slcp_distractors": ("slcp", "observation_distractors.csv"),
+    "bernoulli_glm_raw": ("bernoulli_glm", "observation_raw.csv"),
+}
+LEAST_WON = 8
 
 
 def download():
@@ -53,38 +70,48 @@ def read(wheel, task, number, name):
     return np.loadtxt(io.BytesIO(bz2.decompress(data) if name.endswith(".bz2") else data), delimiter=",", skiprows=1)
 
 
-def c2st(reference, draws, kind):
-    """The held-out accuracy of a classifier that tells the samples apart, with sbibm's settings. 0.5 is perfect."""
+def c2st(reference, draws, name, classifier, folds):
+    """The held-out accuracy of a classifier that tells the samples apart. 0.5 is perfect."""
     both = np.vstack([reference, draws]).astype(np.float32)
     both = (both - both[: len(reference)].mean(axis=0)) / both[: len(reference)].std(axis=0, ddof=1)
-    saved = CACHE / f"c2st-{hashlib.sha256(both.tobytes() + sklearn.__version__.encode()).hexdigest()[:24]}.txt"
-    if not saved.exists():
-        layers = (10 * both.shape[1],) * 2
-        classifier = kind(layers, max_iter=10_000, random_state=1)
-        labels = np.repeat([0, 1], [len(reference), len(draws)])
-        scores = cross_val_score(classifier, both, labels, cv=KFold(5, shuffle=True, random_state=1))
-        saved.write_text(repr(float(scores.mean())))
-    return float(saved.read_text())
+    labels, scores = np.repeat([0, 1], [len(reference), len(draws)]), []
+    key = hashlib.sha256(both.tobytes() + sklearn.__version__.encode()).hexdigest()[:24]
+    for fold, (train, test) in enumerate(islice(KFold(5, shuffle=True, random_state=1).split(both), folds)):
+        saved = CACHE / f"c2st-{key}-{name}-{fold}.txt"
+        if not saved.exists():
+            saved.write_text(repr(float(classifier.fit(both[train], labels[train]).score(both[test], labels[test]))))
+        scores.append(float(saved.read_text()))
+    return np.mean(scores)
 
 
-def measure(wheel, name, number, kind):
-    """The C2ST, and the CPU seconds of the inference (with its simulations) and of drawing the sample."""
-    task, observed = SBIBM[name], read(wheel, name, number, "observation.csv")
-    start = time.process_time()
-    posterior = kembo.infer(task.simulate, task.prior, observed, budget=BUDGET, seed=number, progress=False)
-    inferred = time.process_time()
+def measure(wheel, name, number, kind, folds):
+    """The C2ST by each classifier, the CPU seconds of the inference with its simulations, and whether it warned."""
+    folder, file = VARIANTS.get(name, (name, "observation.csv"))
+    task, observed, start = SBIBM[name], read(wheel, folder, number, file), time.process_time()
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)
+        posterior = kembo.infer(task.simulate, task.prior, observed, budget=BUDGET, seed=number, progress=False)
+    seconds = time.process_time() - start
     draws = posterior.sample(DRAWS, seed=number).to_numpy()
-    seconds = inferred - start, time.process_time() - inferred
-    score = c2st(read(wheel, name, number, "reference_posterior_samples.csv.bz2"), draws, kind)
-    print(f"{name} {number}: C2ST {score:.3f}; infer {seconds[0]:.1f} s, sample {seconds[1]:.1f} s", flush=True)
-    return score, *seconds
+    reference = read(wheel, folder, number, "reference_posterior_samples.csv.bz2")
+    network = c2st(
+        reference, draws, "network", kind((10 * draws.shape[1],) * 2, max_iter=10_000, random_state=1), folds
+    )
+    forest = c2st(reference, draws, "forest", RandomForestClassifier(random_state=1), folds)
+    print(
+        f"{name} {number}: network {network:.3f}, forest {forest:.3f}; {seconds:.1f} s",
+        *(each.message for each in warned),
+        flush=True,
+    )
+    return network, forest, seconds, bool(warned)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tasks", nargs="+", choices=list(SBIBM), default=list(SBIBM))
+    parser.add_argument("--tasks", nargs="+", choices=list(PUBLISHED), default=list(PUBLISHED))
+    parser.add_argument("--folds", type=int, choices=range(1, 6), default=5, help="how many of the five splits to use")
     parser.add_argument("--wheel", type=Path, help="the sbibm 1.1.0 wheel, if you have it already")
-    parser.add_argument("--lean", action="store_true", help="the same classifier in a third of the time; see lean.py")
+    parser.add_argument("--lean", action="store_true", help="the same network in a third of the time; see lean.py")
     options = parser.parse_args()
     CACHE.mkdir(exist_ok=True)
     wheel = options.wheel or download()
@@ -93,17 +120,16 @@ def main():
             lean.verify()
         kind = lean.LeanClassifier if options.lean else MLPClassifier
         results = {
-            name: np.array([measure(wheel, name, number, kind) for number in OBSERVATIONS]) for name in options.tasks
+            name: np.mean([measure(wheel, name, number, kind, options.folds) for number in OBSERVATIONS], axis=0)
+            for name in options.tasks
         }
-    print(f"\n{'task':24}{'kembo':>7}{'target':>8}{'SNPE':>7}{'SNLE':>7}{'SMC-ABC':>9}{'infer s':>9}{'sample s':>10}")
-    for name, rows in results.items():
-        (score, inferring, sampling), peers = rows.mean(axis=0), PUBLISHED[name]
-        print(
-            f"{name:24}{score:7.3f}{TARGETS[name]:8.2f}{peers['SNPE']:7.2f}{peers['SNLE']:7.2f}{peers['SMC-ABC']:9.2f}"
-            f"{inferring:9.1f}{sampling:10.1f}"
-        )
-    print("The peers' figures are as published, and average ten observations.")
-    return int(any(rows[:, 0].mean() > TARGETS[name] for name, rows in results.items()))
+    print(f"\n{'task':24}{'network':>8}{'forest':>8}{'infer s':>9}{'warned':>8}{'published':>11}")
+    for name, (network, forest, seconds, warned) in results.items():
+        best, method = PUBLISHED[name]
+        print(f"{name:24}{network:8.3f}{forest:8.3f}{seconds:9.1f}{warned:8.0%}{best:11.3f} {method}")
+    lost = [name for name, row in results.items() if max(row[:2]) >= PUBLISHED[name][0]]
+    print(f"Ahead by both classifiers on {len(results) - len(lost)} of {len(results)} tasks.")
+    return int(len(lost) > len(PUBLISHED) - LEAST_WON)
 
 
 if __name__ == "__main__":
