@@ -127,3 +127,14 @@ def test_repeats_of_two_options_give_each_its_own_tail():
         study.add({"by": "rail"}, 23 + 0.3 * score)
     road = study.predict([{"by": "road"}])
     assert road.lower[0] < 20 + 5 * 1.755 < road.upper[0] and study.recommend().params == {"by": "rail"}
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_chance_of_a_spike_at_a_bound_is_counted_once(side):
+    """The other results crowd towards the bound, so some of the body's atoms reach it."""
+
+    def simulate(u, rng):
+        return side * (rng.random() < 0.6) * np.exp(-6 * u) * rng.exponential()
+
+    past = kembo.Probability(**{"above" if side > 0 else "below": 0})
+    assert filled(80, simulate).predict([{"u": 0.8}], objective=past).estimate[0] == pytest.approx(0.6, abs=0.13)

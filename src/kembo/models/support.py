@@ -26,7 +26,9 @@ class Support:
         whole = most - least <= _WIDEST_COUNTS and bool(np.all(values == np.round(values)))
         low = 0.0 if least == 0 or (whole and least > 0) else -np.inf
         high = most if most in NATURAL_CEILINGS and np.count_nonzero(values == most) > 2 else np.inf
-        return cls(low + (whole and spike == low), high - (whole and spike == high), whole)
+        # Atoms that were clipped on to the spike would count its chance a second time.
+        gap = 1.0 if whole or spike is None else float(np.abs(values[values != spike] - spike).min()) / 2
+        return cls(low + gap * (spike == low), high - gap * (spike == high), whole)
 
     def clip(self, values: Matrix) -> Matrix:
         return np.clip(values, self.low, self.high)
