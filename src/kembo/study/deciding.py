@@ -9,6 +9,8 @@ import numpy as np
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import standardised
+from kembo.objectives import Probability
+from kembo.policies.adaptive.search import everywhere
 from kembo.policies.base import Assessment, Decides, Engine, Explains
 from kembo.policies.fronts import shortlist
 from kembo.policies.goal import Goal, Results, results
@@ -19,8 +21,10 @@ from kembo.space import Choice
 from kembo.study.feasibility import Feasibility, in_own_terms
 from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
 from kembo.study.stopping import fewest_runs
+from kembo.study.unseen import unseen_gain
 
 _LONGEST_FRONT = 10
+_SURVEYED = 96  # settings from all over the space, for the remaining gain
 _SLIVER = 0.15  # standard deviations of the results, between limits that surely hold and those that only just pass
 _CLEARLY_BETTER = 0.8  # the chance at which a rival displaces the setting that was last put to a confirmation
 _ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, untried ones compete too
@@ -217,9 +221,16 @@ class Decider:
             return None
         if not np.ptp(self._usable(problem.goals[0]).values):
             return math.inf  # a plateau says nothing of how much better a result can be
-        points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True)])
+        space, (goal,) = self._given.space, problem.goals
+        survey = everywhere(space, _SURVEYED, np.random.default_rng(0))
+        survey = np.random.default_rng(0).permutation(survey)[:_SURVEYED]
+        points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True), survey])
         rewards, *limited = engine.draws(points, problem.questions, joint=True)
-        leads = rewards - rewards[:, :1]
+        leads, met, last = rewards - rewards[:, :1], np.ones(rewards.shape, dtype=bool), slice(-len(survey), None)
         for draws, limit in zip(limited, problem.limits, strict=True):
-            leads[draws < limit.least] = 0
-        return float(np.quantile(leads.max(axis=1), level))
+            met &= draws >= limit.least
+        met[:, last] &= engine.vetoes(survey, problem) == 0
+        unseen = unseen_gain(space, survey, leads[:, last], met[:, last].mean(axis=0), level)
+        if isinstance(goal.objective, Probability):  # which cannot pass 0 or 1
+            unseen = min(unseen, max(goal.sign, 0) - np.quantile(rewards[:, 0], 1 - level))
+        return float(max(unseen, np.quantile((leads * met).max(axis=1), level)))
