@@ -29,7 +29,9 @@ def unseen_gain(space: Space, survey: Matrix, leads: Matrix, feasible: Vector, l
     ahead = gains[:, None] - middle
     scores = np.divide(ahead, deviations, out=np.where(ahead < 0, 0.0, 2 * _FURTHEST), where=deviations > 0)
     levels = np.array([len(np.unique(column)) for column in survey.T], dtype=float)
-    along = 1 + np.clip(scores, 0, _FURTHEST) / (_LENGTHSCALE * math.sqrt(2 * math.pi * max(np.sum(levels > 1), 1)))
+    along = 1 + np.clip(scores, 0, _FURTHEST) / (
+        _LENGTHSCALE * math.sqrt(2 * math.pi * max(int(np.sum(levels > 1)), 1))
+    )
     places = np.ones_like(scores)
     for count, unordered in zip(levels, space.unordered, strict=True):
         places *= count if unordered else np.minimum(count, along)
