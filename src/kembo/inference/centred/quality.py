@@ -14,7 +14,8 @@ from kembo.inference.trends import products
 
 _OUTER = 0.05  # the least likely share of the posterior, whose runs do not count as inside it
 _FEW_INSIDE, _FEW_SHARE = 60, 0.06  # runs inside the posterior, and their share of all
-_RARE = 0.01
+_RARE = 0.01  # the share of runs that are as rare as data which draw a warning
+_BESIDE = 0.2  # posterior sds. With no draws this near, a jump is only the gap between two modes
 _DOUBT = "the posterior may mislead; a predictive check shows which statistics are off"
 _COMPARED = 300  # runs, the likeliest, with which the observed data are compared
 _FEWEST_COMPARED = 100  # with fewer, the observed data would too often be the oddest by chance
@@ -104,9 +105,11 @@ def _straddled(fit: Fit, draws: Matrix) -> Iterator[Note]:
     prior = fit.problem.prior
     inputs = prior.inputs(draws)
     for axis, place in fit.jumps:
-        if _OUTER < (share := np.mean(inputs[:, axis] > place)) < 1 - _OUTER:
+        offsets = inputs[:, axis] - place
+        share, beside = np.mean(offsets > 0), np.abs(offsets) < _BESIDE * offsets.std()
+        if _OUTER < share < 1 - _OUTER and 0 < np.sum(offsets[beside] > 0) < beside.sum():
             name = prior.score_names[axis]
-            at = prior.values(draws)[np.abs(inputs[:, axis] - place).argmin(), prior.names.index(name)]
+            at = prior.values(draws)[np.abs(offsets).argmin(), prior.names.index(name)]
             yield Note(
                 f"the simulator's output jumps as {name!r} passes about {at:.3g}, and the posterior lies on both "
                 f"sides. Its share above, {share:.0%}, is only rough; give the inference more budget"
