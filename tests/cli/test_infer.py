@@ -186,9 +186,8 @@ def test_the_table_is_read_as_people_save_it(tmp_path):
         ("day,height\n1,4\n2,inf\n", "cell B3.* is infinite"),
         ("day,height\n1,\n", "has no readings"),
         ("day,mass\n1,4\n", "no column 'height'"),
-        ("height\n" + "1\n" * 25_001, "the limit is 25,000"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, message):
     (tmp_path / "data.csv").write_text(text)

@@ -10,7 +10,6 @@ import numpy as np
 
 from kembo._arrays import Vector
 from kembo._warn import warn
-from kembo.inference.layout import MOST_NUMBERS
 from kembo.tables import Numbers, Table, read_table
 from kembo.tables.entries import is_summary
 from kembo.tables.files import Row
@@ -29,9 +28,6 @@ def read_observed(path: Path, names: Sequence[str]) -> Data:
     table = read_table(path, expect=names)
     found = table.find(names)
     table.require(found, names)
-    if len(table.rows) * len(names) > MOST_NUMBERS:
-        size = len(table.rows) * len(names)
-        raise ValueError(f"{table.name} has {size:,} readings, and the limit is {MOST_NUMBERS:,}; thin or bin them")
     rows, numbers = _readings(table, list(found.values())), Numbers(table, found.values())
     data: Data = {}
     for name, column in found.items():

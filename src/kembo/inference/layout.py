@@ -18,7 +18,7 @@ from kembo.runs.trials import Outcome, stored_value
 Form: TypeAlias = Literal["array", "mapping", "series", "table"]
 Arrays: TypeAlias = dict[str | None, NDArray[Any]]  # an array without a name is under None
 
-MOST_NUMBERS = 25_000
+MOST_NUMBERS = 1_000_000
 
 
 def _array(entries: Any, what: str) -> NDArray[Any]:

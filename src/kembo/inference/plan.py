@@ -23,6 +23,8 @@ from kembo.inference.problem import Problem
 from kembo.runs.file import Description, FileStore
 from kembo.runs.store import MemoryStore
 
+_MOST_KEPT = 50_000_000  # numbers, of which each takes about a hundred bytes of memory
+
 
 def aim_of(prior: Prior, observation: Observation, method: Method) -> Description:
     observed = {name: None if math.isnan(number) else number for name, number in observation.output.numbers.items()}
@@ -42,6 +44,11 @@ def prepare(
     path: str | os.PathLike[str] | None,
 ) -> tuple[Log, Search]:
     """The log, with these rows imported, and the method ready to go on from it."""
+    if budget * (size := len(observation.output.numbers)) > _MOST_KEPT:
+        raise ValueError(
+            f"{budget:,} runs of {size:,} numbers are more than the limit of {_MOST_KEPT:,} numbers in all; "
+            "thin or bin the data, or summarise them within the simulator"
+        )
     store = None if path is None else FileStore(path, kind="inference")
     stored = store.description() if store else None
     aim = aim_of(prior, observation, method)
