@@ -14,7 +14,7 @@ from kembo.inference.summaries.columns import tamed
 _REACH, _LEAST_REACH = 60, 10  # runs on each side of a place that is tested
 _WIDE_REACH = 150  # for a second test, which sees smaller jumps unless another is near
 _SUSPECT = 4.5  # standard errors between the two sides' means
-_CLEARLY = 8.0  # nats by which a line with a jump must beat a cubic
+_CLEARLY = 8.0  # nats by which a line with a jump must beat a cubic, if one statistic is tested along one input
 _MOST_TRIED, _MOST = 10, 6  # for each input; and kept in all
 
 
@@ -53,6 +53,7 @@ def _tested(design: Matrix, along: Vector, errors: Matrix) -> Iterator[float]:
     gaps = (totals[ends] - totals[at]) / above - (totals[at] - totals[starts]) / below
     contrasts = np.abs(gaps) / np.sqrt(1 / above + 1 / below)
     strengths, columns = contrasts.max(axis=1), contrasts.argmax(axis=1)
+    least = _CLEARLY + np.log(errors.shape[1] * (design.shape[1] - 1))  # Bonferroni's allowance for many tests
     ranks: list[np.intp] = []
     for _ in range(_MOST_TRIED):
         if strengths[best := strengths.argmax()] < _SUSPECT:
@@ -61,7 +62,7 @@ def _tested(design: Matrix, along: Vector, errors: Matrix) -> Iterator[float]:
         gain, place = max(_best_jump(design[rows], along[rows], errors[rows, columns[best]]) for rows in windows)
         strengths[np.abs(at - at[best]) < np.where(columns == columns[best], _REACH, _LEAST_REACH)] = 0
         rank = np.searchsorted(along[order], place)
-        if gain > _CLEARLY and all(abs(rank - other) >= _LEAST_REACH for other in ranks):
+        if gain > least and all(abs(rank - other) >= _LEAST_REACH for other in ranks):
             ranks.append(rank)
             yield place
 
