@@ -182,12 +182,13 @@ def test_the_table_is_read_as_people_save_it(tmp_path):
         ("day,height\n1,4\n2,5\nTotal,9\n", "row 4 seems to sum up"),
         ("day,height\n1,4\n2,5\nSource: plot 7\n", "row 4 has no readings, and seems to be a note"),
         ("height\n4\n\n5\n", "row 3 is empty"),
+        ("Plot 7\nheight\n\n4\n5\n", "row 3 is empty"),
         ("day,height\n1,4\n2,tall\n", "cell B3"),
         ("day,height\n1,4\n2,inf\n", "cell B3.* is infinite"),
         ("day,height\n1,\n", "has no readings"),
         ("day,mass\n1,4\n", "no column 'height'"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, message):
     (tmp_path / "data.csv").write_text(text)

@@ -57,10 +57,10 @@ def _readings(table: Table, columns: list[int]) -> list[Row]:
             "missing, write nan there"
         )
     if sum(map(bool, table.header)) == len(columns):
-        for before, after in pairwise(rows):
-            if after[0] > before[0] + 1:
+        for before, after in pairwise([table.header_row, *(number for number, _ in rows)]):
+            if after > before + 1:
                 raise ValueError(
-                    f"{table.name}, row {after[0] - 1} is empty; if its readings are missing, write nan there, and "
+                    f"{table.name}, row {after - 1} is empty; if its readings are missing, write nan there, and "
                     "otherwise delete it"
                 )
     return rows

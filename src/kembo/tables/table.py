@@ -39,6 +39,7 @@ class Table:
     rows: list[Row]
     file: str | None = None
     separator: str | None = None
+    header_row: int = 0  # its number in the file
 
     def find(self, names: Sequence[str]) -> dict[str, int]:
         """The column of each name that has one. An exact match comes before one that ignores case and spacing.
@@ -119,7 +120,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
         _check_widths(grid, len(header), rows)
     blanks = [None] * len(header)
     rows = [(number, [*cells, *blanks][: len(header)]) for number, cells in rows]
-    return Table(grid.name, header, rows, path.name, grid.separator)
+    return Table(grid.name, header, rows, path.name, grid.separator, number)
 
 
 def _grids(path: Path) -> list[Grid]:
