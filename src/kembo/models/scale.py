@@ -29,6 +29,7 @@ _LOG_RANGE = 5.0  # a fitted size stays within e^5 of the typical one
 _STEPS, _DAMPING = 6, 0.6  # full Fisher steps overshoot around a single huge size
 _BEYOND_SEEN = 1.0  # how far the log scale may go past its greatest value at the runs
 _FROM_RUNS = 0.6  # a standard deviation of the log scale
+_FARTHEST = 4.5  # a score; the cube root passes zero at 3 / _FROM_RUNS
 _CROWDED = 0.2  # a run's say in the location at its own controls
 _LEVEL_RANGE = 2.5  # standard deviations of the location that span an input's range
 
@@ -39,7 +40,7 @@ def skewed_scores(log_scale: Belief, scores: Matrix) -> Matrix:
     This is Wilson and Hilferty's cube root. Doubt beyond `_FROM_RUNS` is taken to come from the prior, which is normal.
     """
     skew = np.clip(np.sqrt(log_scale.variance), 1e-6, _FROM_RUNS) / 3
-    return np.where(scores > 0, -np.log1p(-skew * scores) / skew, scores)
+    return np.where(scores > 0, -np.log1p(-skew * np.minimum(scores, _FARTHEST)) / skew, scores)
 
 
 class WithLevel:
