@@ -27,7 +27,7 @@ CHANCE_PRIOR = KernelPrior(  # in log odds; the readings' noise is known
     fixed_units=(0, 1),
 )
 # A crash, or a failed test, is usually a matter of where the controls are, so its chance is expected to change steeply.
-STEEP_PRIOR = replace(CHANCE_PRIOR, matern_variance=(2.0, 1.4), linear=(2.0, 2.0))
+STEEP_PRIOR = replace(CHANCE_PRIOR, matern_variance=(2.0, 1.4), linear=(10.0, 2.0), shared=(2.0, 2.0))
 _MOST_STEPS, _DAMPING, _SETTLED = 8, 0.8, 0.15  # the last in log odds
 _LEAST_PRECISION = 1e-5  # of a reading
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)

@@ -58,7 +58,7 @@ class Acquisition:
             self._score = self._best_guess
         elif not outlook.problem.limits:
             self._score = self._gain
-        elif now.fallback is None:
+        elif not now.proven:
             self._score = self._feasibility
         else:
             self.starts = rivals(outlook, given, now, history.points, rng)
@@ -81,7 +81,6 @@ class Acquisition:
         return _REWARD * (rewards + PRICE * chances + _UNPROVEN * surety(chances))
 
     def _worth(self, beliefs: Beliefs) -> Vector:
-        assert self._standing.fallback is not None
         return _REWARD * expected_worth(beliefs, self._standing.fallback)
 
     def _feasibility(self, beliefs: Beliefs) -> Vector:

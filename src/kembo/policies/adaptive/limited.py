@@ -33,7 +33,6 @@ def _worth(goal: Matrix, scores: list[Matrix], fallback: float) -> Matrix:
 
 def rivals(outlook: Outlook, given: Given, standing: Standing, runs: Matrix, rng: np.random.Generator) -> Matrix:
     """The settings that would be worth most if half of the doubt were settled, in each of many ways."""
-    assert standing.fallback is not None
     space, hopes = given.space, standing.hopes[:_CENTRES]
     centres = np.vstack([standing.incumbent, hopes, runs[-_CENTRES:]])
     nearby = [around(space, centres, radius, rng, _SURVEYED) for radius in _RADII]

@@ -9,15 +9,13 @@ from kembo.policies.fronts import corner_of, undominated
 from kembo.policies.problem import Given
 
 MOST_RANKED = 500  # of the latest, and as many of the earlier, which bounds the cost of a proposal
-_LIKELY = 0.5  # a chance that the limits hold
 
 
 class Standing:
     """`ranked` holds the tried points, the best first, and `hopes` the same by their worth under the limits.
 
-    `proven` says whether one is known to meet the limits. `fallback` is the first goal's worth where a limit is broken,
-    or None while no setting is even likely to meet them. A promising run under way must be beaten too, or a batch
-    would crowd round it, so it may be the `incumbent`.
+    `proven` says whether one is known to meet the limits. `fallback` is the first goal's worth where a limit is broken.
+    A promising run under way must be beaten too, or a batch would crowd round it, so it may be the `incumbent`.
     """
 
     def __init__(self, outlook: Outlook, given: Given, tried: Matrix, running: Matrix) -> None:
@@ -40,5 +38,5 @@ class Standing:
             points[rivals[np.lexsort([-means[rivals, 0], -shortfall[rivals]])[0]]],
         )
         chances = np.exp(log_feasible) * counted
-        self.fallback = float(means[chances > _LIKELY, 0].max()) - PRICE if chances.max() > _LIKELY else None
-        self.hopes = points[np.argsort(((self.fallback or 0) - means[:, 0]) * chances, kind="stable")]
+        self.fallback = float(means[proven, 0].max(initial=self.worst[0])) - PRICE
+        self.hopes = points[np.argsort((self.fallback - means[:, 0]) * chances, kind="stable")]
