@@ -1,6 +1,7 @@
 """The cost of a suggestion on `latent`, refits included: beside Optuna's GPSampler, and for very large studies.
 
 python benchmarks/league/speed.py optuna      wall time a suggestion at 100 and at 1,000 runs
+python benchmarks/league/speed.py decisions   the same at 60 runs, with two limits and with two objectives
 python benchmarks/league/speed.py large       opening a file of 10,000 and 100,000 runs, and one suggestion
 python benchmarks/league/speed.py answers     `recommend` at 200 runs
 python benchmarks/league/speed.py sizes       large batches, wide states and long lists of options
@@ -15,8 +16,10 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import decide
 import numpy as np
 import pandas as pd
+from decisions import DECISIONS
 from playing import control
 from problems import PROBLEMS, latent
 
@@ -69,6 +72,30 @@ def optuna_seconds(count, asks):
     return np.mean(times[1:])  # the first imports PyTorch and fits from cold
 
 
+def decision_seconds(name, repeat, first=52, last=68):
+    """kembo's and Optuna's mean time for the same stretch of a study that kembo began."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    problem = DECISIONS[name](repeat)
+    study, count = decide.study_of(problem, repeat), len(problem.objectives)
+    ours = [seconds_of(decide.run, study, problem, seed) for seed in range(last)]
+    ranges = {f"u{i}": optuna.distributions.FloatDistribution(0, 1) for i in range(problem.dim)}
+    peer = optuna.create_study(directions=["minimize"] * count, sampler=optuna.samplers.GPSampler(seed=repeat))
+
+    def run(seed):
+        trial = peer.ask(ranges)
+        outputs = problem.simulate(control(trial.params), seed)
+        for index, (measure, most) in enumerate(problem.limits):
+            trial.set_constraint(str(index), outputs[measure.output] - most)
+        peer.tell(trial, [outputs[each.output] for each in problem.objectives])
+
+    for params in study.table()[list(ranges)][: first - 1].to_dict("records"):
+        peer.enqueue_trial(params)
+    theirs = [seconds_of(run, seed) for seed in range(last)]
+    return np.mean(ours[first:]), np.mean(theirs[first:])
+
+
 def seconds_of(call, *arguments):
     start = time.perf_counter()
     call(*arguments)
@@ -113,6 +140,9 @@ if __name__ == "__main__":
             f"{count} runs: kembo {1000 * ours:.0f} ms, Optuna {1000 * theirs:.0f} ms, ratio {ours / theirs:.3f}",
             flush=True,
         )
+    for name in ("two_limits", "two_means") if "decisions" in parts else ():
+        ours, theirs = np.mean([decision_seconds(name, repeat) for repeat in range(3)], axis=0)
+        print(f"{name}: kembo {1000 * ours:.0f} ms, Optuna {1000 * theirs:.0f} ms, ratio {ours / theirs:.3f}")
     for count in (100, 1000) if "threads" in parts else ():
         print(f"{count} runs: kembo {1000 * kembo_seconds(count):.0f} ms", flush=True)
     for name in ("stateless", "crash", "latent", "activity_network", "newsvendor") if "answers" in parts else ():
