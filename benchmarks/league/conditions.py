@@ -7,10 +7,8 @@ the humidity and a batch of three add about nine times that variance, and the hu
 are known before each of 40 runs. Regret is for one new set of conditions, as is the interval if the study was told.
 """
 
-import argparse
-
 import numpy as np
-from playing import control, mean_and_error, results
+from playing import control, mean_and_error, options, results
 from problems import closed_form, random_function
 
 import kembo
@@ -45,10 +43,7 @@ def conditioned(name, repeat):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--repeats", type=int, default=40)
-    parser.add_argument("--workers", type=int, default=2)
+    parser = options(__doc__, repeats=40)
     args = parser.parse_args()
     for name in ("matter_told", "matter_hidden", "idle_told", "idle_hidden"):
         rows = results(conditioned, name, range(args.first, args.first + args.repeats), args.workers)

@@ -8,13 +8,12 @@ A score is the mean loss over the repeats. "held" is how often the recommended s
 "claimed" the mean of its `feasible_probability`.
 """
 
-import argparse
 import json
 import time
 
 import numpy as np
 from decisions import DECISIONS
-from playing import HERE, control, mean_and_error, results, seeds_of
+from playing import HERE, control, mean_and_error, options, results, seeds_of
 
 import kembo
 
@@ -102,13 +101,9 @@ def compare(names, repeats, workers):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="PROBLEM", default=list(DECISIONS), help=", ".join(DECISIONS))
+    parser = options(__doc__, DECISIONS, REPEATS)
     parser.add_argument("--peer", choices=["optuna", "botorch", "sobol"])
     parser.add_argument("--replicates", type=int, nargs="+", default=[5, 10], help="for --peer, beyond means")
-    parser.add_argument("--repeats", type=int, default=REPEATS)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     if args.peer:
         for name in args.names:

@@ -7,11 +7,10 @@ the interval contained the truth, and "flattering" how often it lay wholly on th
 standard deviations of one run. "runs inside" is the share of new runs within the middle 80% of `Study.sample`.
 """
 
-import argparse
 import warnings
 
 import numpy as np
-from playing import control, results
+from playing import control, options, results
 from problems import random_function
 from scipy import stats
 
@@ -74,11 +73,7 @@ def honesty(name, repeat):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="CASE", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--repeats", type=int, default=40)
-    parser.add_argument("--workers", type=int, default=2)
+    parser = options(__doc__, CASES, 40)
     args, shares = parser.parse_args(), []
     for name in args.names:
         rows = results(honesty, name, range(args.first, args.first + args.repeats), args.workers)

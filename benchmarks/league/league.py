@@ -7,13 +7,12 @@
 A score is the mean, over the repeats, of the recommended control's normalised regret.
 """
 
-import argparse
 import json
 import time
 
 import numpy as np
 from matplotlib.figure import Figure
-from playing import HERE, control, mean_and_error, play, results, seeds_of
+from playing import HERE, control, mean_and_error, options, play, results, seeds_of
 from problems import PROBLEMS
 
 SCORES = HERE / "peer_scores.json"
@@ -98,12 +97,8 @@ def compare(names, repeats, workers):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="PROBLEM", default=list(PROBLEMS), help=", ".join(PROBLEMS))
+    parser = options(__doc__, PROBLEMS, 20)
     parser.add_argument("--peer", choices=["optuna", "botorch", "hetgpy"])
-    parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     if args.peer:
         for name in args.names:

@@ -1,5 +1,6 @@
 """Play kembo on a problem, and keep results so that an interrupted benchmark resumes."""
 
+import argparse
 import hashlib
 import itertools
 import json
@@ -64,6 +65,18 @@ def results(job: Callable[[str, int], Any], name: str, repeats: Iterable[int], w
     """`job(name, repeat)` for each repeat. Results are reused until the default policy's source changes."""
     with ProcessPoolExecutor(workers) as pool:
         return list(pool.map(partial(_kept, job, name), repeats))
+
+
+def options(description: str, names: Iterable[str] = (), repeats: int | None = None) -> argparse.ArgumentParser:
+    """The flags that the scripts share."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    if names:
+        parser.add_argument("names", nargs="*", metavar="NAME", default=list(names), help=", ".join(names))
+    if repeats:
+        parser.add_argument("--repeats", type=int, default=repeats)
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=2)
+    return parser
 
 
 def mean_and_error(numbers: Iterable[float]) -> str:

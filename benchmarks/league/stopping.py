@@ -7,11 +7,10 @@ truly meets the limit, and no setting that does is better by the tolerance. "few
 it had first tried such a setting, which is where one could stop who knew the truth.
 """
 
-import argparse
 from typing import NamedTuple
 
 import numpy as np
-from playing import control, results
+from playing import control, options, results
 from problems import random_function
 from scipy.stats import norm, qmc
 
@@ -88,10 +87,7 @@ def stopped(name, repeat):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="KIND", default=list(KINDS), help=", ".join(KINDS))
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=2)
+    parser = options(__doc__, KINDS)
     args, every = parser.parse_args(), []
     for name in args.names:
         rows = results(stopped, name, range(args.first, args.first + KINDS[name].studies), args.workers)

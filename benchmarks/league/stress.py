@@ -3,13 +3,12 @@
 python benchmarks/league/stress.py [CASE ...] [--repeats 20] [--first 0] [--workers 2]
 """
 
-import argparse
 import itertools
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from playing import control, final_regret, mean_and_error, play, results
+from playing import control, final_regret, mean_and_error, options, play, results
 from problems import PROBLEMS, _two_fields, closed_form, random_function
 
 import kembo
@@ -95,8 +94,8 @@ def stress(case, repeat):
     name, _, option = case.partition(":")
     if not option:
         return {job.__name__: job for job in (twenty_controls, mean_variance, mixed, failing)}[name](repeat)
-    options = {"batch": 8} if option == "batch" else {"change_state": STATES[option]}
-    return final_regret(problem(name, repeat), repeat, **options)
+    change = {"batch": 8} if option == "batch" else {"change_state": STATES[option]}
+    return final_regret(problem(name, repeat), repeat, **change)
 
 
 CASES = [
@@ -107,12 +106,8 @@ CASES = [
 ]
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", default=CASES, help=", ".join(CASES))
-    parser.add_argument("--repeats", type=int, default=20)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=2)
+    parser = options(__doc__, CASES, 20)
     args = parser.parse_args()
-    for case in args.cases:
+    for case in args.names:
         rows = np.array(results(stress, case, range(args.first, args.first + args.repeats), args.workers))
         print(f"{case:24}", *map(mean_and_error, rows.reshape(len(rows), -1).T), sep="   ", flush=True)
