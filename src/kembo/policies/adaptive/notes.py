@@ -75,7 +75,8 @@ def _far_threshold(usable: Results, goal: Goal) -> list[str]:
         return []
     return [
         f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "
-        "Check its units."
+        f"Check its units. The estimate assumes that no rare result lies so far out, though {len(usable.ids)} runs "
+        "cannot rule one out."
     ]
 
 
