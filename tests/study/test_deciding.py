@@ -39,6 +39,16 @@ def test_the_answer_lies_just_inside_its_limit(limit, edge):
 
 
 @pytest.mark.parametrize(
+    "objective",
+    [kembo.CVaR(tail=0.2), kembo.Quantile(level=0.8), Probability(above=0.65), kembo.MeanVariance(aversion=1)],
+    ids=str,
+)
+def test_any_objective_may_have_a_limit(objective):
+    best = line(OutcomeConstraint(Mean(of="waste"), at_most=0.4), objective=objective).recommend()
+    assert 0.6 < best.params["x"] < 0.7
+
+
+@pytest.mark.parametrize(
     ("limits", "words"),
     [
         ([OutcomeConstraint(Mean(of="waste"), at_most=-1)], "no tried setting comes near mean of waste at most -1"),

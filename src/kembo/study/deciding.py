@@ -147,7 +147,8 @@ class Decider:
             return best
         doubt = np.minimum((1 - field.feasibility.probability[field.eligible]) / (1 - level), 1)
         if doubt.any():
-            spread = standardised(goal.reward(self._usable(goal).values[:, None], np.ones(1)))[2]
+            values = self._usable(goal).values[:, None]
+            spread = standardised(goal.reward(values, np.ones_like(values)))[2]
             best = int(np.argmax((found.estimate + found.lower) / 2 - _SLIVER * spread * doubt))
         for first in list(self._ledger.confirmations)[-1:]:
             for held in np.flatnonzero(np.all(points == self._history.points[first], axis=1)):
