@@ -15,6 +15,8 @@ from kembo.runs.history import History
 from kembo.space import Space
 
 _MOST_CLUSTERED, _CLUSTERING_STEPS = 2000, 8
+# A control's is 1. Until the runs show otherwise, what was learned under one condition should carry over to another.
+_CONDITION_SPAN = 0.4
 
 
 class Readings:
@@ -56,7 +58,8 @@ class Readings:
 
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
-        return [np.hstack(pair) for pair in zip(self._context.unit(contexts), flags, strict=True)]
+        pairs = zip(self._context.unit(contexts), flags, strict=True)
+        return [0.5 + _CONDITION_SPAN * (np.hstack(pair) - 0.5) for pair in pairs]
 
 
 def _typical(rows: Matrix, most: int) -> tuple[Matrix, Vector]:
