@@ -72,3 +72,18 @@ def test_a_tail_gains_from_the_state_too():
         for states in (means[:60], means[:60, :0])
     ]
     assert errors[0] < 0.5 * errors[1]
+
+
+@pytest.mark.parametrize("repeats", [True, False], ids=["of one setting", "in one corner"])
+def test_a_few_late_runs_with_a_state_do_not_overrule_the_many_without(repeats):
+    rng = np.random.default_rng(0)
+    late = np.full((8, 2), 0.1) if repeats else 0.2 * rng.random((8, 2))
+    controls, places = np.vstack([rng.random((50, 2)), late]), rng.random((200, 2))
+
+    def mean(u):
+        return np.sin(5 * u[:, 0]) * np.cos(4 * u[:, 1])
+
+    values = mean(controls) + 0.1 * rng.normal(size=58)
+    states = np.r_[np.full(50, np.nan), values[50:] + 0.01 * rng.normal(size=8)][:, None]
+    told, untold = (estimates(controls, values, each, places) - mean(places) for each in (states, states[:, :0]))
+    assert np.std(told) < 1.2 * np.std(untold)

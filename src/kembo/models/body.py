@@ -81,9 +81,9 @@ class Body:
         """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""
         if not self._states.size or self._is_formula or self._through is None:
             return 0.0, 0.0
-        direct, (rows, through) = LeftOut.of(self._least_squares.regression), self._through.left_out()
-        deviation = np.sqrt(direct.noise + direct.variance)[rows]
-        lead, error = (through.mean - direct.mean[rows]) / deviation, (self._values - direct.mean)[rows] / deviation
+        direct, through = LeftOut.of(self._least_squares.regression), self._through.left_out()
+        deviation = np.sqrt(direct.noise + direct.variance)
+        lead, error = (through.mean - direct.mean) / deviation, (self._values - direct.mean) / deviation
         precision = lead @ lead + _STATE_TRUST
         return float((lead @ error + _STATE_TRUST) / precision), float(precision**-0.5)
 
@@ -140,8 +140,7 @@ class Body:
     def left_out(self) -> LeftOut:
         blended = np.array(LeftOut.of(self.direct.regression))
         if self._weight and self._through:
-            rows, through = self._through.left_out()
-            blended[:, rows] += self._weight * (np.array(through) - blended[:, rows])
+            blended += self._weight * (np.array(self._through.left_out()) - blended)
         return LeftOut(*blended)
 
     @cached_property

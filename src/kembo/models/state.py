@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Matrix, Vector
 from kembo.models.belief import Belief, Query, believe
 from kembo.models.extremes import without_stand_ins
 from kembo.models.hyperparameters import Hyperparameters
@@ -68,30 +68,32 @@ class _Coordinate:
 
 class ThroughState:
     def __init__(self, hyperparameters: Hyperparameters, controls: Matrix, values: Vector, states: Matrix) -> None:
-        self._rows = np.flatnonzero(~np.isnan(states).any(axis=1))
-        self._controls, known = controls[self._rows], to_unit(states[self._rows])
+        self._controls, self._stated = controls, ~np.isnan(states).any(axis=1)
+        stated, inputs = self._stated, np.empty(states.shape)
+        inputs[stated] = to_unit(states[stated])
         self._coordinates = [
-            _Coordinate(hyperparameters, f"state {axis}", self._controls, states[self._rows, axis], column)
-            for axis, column in enumerate(known.T)
+            _Coordinate(hyperparameters, f"state {axis}", controls[stated], states[stated, axis], column)
+            for axis, column in enumerate(inputs[stated].T)
         ]
         self._locations = [coordinate.location for coordinate in self._coordinates]
         self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=states.shape[1])))
-        self._by_state = hyperparameters.fit("value by state", known, values[self._rows], _VALUE_PRIOR)
-        if len(known) < len(states):
+        self._by_state = hyperparameters.fit("value by state", inputs[stated], values[stated], _VALUE_PRIOR)
+        if not stated.all():
             # A run without a state still tells of f: near its predicted state, and with that much more noise.
-            others = np.delete(np.arange(len(states)), self._rows)
-            means, variances = np.transpose(
-                [e.regression.predict(controls[others]) for e in self._locations], (1, 2, 0)
-            )
-            variances += np.column_stack([location.noise(controls[others]) for location in self._locations])
+            means, variances, noises = self._left_out_states()[:, ~stated]
+            variances, shape = variances + noises, np.ones(len(values))
             blur = np.sum(self._average(means, variances)[1] ** 2 * variances, axis=1) / self._by_state.noise[0]
-            self._by_state = hyperparameters.fit(
-                "value by state",
-                np.vstack([known, self._in_units(means)]),
-                values[np.r_[self._rows, others]],
-                _VALUE_PRIOR,
-                noise_shape=np.r_[np.ones(len(known)), 1 + blur + blur.mean()],
-            )
+            inputs[~stated], shape[~stated] = self._in_units(means), 1 + blur + blur.mean()
+            self._by_state = hyperparameters.fit("value by state", inputs, values, _VALUE_PRIOR, noise_shape=shape)
+
+    def _left_out_states(self) -> Matrix:
+        """Each run's state as the other runs predict it: the means, variances and noises, by run and coordinate."""
+        found, bare = np.empty((3, len(self._controls), len(self._locations))), self._controls[~self._stated]
+        for axis, location in enumerate(self._locations):
+            found[:, self._stated, axis] = LeftOut.of(location.regression)
+            if len(bare):
+                found[:, ~self._stated, axis] = *location.regression.predict(bare), location.noise(bare)
+        return found
 
     def _in_units(self, embedded: Matrix) -> Matrix:
         return np.column_stack([each.in_units(embedded[:, axis]) for axis, each in enumerate(self._coordinates)])
@@ -112,17 +114,17 @@ class ThroughState:
             belief += state.mapped(np.zeros(len(controls)), slope)
         return belief
 
-    def left_out(self) -> tuple[Indices, LeftOut]:
-        """The runs that have a state, and each one's value as predicted from its controls and the other runs."""
-        means, variances, noises = np.transpose([LeftOut.of(each.regression) for each in self._locations], (1, 2, 0))
-        fit, rows, expected = self._by_state, slice(len(self._rows)), self._in_units(means)
+    def left_out(self) -> LeftOut:
+        """Each run's value as predicted from its controls and the other runs, whether or not it has a state."""
+        means, variances, noises = self._left_out_states()
+        fit, expected = self._by_state, self._in_units(means)
         average, slopes = self._average(means, variances + noises)
         # Dropping run i moves f(x) by its weight at x times its own leave-one-out error.
-        weights = fit.paired_covariance(expected, fit.inputs[rows]) / fit.noise[rows]
-        return self._rows, LeftOut(
-            average - weights * (fit.targets - fit.leave_one_out)[rows],
+        weights = fit.paired_covariance(expected, fit.inputs) / fit.noise
+        return LeftOut(
+            average - weights * (fit.targets - fit.leave_one_out),
             fit.predict(expected)[1] + np.vecdot(slopes**2, variances),
-            fit.noise[rows] + np.vecdot(slopes**2, noises),
+            fit.noise.min() + np.vecdot(slopes**2, noises),
         )
 
 
@@ -138,6 +140,9 @@ def through_state(
         projected = project(states, found)
         rows = ~np.isnan(projected).any(axis=1)
         if not found.shape[1] or rows.sum() < _FEWEST_RUNS:
+            return None
+        # Repeats of a setting or two, as in a confirmation, cannot show how the state moves with the controls.
+        if len(np.unique(controls[rows], axis=0)) < min(_FEWEST_RUNS, len(np.unique(controls, axis=0))):
             return None
         known = to_unit(projected[rows])
         fit = hyperparameters.fit("value by whole state", known, values[rows], _VALUE_PRIOR)
