@@ -138,3 +138,13 @@ def test_the_chance_of_a_spike_at_a_bound_is_counted_once(side):
 
     past = kembo.Probability(**{"above" if side > 0 else "below": 0})
     assert filled(80, simulate).predict([{"u": 0.8}], objective=past).estimate[0] == pytest.approx(0.6, abs=0.13)
+
+
+def test_repeats_that_agree_are_believed_though_their_neighbours_differ():
+    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize")
+    for u in np.linspace(0, 1, 6):
+        study.add({"u": u}, 10 * u)
+    for u, value in [*((0, each) for each in (0.3, -1.2, 0.8, 0.1, -0.5, 1)), (0.5, -50), (0.5, -51), (0.5, -52)]:
+        study.add({"u": u}, value)
+    best = study.recommend()
+    assert best.params == {"u": 0.5} and -55 < best.lower < -51 < best.upper < -47

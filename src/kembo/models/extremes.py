@@ -4,6 +4,7 @@ import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
 from kembo.models.hyperparameters import Hyperparameters
+from kembo.models.kernel import SAME
 from kembo.models.learning import KernelPrior
 from kembo.models.location import MEDIAN_SIZE
 from kembo.models.regression import Regression
@@ -66,7 +67,8 @@ def spike(controls: Matrix, values: Vector) -> float | None:
     """
     if np.unique(values, return_counts=True)[1].max() < _FEWEST_TIED:
         return None
-    results = np.unique(np.column_stack([controls, values]), axis=0)[:, -1]  # repeats without noise count once
+    settings = (controls / SAME).round()
+    results = np.unique(np.column_stack([settings, values]), axis=0)[:, -1]  # repeats without noise count once
     distinct, counts = np.unique(results, return_counts=True)
     at_bound = np.zeros(len(distinct), dtype=bool)
     at_bound[0], at_bound[-1] = distinct[0] == 0, distinct[-1] in NATURAL_CEILINGS

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
+from scipy.special import chdtr
 
 from kembo._arrays import Matrix, Vector
 from kembo.models.kernel import SAME, LearnedKernel, matern_distances, trend_features, trend_shapes, weighed_shapes
@@ -16,6 +17,9 @@ from kembo.models.kernel import SAME, LearnedKernel, matern_distances, trend_fea
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.02, 100.0), (1e-5, 1e3), (1e-6, 10.0)  # the range of each hyperparameter
 _MOST_STEPS, _LEAST_PROGRESS = 40, 1e-4  # of the search for the mode
 _DIFFERENCE = 1e-4  # the step in a logarithm that gives the Gram matrix's derivative
+_JITTER = 1e-8  # without it, exact repeats of a run that has no noise make the Gram matrix singular
+_CONTRADICTED = 0.01  # the chance of repeats that agree so well, below which a mode's noise is doubted
+_NARROWER = 8  # a second search's first lengthscales, beside the prior's
 _OVERDISPERSION = 1.3  # the chain's reference is this much wider than Laplace's, which is too narrow on plateaus
 
 
@@ -98,14 +102,34 @@ class KernelPosterior:
         )
 
     def mode(self, tolerance: float) -> Vector:
-        """The search starts at the prior's median, and stops once no gradient exceeds `tolerance`."""
+        """The search starts at the prior's median, and stops once no gradient exceeds `tolerance`.
+
+        From there a narrow peak passes for noise. If repeats agree too well for that, it starts again from theirs.
+        """
+        found, at = self._descend(self.median, tolerance), self._width + 3
+        squares, freedom = self._pure_error()
+        if not freedom or chdtr(freedom, squares / math.exp(found[at])) > _CONTRADICTED:
+            return found
+        start = self.median.copy()
+        start[: self._width] -= math.log(_NARROWER)
+        start[at] = math.log(squares / freedom + _JITTER)
+        return min(found, self._descend(start, tolerance), key=self.cost)
+
+    def _pure_error(self) -> tuple[float, int]:
+        """The weighted squares of the runs about their settings' means, and their degrees of freedom."""
+        setting = np.unique(self._inputs, axis=0, return_inverse=True)[1].ravel()
+        weights = 1 / (self._noise_shape + _JITTER)
+        means = np.bincount(setting, weights * self._targets) / np.bincount(setting, weights)
+        return float(weights @ (self._targets - means[setting]) ** 2), len(setting) - len(means)
+
+    def _descend(self, logs: Vector, tolerance: float) -> Vector:
         from scipy.optimize import minimize
 
         def scaled(steps: Vector) -> tuple[float, Vector]:
             cost, gradient = self.cost_and_gradient(steps * self._steps)
             return cost, gradient * self._steps
 
-        start, bounds = np.clip(self.median, *self._bounds.T) / self._steps, self._bounds / self._steps[:, None]
+        start, bounds = np.clip(logs, *self._bounds.T) / self._steps, self._bounds / self._steps[:, None]
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": tolerance}
         return self._steps * minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
@@ -152,7 +176,7 @@ class KernelPosterior:
         matern = slope + distance**2 * decay / 3
         own = kernel.own * (distance < SAME)
         gram = amplitude * matern + own + trends @ trends.T
-        gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape
+        gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape + _JITTER
         factor, singular = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
         if singular:
             return 1e10, np.zeros_like(logs)
@@ -186,7 +210,7 @@ class KernelPosterior:
         kernel = self._on_varied(logs)
         trends = kernel.trends_of(self._shapes)
         gram = kernel.local_part(self._inputs, self._inputs) + trends @ trends.T
-        gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape
+        gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape + _JITTER
         return gram
 
     def _information(self, logs: Vector) -> Matrix:
