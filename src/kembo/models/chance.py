@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.models.belief import Belief, Query, believe
+from kembo.models.belief import ALONE, Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
 from kembo.models.regression import Regression, regress
@@ -92,6 +92,11 @@ class Chance:
 
     def likeliest(self, inputs: Matrix) -> Vector:
         return self._chances(np.zeros(len(inputs)) if self.regression is None else self.regression.mean(inputs))
+
+    def hopeful(self, inputs: Matrix) -> Vector:
+        """A standard deviation above the likeliest."""
+        belief = self.believe(inputs, ALONE)
+        return self._chances(belief.mean + np.sqrt(belief.variance))
 
     def believe(self, inputs: Matrix, query: Query) -> Belief:
         """About the log odds, less their average. If all runs agree, it gives the beta of a uniform prior."""

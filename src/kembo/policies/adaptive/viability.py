@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.chance import Chance
+from kembo.models.chance import STEEP_PRIOR, Chance
 from kembo.models.runs import Runs
 from kembo.models.schedule import Schedule, first_change
 from kembo.policies.goal import Results
@@ -21,7 +21,7 @@ _VETO = 1e4  # times the shortfall in the chance of success: more than any gain
 class Viability:
     def __init__(self, space: Space, history: History) -> None:
         self._unit, self._history = space.unit, history
-        self._fits = Schedule(lambda cache, runs: Chance(cache, "success", runs.controls, runs.values > 0))
+        self._fits = Schedule(lambda cache, runs: Chance(cache, "success", runs.controls, runs.values > 0, STEEP_PRIOR))
 
     def veto(self, outputs: Sequence[Results], *, least: float) -> Callable[[Matrix], Vector]:
         """What to add to a score: nothing, unless a point is clearly less reliable than the best places.
@@ -40,4 +40,4 @@ class Viability:
         shortest = max(_FEWEST_RUNS, first_change(worked))
         success = self._fits.model(runs, revision, shortest=shortest)[1]
         best = float(np.quantile(success.likeliest(runs.thinned(_MOST_COMPARED).controls), _BEST_PLACES))
-        return lambda points: -_VETO * np.maximum(least * best**2 - success.likeliest(self._unit(points)), 0)
+        return lambda points: -_VETO * np.maximum(least * best**2 - success.hopeful(self._unit(points)), 0)
