@@ -148,3 +148,19 @@ def test_repeats_that_agree_are_believed_though_their_neighbours_differ():
         study.add({"u": u}, value)
     best = study.recommend()
     assert best.params == {"u": 0.5} and -55 < best.lower < -51 < best.upper < -47
+
+
+def test_losses_that_are_rare_at_a_setting_are_not_taken_for_small_ones():
+    def profit(order, rng, size=None):
+        return 9 * np.minimum(order, 0.3 * rng.weibull(2, size)) - 5 * order
+
+    tail, flattered = kembo.CVaR(tail=0.1), 0
+    truth = tail.evaluate(profit(0.06, np.random.default_rng(0), 100_000), direction="maximize")
+    for seed in range(10):
+        study, rng = kembo.Study({"u": kembo.Real(0, 0.5)}, direction="maximize"), np.random.default_rng(seed)
+        for order in np.linspace(0.1, 0.5, 25):
+            study.add({"u": order}, profit(order, rng))
+        for order in np.linspace(0.05, 0.07, 25):  # one run in 25 loses here, and none of these did
+            study.add({"u": order}, 4 * order)
+        flattered += study.predict([{"u": 0.06}], objective=tail).lower[0] > truth
+    assert flattered <= 1

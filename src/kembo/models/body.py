@@ -32,7 +32,7 @@ class Body:
     """The scales and the shape are fitted when first needed, since the mean may need neither.
 
     A search for anything but the mean is `guarded`, because it acts on the model long before the runs can show a tail.
-    It takes the skewed form from the start.
+    It takes the skewed form from the start, and has its own guard against errors that are rare rather than small.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Body:
         guarded: bool,
     ) -> None:
         self._hyperparameters, self._controls, self._values, self._states = hyperparameters, controls, values, states
-        self._prior = prior
+        self._prior, self._guarded = prior, guarded
         self.skewed = skewed = guarded or hyperparameters.estimate("skewed", self._skew) > 0
         self.direct = RobustLocation(hyperparameters, controls, values, prior.own) if skewed else self._least_squares
         self.with_level = WithLevel(self.direct.regression, _LEVEL_SPAN)
@@ -155,9 +155,10 @@ class Body:
         if isinstance(self.direct, RobustLocation):
             # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
             others = _OTHER_SIDE * np.minimum(np.abs(errors), _ORDINARY * self.direct.deviations)
+            sizes = (np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1))
             return [
-                Scale(cache, name, self._inputs, np.where(side * errors > 0, np.abs(errors), others), SIDE_PRIOR)
-                for side, name in ((-1, "lower scale"), (1, "upper scale"))
+                Scale(cache, name, self._inputs, each, SIDE_PRIOR, rare=not self._guarded)
+                for name, each in zip(("lower scale", "upper scale"), sizes, strict=True)
             ]
         share, expected = _PRIOR_RUNS / (len(errors) + _PRIOR_RUNS), NORMAL_SIZE * np.sqrt(self.left_out.noise)
         return [Scale(cache, "scale", self._inputs, (1 - share) * np.abs(errors) + share * expected, SPREAD_PRIOR)]

@@ -8,7 +8,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.belief import Belief
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
-from kembo.models.regression import Regression
+from kembo.models.regression import Regression, regress
 
 # In units of the log scale. Sizes are so skewed that a free kernel would thread itself through the largest ones.
 SPREAD_PRIOR = KernelPrior(
@@ -25,6 +25,7 @@ SIDE_PRIOR = replace(
     SPREAD_PRIOR, lengthscale=(0.45, 0.3), matern_variance=(1.5, 0.6), linear=(0.75, 0.9), curved=(0.075, 1.0)
 )
 _LEAST_DISPERSION = 0.6  # about the variance of a normal error's size, over its mean squared
+_VARIANCE_POWER = 1.25  # of the scale: 1 if only the errors' frequency changes, and 2 if only their size
 _LOG_RANGE = 5.0  # a fitted size stays within e^5 of the typical one
 _STEPS, _DAMPING = 6, 0.6  # full Fisher steps overshoot around a single huge size
 _BEYOND_SEEN = 1.0  # how far the log scale may go past its greatest value at the runs
@@ -66,19 +67,38 @@ class Scale:
     """The expected size, as `typical` times the exponential of a Gaussian process: a gamma regression.
 
     Regressing log sizes instead would give their geometric mean, which rare large ones hardly move.
+
+    A gamma regression takes a small scale to mean small errors. It may instead mean `rare` ones, and then each run
+    there says less. Tweedie's variance allows for that: it falls more slowly than the scale squared.
     """
 
     def __init__(
-        self, hyperparameters: Hyperparameters, name: str, inputs: Matrix, sizes: Vector, prior: KernelPrior
+        self,
+        hyperparameters: Hyperparameters,
+        name: str,
+        inputs: Matrix,
+        sizes: Vector,
+        prior: KernelPrior,
+        *,
+        rare: bool = False,
     ) -> None:
         self._typical = max(float(sizes.mean()), 1e-9)
-        ratios, logs = sizes / self._typical, np.zeros(len(sizes))
+        ratios = sizes / self._typical
         dispersion = np.full(len(sizes), max(ratios.var(), _LEAST_DISPERSION))
         self.logs = hyperparameters.fit(name, inputs, ratios - 1, prior, noise_shape=dispersion)
+        logs = self._settle(ratios, np.zeros(len(sizes)))
+        if rare:
+            noise = self.logs.noise * np.exp((_VARIANCE_POWER - 2) * logs)
+            self.logs = regress(self.logs.kernel, inputs, self.logs.targets, noise_variances=noise)
+            logs = self._settle(ratios, logs)
+        self._largest = logs.max() + _BEYOND_SEEN
+
+    def _settle(self, ratios: Vector, logs: Vector) -> Vector:
+        """Fisher scoring, from these log scales."""
         for _ in range(_STEPS):
             logs = np.clip(logs + _DAMPING * np.clip(self.logs.fitted - logs, -1, 1), -_LOG_RANGE, _LOG_RANGE)
             self.logs = self.logs.retarget(logs + ratios * np.exp(-logs) - 1)
-        self._largest = logs.max() + _BEYOND_SEEN
+        return logs
 
     def of(self, logs: Vector) -> Vector:
         return self._typical * np.exp(np.clip(logs, -_LOG_RANGE, self._largest))
