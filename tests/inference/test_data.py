@@ -57,6 +57,7 @@ SIGNALS = {
     "frequency": lambda t, rng: np.sin((20 + 100 * t) * TIMES + rng.uniform(0, 7)),
     "peak": lambda t, rng: 3 * np.exp(-(((TIMES - t) / 0.03) ** 2)),
     "change": lambda t, rng: 2.0 * (t < TIMES),
+    "burst": lambda t, rng: rng.normal(size=256) * (1 + 3 * (abs(np.linspace(0, 1, 256) - t) < 0.1)),
     "spot": lambda t, rng: 3 * np.exp(-((TIMES[::4, None] - rng.random()) ** 2 + (TIMES[::4] - t) ** 2) / 0.02),
 }
 

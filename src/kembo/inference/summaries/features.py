@@ -13,7 +13,7 @@ from kembo._arrays import Indices, Matrix
 _SHORTEST = 8  # a shorter axis lists channels, such as the species of a time series
 _LEVELS = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
 _LAGS, _SHORT_LAGS = 10, 3
-_BANDS, _WINDOWS = 16, 6  # of a spectrum, and of the local spread
+_WINDOWS = 6  # of the local spread
 _SHARPNESS = 8  # the power that turns a profile into weights on its peak
 _SMOOTHINGS = (0.02, 0.1)  # window widths, as shares of an axis
 _MOST_PAIRED = 6  # channels whose pairs are described
@@ -22,7 +22,7 @@ _MOST_CHANNELS = 12  # of all the arrays together
 
 def features(statistics: Matrix, arrays: Sequence[Indices]) -> dict[str, Matrix]:
     """Families of features, a row for each run. Each of `arrays` holds columns of `statistics`, in its own shape."""
-    found: dict[str, list[Matrix]] = {"distribution": [], "dependence": [], "spectrum": [], "peaks": []}
+    found: dict[str, list[Matrix]] = {"distribution": [], "dependence": [], "spread": [], "peaks": []}
     room = _MOST_CHANNELS
     for columns in sorted(arrays, key=np.size, reverse=True):
         if columns.size < _SHORTEST or room <= 0:
@@ -32,10 +32,9 @@ def features(statistics: Matrix, arrays: Sequence[Indices]) -> dict[str, Matrix]
         found["distribution"] += _distribution(readings)
         for axis in range(2, readings.ndim):
             lines = np.moveaxis(readings, axis, -1).reshape(*readings.shape[:2], -1, readings.shape[axis])
-            power = _power(lines)
             found["dependence"] += _dependence(lines)
-            found["spectrum"] += [np.sqrt(_pooled(power, _BANDS)), *_local_spread(lines)]
-            found["peaks"] += [*_peak(power), *_turning_points(lines)]
+            found["spread"] += _local_spread(lines)
+            found["peaks"] += [*_peak(_power(lines)), *_turning_points(lines)]
     return {
         name: np.hstack([part.reshape(len(statistics), -1) for part in parts]) for name, parts in found.items() if parts
     }

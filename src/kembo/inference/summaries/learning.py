@@ -19,7 +19,7 @@ from kembo.inference.trends import products
 _RIDGES = np.geomspace(1e-6, 3, 10)  # times the number of runs
 _WIDEST = 300  # columns in one view, since a ridge regression costs their number cubed
 _WIDER = 3  # times as many runs as are near
-_COMPONENTS, _LANDMARKS = 16, 80
+_COMPONENTS = 16
 _CLEAR = 4.0  # standard errors by which a summary must improve on those before it, if it predicts a product
 _HINTED = 2.0  # and if it predicts a parameter
 _TELLING = 3.0  # standard errors by which a score must follow its target
@@ -56,13 +56,6 @@ def _scores(design: Matrix, scaled: Matrix) -> Matrix:
     return (scores * (agreements.sum(axis=0) > _TELLING * np.linalg.norm(agreements, axis=0)))[:, 1:]
 
 
-def _similarities(scores: Matrix, count: int) -> Matrix:
-    """A Gaussian kernel between each row and some of the runs, for what no linear map can read."""
-    landmarks = scores[np.linspace(0, count - 1, min(count // 2, _LANDMARKS)).astype(int)]
-    squares = np.sum(scores**2, axis=1)[:, None] + np.sum(landmarks**2, axis=1) - 2 * scores @ landmarks.T
-    return np.exp(-squares / (np.median(squares[:count]) + 1e-300))
-
-
 def _logs(statistics: Matrix, count: int) -> Matrix:
     """Logarithms, as far as zeros and signs allow."""
     sizes = np.abs(statistics[:count])
@@ -82,7 +75,6 @@ def _views(targets: Matrix, statistics: Matrix, described: dict[str, Matrix], co
         if scaled.shape[1] <= _WIDEST:
             yield scaled
         yield leading / (leading[:count, 0].std() + 1e-300)
-        yield tamed(_similarities(leading, count), count)
         yield from (tamed(each, count) for each in scores)
     if 2 * scaled.shape[1] <= _WIDEST:
         yield np.hstack([scaled, tamed(np.abs(scaled), count)])
