@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 from scipy.special import chdtr
 
 from kembo._arrays import Matrix, Vector
@@ -218,7 +218,8 @@ class KernelPosterior:
         gram = self._gram(logs)
         whitener = lapack.dtrtri(np.linalg.cholesky(gram), lower=True)[0]
         slopes = ((self._gram(logs + step) - gram) / _DIFFERENCE for step in _DIFFERENCE * np.eye(len(logs)))
-        whitened = np.array([(whitener @ slope @ whitener.T).ravel() for slope in slopes])
+        halves = (blas.dtrmm(1.0, whitener, slope.T, lower=True, overwrite_b=True) for slope in slopes)
+        whitened = np.array([blas.dtrmm(1.0, whitener, half.T, lower=True).T.ravel() for half in halves])
         return whitened @ whitened.T / 2
 
 
