@@ -8,11 +8,12 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtr
 
 from kembo._arrays import Matrix, Vector
 from kembo.models.kernel import SAME, LearnedKernel, matern_distances, trend_features, trend_shapes, weighed_shapes
+from kembo.models.regression import whiten
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.02, 100.0), (1e-5, 1e3), (1e-6, 10.0)  # the range of each hyperparameter
 _MOST_STEPS, _LEAST_PROGRESS = 40, 1e-4  # of the search for the mode
@@ -218,8 +219,7 @@ class KernelPosterior:
         gram = self._gram(logs)
         whitener = lapack.dtrtri(np.linalg.cholesky(gram), lower=True)[0]
         slopes = ((self._gram(logs + step) - gram) / _DIFFERENCE for step in _DIFFERENCE * np.eye(len(logs)))
-        halves = (blas.dtrmm(1.0, whitener, slope.T, lower=True, overwrite_b=True) for slope in slopes)
-        whitened = np.array([blas.dtrmm(1.0, whitener, half.T, lower=True).T.ravel() for half in halves])
+        whitened = np.array([whiten(whiten(slope, whitener).T, whitener).ravel() for slope in slopes])
         return whitened @ whitened.T / 2
 
 

@@ -19,7 +19,7 @@ def _inverse_factor(matrix: Matrix) -> Matrix:
     return lapack.dtrtri(cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
 
 
-def _whiten(rows: Matrix, inverse_factor: Matrix) -> Matrix:
+def whiten(rows: Matrix, inverse_factor: Matrix) -> Matrix:
     """rows @ inverse_factor.T, at half the cost."""
     return blas.dtrmm(1.0, inverse_factor, rows.T, lower=True).T
 
@@ -87,7 +87,7 @@ class Regression(ABC):
         if len(pending_noise):
             gram = cross[pending, pending]
             noise = pending_noise / kernel.spread**2 + 1e-6 * (1 + gram.diagonal().max())
-            learned = _whiten(cross[:, pending], _inverse_factor(gram + np.diag(noise)))
+            learned = whiten(cross[:, pending], _inverse_factor(gram + np.diag(noise)))
             variance, covariance = variance - _squares(learned), covariance - learned[:anchors] @ learned.T
         square = kernel.spread**2
         return kernel.centre + kernel.spread * mean, square * np.maximum(variance, 0), square * covariance
@@ -143,7 +143,7 @@ class _Exact(Regression):
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
         trends = self.kernel.trends(inputs)
         cross = self.kernel.local_part(inputs, self.inputs) + trends @ self._trends.T
-        return cross @ self._coefficients, trends, _whiten(cross, self._whitener)
+        return cross @ self._coefficients, trends, whiten(cross, self._whitener)
 
 
 class _OnFeatures(Regression):
@@ -162,7 +162,7 @@ class _OnFeatures(Regression):
 
     def _features(self, inputs: Matrix) -> tuple[Matrix, Matrix]:
         """All the features, and those of the Matérn part alone."""
-        matern = _whiten(self.kernel.local_part(inputs, self._landmarks), self._basis)
+        matern = whiten(self.kernel.local_part(inputs, self._landmarks), self._basis)
         return np.hstack([matern, self.kernel.trends(inputs)]), matern
 
     def _factorise(self, noise: Vector) -> Vector:
@@ -176,7 +176,7 @@ class _OnFeatures(Regression):
             precision += weighted.T @ weighted
         precision.flat[:: len(precision) + 1] *= 1 + 1e-12
         self._whitener = _inverse_factor(precision)
-        variance = np.concatenate([_squares(_whiten(block, self._whitener)) for _, block in self._blocks])
+        variance = np.concatenate([_squares(whiten(block, self._whitener)) for _, block in self._blocks])
         self._unexplained = np.maximum(1 - variance * self._weights, 1e-9)
         if len(self._blocks) > 1:
             self._blocks = []  # too large to keep for every regression of a model
@@ -202,7 +202,7 @@ class _OnFeatures(Regression):
 
     def _posterior(self, inputs: Matrix) -> tuple[Vector, Matrix, Matrix]:
         features, matern = self._features(inputs)
-        return features @ self._coefficients, _whiten(features, self._whitener), matern
+        return features @ self._coefficients, whiten(features, self._whitener), matern
 
 
 def regress(
