@@ -1,5 +1,7 @@
 import contextlib
 import os
+import random
+import secrets
 import signal
 import subprocess
 import sys
@@ -27,6 +29,14 @@ class UniformEngine:
 
     def propose(self, rng):
         return self.space.sample(rng, 1)[0]
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(request, monkeypatch):
+    """A study that is given no seed draws its own from a stream that belongs to the test."""
+    stream = random.Random(request.node.name)
+    monkeypatch.setattr(secrets, "randbits", stream.getrandbits)
+    monkeypatch.setattr(secrets, "randbelow", stream.randrange)
 
 
 @pytest.fixture

@@ -156,6 +156,14 @@ def test_three_trials_and_three_more_equal_six(tmp_path):
     assert reopened.table().equals(whole.table())
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_first_runs_of_a_table_tell_a_columns_two_ends_apart(seed):
+    corners = [{"heat": heat, "time": time} for heat in (20.5, 80.5) for time in (0.5, 2.5)]
+    study = kembo.Study(kembo.Candidates(corners), direction="minimize", seed=seed)
+    asked = [trial.params for trial in study.ask_batch(4)]
+    assert all(corner in asked for corner in corners)
+
+
 def test_eight_asks_before_any_tell_are_spread_out():
     settings = np.sort([trial.params["u"] for trial in line().ask_batch(8)])
     assert np.diff(settings).min() > 0.04

@@ -32,10 +32,20 @@ def spread_out(
         fine = ~space.unordered & [each._levels > _FINE for each in space.parameters.values()]
         moved = space.perturb(points, (0.5 - space.quantiles(points)) * fine * _INWARDS, rng)
         points = moved if len(moved) else points
-    gaps = np.abs(space.quantiles(points)[:, None] - space.quantiles(taken[-_MOST_AVOIDED:]))
+    gaps = np.abs(_places(space, points)[:, None] - _places(space, taken[-_MOST_AVOIDED:]))
     gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
     crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -_REPULSION, axis=1)
     return points[np.argmax(veto(points) - np.log(crowding + 1e-300).round(6))]  # or rounding would break ties
+
+
+def _places(space: Space, points: Matrix) -> Matrix:
+    """Quantiles. A table's are ranks among its rows, since its cells reach both ends of a range, which wrap to one."""
+    places = space.quantiles(points)
+    if isinstance(space.definition, Candidates):
+        assert space.grid is not None
+        for own, cells in zip(places.T, np.sort(space.quantiles(space.grid).T), strict=True):
+            own[:] = (cells.searchsorted(own, "left") + cells.searchsorted(own, "right")) / (2 * len(cells))
+    return places
 
 
 def middle(space: Space, rng: np.random.Generator) -> Vector:
