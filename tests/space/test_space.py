@@ -31,6 +31,10 @@ def test_steps_are_the_decimals_that_a_person_would_write():
     assert Space({"r": Real(0, 0.75, step=0.1)}).grid.ravel().tolist() == [0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7]
 
 
+def test_a_step_that_lands_on_zero_has_no_minus_sign():
+    assert repr(Space({"r": Real(-0.9, 0.3, step=0.3)}).grid.ravel().tolist()) == "[-0.9, -0.6, -0.3, 0.0, 0.3]"
+
+
 def test_a_log_control_is_uniform_in_its_logarithm():
     points = Space({"r": Real(1e-4, 1, log=True)}).sample(np.random.default_rng(0), 4000)
     assert np.histogram(np.log10(points), bins=4, range=(-4, 0))[0] == pytest.approx(1000, rel=0.1)

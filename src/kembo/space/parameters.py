@@ -57,7 +57,7 @@ class _Range:
         # 0.1 * 3 is 0.30000000000000004, which nobody wants to read or to dial in.
         decimals = max(-int(Decimal(repr(number)).as_tuple().exponent) for number in (self.low, self.step))
         values = self.low + np.clip(levels, 0, self._levels - 1) * self.step
-        return np.clip(np.round(values, max(decimals, 0)), self.low, self.high)
+        return np.clip(np.round(values, max(decimals, 0)), self.low, self.high) + 0.0  # nor -0.0
 
     def _snap(self, numbers: Vector) -> Vector:
         if self.step is None:
