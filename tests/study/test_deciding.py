@@ -128,6 +128,15 @@ def test_a_dry_day_is_not_credited_to_the_recipe():
     assert worst.estimate[0] == pytest.approx(55 - 0.4 * seen.nlargest(6).mean(), abs=2)
 
 
+def test_a_condition_declared_with_equal_bounds_is_learned_like_any_other():
+    study = kembo.Study(LINE, direction="minimize", context={"heat": kembo.Real(20, 20)}, seed=0)
+    for index, x in enumerate(np.linspace(0, 1, 12)):
+        heat = 20 + 5 * (index % 2)
+        study.add({"x": x}, x + heat, context={"heat": heat})
+    found = study.predict([{"x": 0.5, "heat": 20}, {"x": 0.5, "heat": 25}])
+    assert found.estimate == pytest.approx([20.5, 25.5], abs=0.2)
+
+
 def test_a_row_of_a_table_keeps_what_its_columns_do_not_explain():
     """Rows differ at random about a trend, and repeats show that this is no noise."""
     rng, rows = np.random.default_rng(0), [{"x": x} for x in np.linspace(0, 1, 200)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import is_number
-from kembo.space import RESERVED_NAMES, Choice, Parameter
+from kembo.space import RESERVED_NAMES, Choice, Parameter, changes
 
 
 def _is_missing(value: object, variable: Parameter) -> bool:
@@ -78,9 +78,9 @@ class Context:
         """Each variable's coordinates, on a scale of 0 to 1. What is not known is put in the middle."""
         blocks = []
         for variable, numbers in zip(self.variables.values(), rows.T, strict=True):
-            known = ~np.isnan(numbers)
+            known, scale = ~np.isnan(numbers), changes.scale(variable, None)
             ends = np.arange(len(variable.options)) if isinstance(variable, Choice) else [variable.low, variable.high]
-            block = np.tile(variable._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))
-            block[known] = variable._unit(numbers[known])
+            block = np.tile(scale._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))
+            block[known] = scale._unit(numbers[known])
             blocks.append(block)
         return blocks
