@@ -1,12 +1,11 @@
 """Checks of the arrays and constants that users pass to the kernels, bounds and certified rules."""
 
-import warnings
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kembo._arrays import Matrix, unmasked
 from kembo._checks import finite_number, probability
+from kembo._warn import warn
 
 
 def positive(value: object, name: str) -> float:
@@ -30,7 +29,7 @@ def failure_probability(value: object) -> float:
 def usable_ridge(value: object, name: str) -> float:
     ridge = positive(value, name)
     if ridge < 1e-6:
-        warnings.warn(f"{name} is {ridge:g}; below 1e-6, rounding can spoil estimates and widths", stacklevel=3)
+        warn(f"{name} is {ridge:g}; below 1e-6, rounding can spoil estimates and widths")
     return ridge
 
 

@@ -2,15 +2,12 @@
 
 import sys
 import warnings
-from pathlib import Path
 from types import FrameType
-
-_PACKAGE = str(Path(__file__).parent / "_")[:-1]  # with its closing separator
 
 
 def _is_ours(frame: FrameType) -> bool:
-    """In kembo, or in the NumPy decorator that wraps its calls."""
-    return frame.f_code.co_filename.startswith(_PACKAGE) or frame.f_globals.get("__name__", "").startswith("numpy.")
+    """In kembo, or in the NumPy decorator that wraps its calls. A dataclass's `__init__` has a module but no file."""
+    return frame.f_globals.get("__name__", "").startswith(("kembo.", "numpy."))
 
 
 def warn(message: str) -> None:

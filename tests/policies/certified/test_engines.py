@@ -235,8 +235,9 @@ def test_bad_settings_are_refused_at_once_by_name(problem, name, changes, messag
 
 
 def test_a_tiny_ridge_warns_and_still_runs(problem):
-    with pytest.warns(UserWarning, match="below 1e-6"):
+    with pytest.warns(UserWarning, match="below 1e-6") as caught:
         study, policy = problem.study("improved", control_ridge=1e-12, space={"u": kembo.Real(0, 1)})
+    assert [warning.filename for warning in caught] == [problem.rule.__code__.co_filename]
     for id in range(60):
         study.add({"u": 0.5 + 1e-12 * (id % 5)}, 0.3, state=[0.1])
     assert study.predict([{"u": 0.5}]).estimate == pytest.approx([0.3], abs=0.01)
