@@ -98,6 +98,13 @@ def test_an_earlier_setting_can_be_corrected(resume, path):
     assert columns(path, "stir") == [[300]]
 
 
+def test_a_file_opens_after_a_table_has_lost_the_option_that_a_new_control_had_before(resume, path):
+    resume(kembo.Candidates({"x": [1, 2]})).add({"x": 1}, 1.0)
+    resume(kembo.Candidates({"x": [1, 2, 2], "salt": ["none", 1, 2]}), previously={"salt": "none"})
+    resume(kembo.Candidates({"x": [1, 2], "salt": [1, 2]}))
+    assert columns(path, "x", "salt") == [[1, "none"]]
+
+
 def test_a_confirmation_outlives_an_added_control(resume, path):
     def simulate(params, seed):
         return params["x"] + seed % 7

@@ -68,17 +68,17 @@ def test_reopening_between_every_call_changes_no_proposal(name, path):
         steady.tell(trial, simulate(trial))
         kembo.Study.open(path, of=of).tell(trial.id, simulate(trial))
     reopened = kembo.Study.open(path, of=of)
-    assert reopened._policy == CASES[name]["policy"]
+    assert reopened._definition.policy == CASES[name]["policy"]
     assert reopened.recommend() == steady.recommend()
     assert steady.table().x.nunique() > 3
 
 
 def test_a_policy_is_kept_when_none_is_given_and_a_new_one_is_pointed_out(path):
     list(pair("GPUCB", path))
-    assert kembo.Study(GRID, direction="maximize", path=path)._policy == CASES["GPUCB"]["policy"]
+    assert kembo.Study(GRID, direction="maximize", path=path)._definition.policy == CASES["GPUCB"]["policy"]
     with pytest.warns(UserWarning, match="policy .* has changed"):
         kembo.Study(GRID, direction="maximize", policy=policies.Adaptive(), path=path)
-    assert kembo.Study.open(path)._policy == policies.Adaptive()
+    assert kembo.Study.open(path)._definition.policy == policies.Adaptive()
 
 
 def proposal(study):

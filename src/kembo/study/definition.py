@@ -1,24 +1,119 @@
-"""What a study is, as JSON."""
+"""What a study is: its arguments once they are checked, and the same as JSON."""
 
 import dataclasses
 import json
+import secrets
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from kembo._checks import whole_number
 from kembo.kernels import Kernel
+from kembo.objectives import Direction, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
+from kembo.policies import Adaptive
+from kembo.policies.base import Policy
+from kembo.policies.problem import Problem, goals_for, limits_for
+from kembo.runs.context import Context
 from kembo.runs.file import Description
-from kembo.space import Candidates, Choice, LinearConstraint, Space
+from kembo.space import Candidates, Choice, LinearConstraint, Parameter, Space
+
+Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
 
 # A file can name the public classes of these modules, and nothing else.
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo.policies", "kembo.kernels")
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
 OPTIONAL = ("context", "previously", "retired", "spans")  # written only when used; the last two are the space's
+
+
+@dataclasses.dataclass(frozen=True)
+class Definition:
+    space: Space
+    constraints: tuple[Constraint, ...]  # as they were given: `space` and `problem` each hold their own kind
+    direction: Direction
+    problem: Problem
+    policy: Policy
+    seed: int
+    previously: dict[str, Any]
+
+    @classmethod
+    def checked(
+        cls,
+        space: Mapping[str, Parameter] | Candidates,
+        *,
+        direction: Direction,
+        objective: Objective | Sequence[Objective],
+        policy: Policy | None,
+        constraints: Iterable[Constraint],
+        seed: int | None,
+        context: Mapping[str, Parameter] | None = None,
+        previously: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """From the arguments of `Study`."""
+        sign_of(direction)
+        if not isinstance(policy, Policy | None):
+            raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
+        given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
+        if not all(isinstance(each, Constraint) for each in given):
+            raise TypeError(
+                f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
+            )
+        linear = [each for each in given if isinstance(each, LinearConstraint)]
+        on_outputs = [each for each in given if isinstance(each, OutcomeConstraint)]
+        controls, past = with_past(Space(space, linear), previously)
+        problem = Problem(goals_for(objective, direction), limits_for(on_outputs), Context(context, controls.names))
+        seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
+        return cls(controls, given, direction, problem, policy or Adaptive(), seed, past)
+
+    @classmethod
+    def read(cls, stored: Description, of: Callable[[Any], float] | None) -> Self:
+        """From a file, and the one function that it could not hold."""
+        check_known(stored)
+        functions = _functions([stored["objective"], stored["constraints"]])
+        if functions > 1:
+            raise ValueError(
+                "the study's objectives and limits use several functions, which are never stored; "
+                "resume it with Study(..., path=)"
+            )
+        if of is not None and not (callable(of) and functions):
+            raise ValueError(
+                "of= is only for giving back the function that the study's objective was defined with; "
+                "for another objective, use recommend(objective=...)"
+            )
+        arguments = {name: from_json(stored[name], of) for name in _ARGUMENTS}
+        found = cls.checked(**arguments, context=optional(stored, "context"))
+        # The earlier settings were checked against the controls as they were then, so only the stored space fits them.
+        space, previously = found.space.after(space_of(stored)), optional(stored, "previously")
+        return dataclasses.replace(found, space=space, previously=previously)
+
+    @property
+    def objective(self) -> Objective | tuple[Objective, ...]:
+        objectives = tuple(goal.objective for goal in self.problem.goals)
+        return objectives if len(objectives) > 1 else objectives[0]
+
+    def description(self) -> Description:
+        values = {
+            "space": self.space.definition,
+            "constraints": self.constraints,
+            "direction": self.direction,
+            "objective": self.objective,
+            "policy": self.policy,
+            "seed": self.seed,
+            "context": self.problem.context.variables,
+            "previously": self.previously,
+            "retired": self.space.retired,
+            "spans": self.space.spans,
+        }
+        return {name: to_json(value) for name, value in values.items() if value or name not in OPTIONAL}
+
+    def fingerprint(self, objective: Objective) -> int:
+        """A number that changes with the question to which a recommendation is the answer."""
+        question = to_json([self.space.definition, objective, self.constraints])
+        return zlib.crc32(json.dumps(question, sort_keys=True).encode())
 
 
 def to_json(value: Any) -> Any:
@@ -71,17 +166,6 @@ def _class(name: str) -> type:
     )
 
 
-def sorted_constraints(constraints: Any) -> tuple[tuple[Any, ...], list[LinearConstraint], list[OutcomeConstraint]]:
-    """All of them as given, those on the controls, and those on outputs."""
-    given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
-    if not all(isinstance(each, LinearConstraint | OutcomeConstraint) for each in given):
-        raise TypeError(
-            f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
-        )
-    linear = [each for each in given if isinstance(each, LinearConstraint)]
-    return given, linear, [each for each in given if isinstance(each, OutcomeConstraint)]
-
-
 def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space, dict[str, Any]]:
     """The earlier settings, checked, and a space that can express them: an option that is not on offer is retired."""
     if not isinstance(previously, Mapping | None):
@@ -97,15 +181,6 @@ def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space
     return Space(space.definition, space.constraints, retired=retired) if retired else space, checked
 
 
-def describe(arguments: Mapping[str, Any]) -> Description:
-    return {name: to_json(value) for name, value in arguments.items() if value or name not in OPTIONAL}
-
-
-def fingerprint(space: Space, objective: object, constraints: object) -> int:
-    """A number that changes with the question to which a recommendation is the answer."""
-    return zlib.crc32(json.dumps(to_json([space.definition, objective, constraints]), sort_keys=True).encode())
-
-
 def space_of(stored: Description) -> Space:
     """Without its constraints."""
     return Space(from_json(stored["space"]), retired=optional(stored, "retired"), spans=optional(stored, "spans"))
@@ -116,28 +191,13 @@ def optional(stored: Description, name: str) -> dict[str, Any]:
 
 
 def _functions(value: Any) -> int:
-    if value == _FUNCTION or not isinstance(value, list | dict):
-        return int(value == _FUNCTION)
-    return sum(map(_functions, value.values() if isinstance(value, dict) else value))
+    if value == _FUNCTION:
+        return 1
+    parts = list(value.values()) if isinstance(value, dict) else value
+    return sum(map(_functions, parts)) if isinstance(parts, list) else 0
 
 
 def check_known(stored: Description) -> None:
     """An argument from a later release may change what the trials mean, so it cannot be ignored."""
     if unknown := [name for name in stored if name not in _ARGUMENTS + OPTIONAL]:
         raise ValueError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")
-
-
-def arguments(stored: Description, of: Callable[[Any], float] | None) -> dict[str, Any]:
-    check_known(stored)
-    functions = _functions([stored["objective"], stored["constraints"]])
-    if functions > 1:
-        raise ValueError(
-            "the study's objectives and limits use several functions, which are never stored; "
-            "resume it with Study(..., path=)"
-        )
-    if of is not None and not (callable(of) and functions):
-        raise ValueError(
-            "of= is only for giving back the function that the study's objective was defined with; "
-            "for another objective, use recommend(objective=...)"
-        )
-    return {name: from_json(value, of) for name, value in stored.items() if name not in ("retired", "spans")}

@@ -1,61 +1,57 @@
 """Which changes to a study its file's trials can survive."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from kembo._checks import same_names
 from kembo._warn import warn
-from kembo.objectives import Direction
 from kembo.policies.base import Policy
 from kembo.runs.file import Description, FileStore
 from kembo.runs.ledger import Ledger
 from kembo.space import Choice, Parameter, Space
-from kembo.study.definition import OPTIONAL, check_known, from_json, optional, space_of, to_json
+from kembo.study.definition import OPTIONAL, Definition, check_known, from_json, optional, space_of, to_json
 
 
 def refusal(store: FileStore, cause: object) -> ValueError:
     return ValueError(f"{store.path} cannot be resumed like this, and was left untouched: {cause}")
 
 
-def inherit(
-    store: FileStore, stored: Description, direction: Direction, seed: int | None, policy: Policy | None
-) -> tuple[int, Policy]:
-    """The seed and policy to go on with. Refuses what marks another study altogether."""
+def resumed(
+    store: FileStore, stored: Description, given: Definition, *, seed: int | None, policy: Policy | None
+) -> Definition:
+    """The definition to go on with. Refuses what marks another study altogether.
+
+    `seed` and `policy` are as the user gave them: if None, the file's are used.
+    """
     try:
         check_known(stored)
-        if direction != stored["direction"]:
-            raise ValueError(f"its direction is {stored['direction']!r}, not {direction!r}")
+        if given.direction != stored["direction"]:
+            raise ValueError(f"its direction is {stored['direction']!r}, not {given.direction!r}")
         if seed not in (None, stored["seed"]):
             raise ValueError(f"its seed is {stored['seed']}, not {seed}")
-        return stored["seed"], policy or from_json(stored["policy"])
+        policy, earlier = policy or from_json(stored["policy"]), space_of(stored)
+        previously = _earlier_settings(given, earlier.names, optional(stored, "previously"))
     except ValueError as error:
         raise refusal(store, f"{error}. To start another study, use another path") from None
+    return replace(given, space=given.space.after(earlier), policy=policy, seed=stored["seed"], previously=previously)
 
 
-def earlier_settings(
-    store: FileStore, stored: Description, space: Space, previously: Mapping[str, Any]
-) -> dict[str, Any]:
+def _earlier_settings(given: Definition, before: tuple[str, ...], known: dict[str, Any]) -> dict[str, Any]:
     """What each control that was ever added had been before. The file remembers it, so it need be said only once."""
-    before = space_of(stored).names
-    added = [name for name in space.names if name not in before]
+    added = [name for name in given.space.names if name not in before]
+    unsaid = [name for name in added if name not in given.previously]
+    kept = [name for name in given.space.names if name in before]
     try:
-        same_names(
-            [name for name in space.names if name in before or name not in previously],
-            before,
-            "the controls differ from the file's",
-        )
+        same_names(kept + unsaid, before, "the controls differ from the file's")
     except ValueError as error:
-        unsaid = [name for name in added if name not in previously]
-        advice = (
-            f"To add a control, say what it was in the earlier runs: previously={{{unsaid[0]!r}: ...}}. "
-            if unsaid
-            else ""
-        )
-        raise refusal(store, f"{error}. {advice}To start another study, use another path") from None
-    known = optional(stored, "previously")
-    return known | {name: value for name, value in previously.items() if name in added or name in known}
+        if not unsaid:
+            raise
+        raise ValueError(
+            f"{error}. To add a control, say what it was in the earlier runs: previously={{{unsaid[0]!r}: ...}}"
+        ) from None
+    return known | {name: value for name, value in given.previously.items() if name in added or name in known}
 
 
 def record_changes(store: FileStore, stored: Description, description: Description, ledger: Ledger) -> None:

@@ -1,7 +1,6 @@
 """The study: ask for settings, tell their results, and draw conclusions."""
 
 import os
-import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,26 +13,24 @@ import numpy as np
 from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
 from kembo.errors import KeepsFailing, NotReady
-from kembo.objectives import Direction, Mean, Objective, sign_of
-from kembo.outcome_constraints import OutcomeConstraint
-from kembo.policies import Adaptive
+from kembo.objectives import Direction, Mean, Objective
 from kembo.policies.base import Decides, Engine, Policy
-from kembo.policies.problem import Given, Problem, goal_for, goals_for, limits_for
+from kembo.policies.problem import Given, Problem, goal_for
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
-from kembo.runs.context import Context
-from kembo.runs.file import Description, FileStore
+from kembo.runs.file import FileStore
 from kembo.runs.frame import trial_frame
 from kembo.runs.ledger import Ledger, Misfit
 from kembo.runs.pools import checked_workers
 from kembo.runs.repeats import Plan, Repeats
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial, checked_seed
-from kembo.space import Candidates, LinearConstraint, Parameter, Space, records
-from kembo.study import definition, limits, resuming, sampling, stopping
+from kembo.space import Candidates, Parameter, Space, records
+from kembo.study import limits, resuming, sampling, stopping
 from kembo.study.chooser import Chooser
 from kembo.study.confirmation import Confirmation
+from kembo.study.definition import Constraint, Definition
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
 from kembo.study.snapshot import Snapshot, given_for
@@ -46,7 +43,6 @@ _MEAN = Mean()
 _LEVEL = 0.9
 _S = TypeVar("_S", bound="Study")
 Settings: TypeAlias = Mapping[str, Any]  # of controls, or of conditions
-Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
 
 
 class Study:
@@ -59,9 +55,6 @@ class Study:
     `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
     over those seen. `fixed` holds some controls, for one call only.
     """
-
-    _space: Space
-    _previously: dict[str, Any]
 
     @own_errstate()
     def __init__(
@@ -77,22 +70,29 @@ class Study:
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._define(space, direction, objective, policy, constraints, seed, context, previously)
+        definition = Definition.checked(
+            space,
+            direction=direction,
+            objective=objective,
+            policy=policy,
+            constraints=constraints,
+            seed=seed,
+            context=context,
+            previously=previously,
+        )
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
-        limits.check_options(self._space, stored)
+        limits.check_options(definition.space, stored)
         if stored is None:
-            self._use(MemoryStore())  # a policy that refuses the study does so before there is a file
+            self._use(definition, MemoryStore())  # a policy that refuses the study does so before there is a file
         if store:
-            stored = stored or store.create(self._description())
-            self._seed, self._policy = resuming.inherit(store, stored, direction, seed, policy)
-            self._previously = resuming.earlier_settings(store, stored, self._space, self._previously)
-            self._space = self._space.after(definition.space_of(stored))
+            stored = stored or store.create(definition.description())
+            definition = resuming.resumed(store, stored, definition, seed=seed, policy=policy)
             try:
-                self._use(store)
+                self._use(definition, store)
             except Misfit as error:
                 raise resuming.refusal(store, error) from None
-            resuming.record_changes(store, stored, self._description(), self._ledger)
+            resuming.record_changes(store, stored, definition.description(), self._ledger)
             self._reviewer.check_earlier()
 
     @classmethod
@@ -105,9 +105,7 @@ class Study:
             fault = "is empty" if store.path.exists() else "does not exist"
             raise FileNotFoundError(f"{store.path} {fault}; to start a study there, use Study(..., path=)")
         study = cls.__new__(cls)  # the limits on a new study do not apply
-        study._define(**definition.arguments(stored, of))
-        study._space = study._space.after(definition.space_of(stored))
-        study._use(store)
+        study._use(Definition.read(stored, of), store)
         study._reviewer.check_earlier()
         return study
 
@@ -125,16 +123,15 @@ class Study:
 
     @property
     def direction(self) -> Direction:
-        return self._direction
+        return self._definition.direction
 
     @property
     def objective(self) -> Objective | tuple[Objective, ...]:
-        objectives = tuple(goal.objective for goal in self._problem.goals)
-        return objectives if len(objectives) > 1 else objectives[0]
+        return self._definition.objective
 
     @property
     def constraints(self) -> tuple[Constraint, ...]:
-        return self._constraints
+        return self._definition.constraints
 
     @property
     def context(self) -> Mapping[str, Parameter]:
@@ -142,7 +139,7 @@ class Study:
 
     @property
     def seed(self) -> int:
-        return self._seed
+        return self._definition.seed
 
     def ask(
         self,
@@ -378,29 +375,6 @@ class Study:
             self._ledger.sync()
             return trial_frame(self._ledger)
 
-    def _define(
-        self,
-        space: Mapping[str, Parameter] | Candidates,
-        direction: Direction,
-        objective: Objective | Sequence[Objective],
-        policy: Policy | None,
-        constraints: Iterable[Constraint],
-        seed: int | None,
-        context: Mapping[str, Parameter] | None = None,
-        previously: Settings | None = None,
-    ) -> None:
-        sign_of(direction)
-        if not isinstance(policy, Policy | None):
-            raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
-        self._direction = direction
-        self._policy = policy or Adaptive()
-        self._constraints, linear, on_outputs = definition.sorted_constraints(constraints)
-        self._space, self._previously = definition.with_past(Space(space, linear), previously)
-        conditions = Context(context, self._space.names)
-        self._problem: Problem = Problem(goals_for(objective, direction), limits_for(on_outputs), conditions)
-        seed = None if seed is None else whole_number(seed, "seed", at_least=0)
-        self._seed = secrets.randbits(62) if seed is None else seed
-
     def _checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return self._space.decode(self._space.encode(params))
 
@@ -413,29 +387,21 @@ class Study:
             value = value.value
         return self._ledger.result_event(-1, value, state) | self._ledger.context.marks(context)
 
-    def _description(self) -> Description:
-        space = self._space
-        arguments: dict[str, Any] = {
-            "space": space.definition,
-            "constraints": self._constraints,
-            "direction": self._direction,
-        }
-        arguments |= {"objective": self.objective, "policy": self._policy, "seed": self._seed}
-        arguments |= {"context": self.context, "previously": self._previously}
-        return definition.describe(arguments | {"retired": space.retired, "spans": space.spans})
-
-    def _use(self, store: Store) -> None:
+    def _use(self, definition: Definition, store: Store) -> None:
         """Take the trials from this store, and keep new ones there."""
+        self._definition: Definition = definition
+        self._space: Space = definition.space
+        self._problem: Problem = definition.problem
         self._ledger: Ledger = Ledger(
             self._space,
-            self._seed,
+            definition.seed,
             store,
             context=self._problem.context,
-            previously=self._previously,
+            previously=definition.previously,
             widest_state=limits.WIDEST_STATE,
         )
         self._reviewer: Reviewer = Reviewer(self._ledger, [goal.objective for goal in self._problem.questions])
-        self._chooser = Chooser(self._ledger, self._policy, self._problem)
+        self._chooser = Chooser(self._ledger, definition.policy, self._problem)
         self._ledger.sync()
 
     @property
@@ -453,14 +419,14 @@ class Study:
     ) -> Repeats:
         """The confirmation that these arguments continue or begin."""
         budget = whole_number(budget, "budget", at_least=2 if against is None else 4)
-        goals = self._problem.goals if objective is None else (goal_for(objective, self._direction),)
+        goals = self._problem.goals if objective is None else (goal_for(objective, self.direction),)
         if params is None and len(goals) > 1:
             raise ValueError(
                 "this study has several objectives, so say what to confirm: params= from pareto_front(), "
                 "or the best on one objective="
             )
         setting, baseline = (None if each is None else self._checked(each) for each in (params, against))
-        question = None if setting else definition.fingerprint(self._space, goals[0].objective, self._constraints)
+        question = None if setting else self._definition.fingerprint(goals[0].objective)
         plan = Plan(budget, setting, baseline, question)
         return plan.begin(self._ledger, lambda: self.recommend(objective=objective).params)
 
@@ -489,7 +455,7 @@ def snapshot(study: Study) -> Iterator[Snapshot]:
     """The study as it is now. Other threads wait until the block ends; inside it, call none of the study's methods."""
     with study._ledger.lock, own_errstate():
         study._ledger.sync()
-        yield Snapshot(study._ledger, study._engine, study._problem, study._direction)
+        yield Snapshot(study._ledger, study._engine, study._problem, study.direction)
 
 
 def stop_rule(
