@@ -1,4 +1,4 @@
-"""Checks of the arrays and constants that users pass to the kernels, bounds and certified rules."""
+"""Checks of the arrays and constants that users pass, chiefly to the kernels, bounds and certified rules."""
 
 import numpy as np
 from numpy.typing import ArrayLike

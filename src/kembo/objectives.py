@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kembo._arrays import Matrix, own_errstate, unmasked
-from kembo._checks import finite_number
+from kembo._checks import finite_number, probability
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Subject: TypeAlias = str | Callable[[Any], float] | None  # a named state, a function of the state, or the value
@@ -190,9 +190,7 @@ class Quantile(Objective):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "level", finite_number(self.level, "level"))
-        if not 0 < self.level < 1:
-            raise ValueError(f"level must be between 0 and 1, got {self.level:g}; for the 95th percentile, pass 0.95")
+        object.__setattr__(self, "level", probability(self.level, "level", "for the 95th percentile, pass 0.95"))
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         values, weights = _in_order(values, weights)

@@ -153,7 +153,8 @@ class Ledger:
         """The events to commit so that a trial ends this way: none if it already has."""
         id = event["id"]
         standing = self.endings.get(id)
-        if "params" in event and "params" not in (standing or ()) and self._as_asked(event):
+        as_asked = "params" in event and self.space.same(event["params"], self.asks[id]["params"])
+        if as_asked and "params" not in (standing or ()):
             event = {key: entry for key, entry in event.items() if key != "params"}
         if standing is None:
             return [event]
@@ -166,10 +167,6 @@ class Ledger:
         raise ValueError(
             f"trial {id} was already {was[standing['kind']]}, and this differs; to correct it, retract({id}) first"
         )
-
-    def _as_asked(self, event: Event) -> bool:
-        """Compare as points, since Python holds the choices True and 1 equal."""
-        return np.array_equal(self.space.encode(event["params"]), self.space.encode(self.asks[event["id"]]["params"]))
 
     def check_states(self, events: Sequence[Event]) -> None:
         expected = self.history.state_names if self._with_state else None

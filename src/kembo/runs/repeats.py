@@ -9,21 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from kembo.runs.history import Status
 from kembo.runs.ledger import Account, Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
 Params = dict[str, Any]
-
-
-def same_setting(ledger: Ledger, first: Params | None, second: Params | None) -> bool:
-    """Compared as points, since Python holds the choices True and 1 equal."""
-    if first is None or second is None:
-        return first is second
-    return np.array_equal(ledger.space.encode(first), ledger.space.encode(second))
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class Repeats:
     @property
     def paired(self) -> bool:
         """A setting that is its own baseline gets every run."""
-        return self.against is not None and not same_setting(self.ledger, self.params, self.against)
+        return self.against is not None and not self.ledger.space.same(self.params, self.against)
 
     @property
     def budget(self) -> int:
@@ -92,8 +83,7 @@ class Repeats:
             return [ledger.trial(id) for id, runner in sorted(self.account.held.items()) if runner not in live]
 
     def _setting(self, stored: Params) -> Params:
-        space = self.ledger.space
-        return space.decode(space.encode(self.ledger.previously | stored))
+        return self.ledger.space.checked(self.ledger.previously | stored)
 
 
 @dataclass(frozen=True)
@@ -115,8 +105,8 @@ class Plan:
             if self.params is None:
                 same = ledger.asks[first].get("chosen_for") == self.chosen_for
             else:
-                same = same_setting(ledger, self.params, repeats.params)
-            if not (same and same_setting(ledger, self.against, repeats.against)):
+                same = ledger.space.same(self.params, repeats.params)
+            if not (same and ledger.space.same(self.against, repeats.against)):
                 continue
             if self.params is None and _search_resumed(repeats):
                 return None

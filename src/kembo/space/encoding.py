@@ -150,6 +150,16 @@ class Space:
         pairs = zip(self.parameters.items(), point.tolist(), strict=True)
         return {name: each._decode(number) for (name, each), number in pairs}
 
+    def checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """These settings as plain values, in the order of the controls."""
+        return self.decode(self.encode(params))
+
+    def same(self, first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> bool:
+        """Compared as points, since Python holds the choices True and 1 equal."""
+        if first is None or second is None:
+            return first is second
+        return np.array_equal(self.encode(first), self.encode(second))
+
     def unit(self, points: Matrix) -> Matrix:
         """Coordinates in which every control spans 0 to 1. A candidate's label has none."""
         return np.hstack([each._unit(points[:, column]) for column, each in self._scales.items()])

@@ -17,11 +17,11 @@ from kembo.policies.goal import Goal, Results, results
 from kembo.policies.problem import Given, Problem
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
-from kembo.space import Choice
 from kembo.study.feasibility import Feasibility, in_own_terms
 from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
 from kembo.study.stopping import fewest_runs
 from kembo.study.unseen import unseen_gain
+from kembo.study.wording import spans_of
 
 _LONGEST_FRONT = 10
 _SURVEYED = 96  # settings from all over the space, for the remaining gain
@@ -58,8 +58,7 @@ class Decider:
     def __init__(self, ledger: Ledger, engine: Engine, given: Given) -> None:
         self._ledger, self._history, self._space, self._given = ledger, ledger.history, ledger.space, given
         self.engine = under(engine, ledger, given)
-        ranges = {name: each for name, each in self._space.parameters.items() if not isinstance(each, Choice)}
-        self._spans = {name: float(each.high - each.low) for name, each in ranges.items()}
+        self._spans = spans_of(self._space)
 
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
         found, done = self.engine.assess(points, goal, level), self._history.ids(Status.DONE)

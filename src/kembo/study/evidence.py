@@ -13,18 +13,17 @@ from kembo.objectives import Probability, Subject
 from kembo.policies.goal import Goal, output_values
 from kembo.policies.problem import Limit, Problem
 from kembo.runs.history import Status
-from kembo.runs.repeats import Repeats, same_setting
-from kembo.space import Choice
+from kembo.runs.repeats import Repeats
 from kembo.study.confirmation import Confirmation, Measurement, Verdict
-from kembo.study.intervals import EXACT, Background, clopper_pearson, interval, runs_to_see
-from kembo.study.wording import with_interval
+from kembo.study.intervals import EXACT, Background, Interval, clopper_pearson, interval, runs_to_see
+from kembo.study.wording import spans_of, with_interval
 
 _LEVELS_OF_A_FORMULA = 5  # distinct results that an output must have given before it can pass for noiseless
 _DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
 
 
 def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmation:
-    evidence, controls = _Evidence(repeats, level), repeats.ledger.space.parameters
+    evidence = _Evidence(repeats, level)
     with one_thread():
         estimates = tuple(evidence.measure(goal, [0]) for goal in problem.goals)
         if repeats.paired:
@@ -51,7 +50,7 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
         failures=int(evidence.failed.sum()),
         finished=repeats.finished,
         notes=tuple(dict.fromkeys([*evidence.on_runs(), *evidence.notes])),
-        _spans={name: float(each.high - each.low) for name, each in controls.items() if not isinstance(each, Choice)},
+        _spans=spans_of(repeats.ledger.space),
     )
 
 
@@ -62,6 +61,11 @@ def _from_itself(own: Measurement) -> Measurement:
 
 def _name(of: Subject) -> str:
     return "value" if of is None else repr(getattr(of, "__name__", of))
+
+
+def _as_rewards(goal: Goal, found: Interval | Measurement) -> list[float]:
+    """The worse end of the interval, and the better."""
+    return sorted([goal.sign * found.lower, goal.sign * found.upper])
 
 
 class _Evidence:
@@ -96,7 +100,7 @@ class _Evidence:
 
     def difference(self, goal: Goal) -> Measurement:
         found = self.measure(goal, [0, 1])
-        least, most = sorted([goal.sign * found.lower, goal.sign * found.upper])
+        least, most = _as_rewards(goal, found)
         if found.too_few or least <= 0 <= most:
             return replace(found, verdict="undecided")
         # A setting can look good merely because its bad runs gave no result.
@@ -113,7 +117,7 @@ class _Evidence:
     def limit(self, limit: Limit) -> Measurement:
         goal = limit.goal
         found = self.measure(goal, [0])
-        least, most = sorted([goal.sign * found.lower, goal.sign * found.upper])
+        least, most = _as_rewards(goal, found)
         verdict: Verdict = "undecided"
         # Too few runs miss the worst results, so a limit that they break is broken.
         if most < limit.least:
@@ -134,7 +138,7 @@ class _Evidence:
         """A baseline may have the better objective only because it breaks a limit."""
         goal, results = limit.goal, self._results(limit.goal.objective.of)[:, 1]
         found = interval(goal, results[~np.isnan(results), None], self._level, self._background(goal.objective.of))
-        if max(goal.sign * found.lower, goal.sign * found.upper) < limit.least:
+        if max(_as_rewards(goal, found)) < limit.least:
             self.notes.append(
                 f"the baseline is shown to break the limit of {limit.constraint}: it has "
                 f"{with_interval(found.estimate, found.lower, found.upper, self._level)}."
@@ -173,7 +177,7 @@ class _Evidence:
         if repeats.against is not None and not repeats.paired:
             said.append("the baseline is this very setting, so every run was made here.")
         earlier = (Repeats(ledger, first) for first in ledger.confirmations if first < repeats.first)
-        if tries := sum(each.finished and same_setting(ledger, each.params, repeats.params) for each in earlier):
+        if tries := sum(each.finished and ledger.space.same(each.params, repeats.params) for each in earlier):
             said.append(
                 f"this is confirmation {tries + 1} of this setting, and uses none of the earlier ones' runs. "
                 "Report them all: enough tries will give any verdict."
@@ -205,7 +209,7 @@ class _Evidence:
         for worst in (-np.inf, np.inf) if isinstance(objective, Probability) else (seen.min(), seen.max()):
             sample = np.r_[seen, np.full(lost.sum(), worst)][:, None]
             found = interval(limit.goal, sample, self._level, self._background(objective.of))
-            if min(limit.goal.sign * found.lower, limit.goal.sign * found.upper) < limit.least:
+            if min(_as_rewards(limit.goal, found)) < limit.least:
                 self.notes.append(
                     f"the limit of {limit.constraint} holds in the runs that gave a result, but would not be shown "
                     "to if the others had been bad ones."

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from kembo._checks import finite_number
+from kembo._maths_checks import positive
 from kembo.errors import NotReady
 from kembo.policies.problem import Problem
 from kembo.runs.ledger import Ledger
@@ -16,12 +16,6 @@ _FEWEST_RUNS, _RUNS_A_CONTROL, _TAIL_RUNS = 10, 3, 5  # the last in the thinnest
 _GROWTH, _SHORTEST_GAP = 0.1, 4  # between looks: each costs a recommendation, and is one more chance to stop by luck
 
 
-def _positive(value: float, name: str) -> float:
-    if finite_number(value, name) <= 0:
-        raise ValueError(f"{name} must be above 0, got {value!r}")
-    return float(value)
-
-
 def fewest_runs(problem: Problem, space: Space) -> int:
     """With fewer results, a small remaining gain would be the prior's opinion."""
     share = min([problem.goals[0].objective._tail_share, *(limit.tail_share for limit in problem.limits)])
@@ -29,7 +23,7 @@ def fewest_runs(problem: Problem, space: Space) -> int:
 
 
 def after(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + _positive(seconds, "timeout")
+    deadline = time.monotonic() + positive(seconds, "timeout")
     return lambda: time.monotonic() >= deadline
 
 
@@ -50,7 +44,7 @@ def within(
     ledger: Ledger, problem: Problem, recommend: Callable[[], Recommendation], tolerance: float
 ) -> Callable[[], bool]:
     """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
-    tolerance = _positive(tolerance, "tolerance")
+    tolerance = positive(tolerance, "tolerance")
     due = fewest = fewest_runs(problem, ledger.space)
 
     def stop() -> bool:

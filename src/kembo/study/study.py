@@ -155,7 +155,7 @@ class Study:
             return self._ask(given_for(self._ledger, fixed, context), marks)
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
-        checked = self._checked(params)
+        checked = self._space.checked(params)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
         return self._ledger.trial(event["id"])
@@ -186,7 +186,7 @@ class Study:
         A value that is not finite fails the trial. Repeating a tell does nothing; a conflicting one raises.
         """
         event = self._result(value, state, context)
-        self._end(trial_or_id, event if params is None else {**event, "params": self._checked(params)})
+        self._end(trial_or_id, event if params is None else {**event, "params": self._space.checked(params)})
 
     def fail(self, id: Trial | int, reason: str) -> None:
         """Record that the run gave no result. The search moves away from settings that fail."""
@@ -209,7 +209,7 @@ class Study:
         self, params: Settings, value: float | Outcome, *, state: State | None = None, context: Settings | None = None
     ) -> Trial:
         """Record a run made elsewhere. It may lie outside the space."""
-        checked, result = self._checked(params), self._result(value, state, context)
+        checked, result = self._space.checked(params), self._result(value, state, context)
 
         def decide() -> list[Event]:
             ask = self._ledger.ask_event(checked, "import")
@@ -336,7 +336,7 @@ class Study:
         context: Settings | None = None,
     ) -> Comparison:
         """The objective at `params` less that at `other`, from the model. It makes no runs."""
-        first, second = self._checked(params), self._checked(other)
+        first, second = self._space.checked(params), self._space.checked(other)
         with snapshot(self) as now:
             return now.under(context=context).compare(first, second, objective, interval_level(level))
 
@@ -374,9 +374,6 @@ class Study:
         with self._ledger.lock:
             self._ledger.sync()
             return trial_frame(self._ledger)
-
-    def _checked(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        return self._space.decode(self._space.encode(params))
 
     def _result(self, value: float | Outcome, state: State | None, context: Settings | None) -> Event:
         if isinstance(value, Outcome):
@@ -425,7 +422,7 @@ class Study:
                 "this study has several objectives, so say what to confirm: params= from pareto_front(), "
                 "or the best on one objective="
             )
-        setting, baseline = (None if each is None else self._checked(each) for each in (params, against))
+        setting, baseline = (None if each is None else self._space.checked(each) for each in (params, against))
         question = None if setting else self._definition.fingerprint(goals[0].objective)
         plan = Plan(budget, setting, baseline, question)
         return plan.begin(self._ledger, lambda: self.recommend(objective=objective).params)

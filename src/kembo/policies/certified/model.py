@@ -145,7 +145,7 @@ class Model:
         # The theorem's width dwarfs the differences between settings, so its lower end would rank them by σ alone.
         # The interval holds wherever we choose, so choose by about one standard error instead.
         spread = np.clip(rewards, self._low, self._high).std() if len(rewards) else 0.0
-        merit = estimate - sigma * spread / getattr(goal.objective, "tail", 1) ** 0.5
+        merit = estimate - sigma * spread / goal.objective._tail_share**0.5
         notes = [*notes, *(f"uncertified: {cause}" for cause in void)]
         level = 1 - rule.delta
         return Assessment(
