@@ -1,11 +1,11 @@
 """What a control keeps from before a change of plan, so that the earlier runs can be encoded and learned from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from kembo._checks import finite_number, is_number
+from kembo._checks import is_number
 from kembo.space.parameters import Choice, Listed, Option, Parameter, Real
 
 Span: TypeAlias = tuple[float, float]
@@ -14,29 +14,6 @@ Span: TypeAlias = tuple[float, float]
 # 0 to 1 to tell the model anything. The span is at most the second factor wider, or detail in the new range is lost.
 _MUCH_NARROWER, _WIDEST_SPAN = 2.0, 4.0
 _MOST_RETIRED = 1000  # settings of a stepped range that became a choice
-
-
-def checked(
-    parameters: Mapping[str, Parameter], retired: Mapping[str, Sequence[Option]], spans: Mapping[str, Sequence[float]]
-) -> tuple[dict[str, list[Option]], dict[str, Span]]:
-    """Both as plain values in the order of the controls, without the options that are in use."""
-    for name in (*retired, *spans):
-        if name not in parameters:
-            raise ValueError(f"{name!r} is not a control; the controls are {list(parameters)}")
-    gone, ends = {}, {}
-    for name, parameter in parameters.items():
-        if retired.get(name):
-            if not isinstance(parameter, Choice) or isinstance(retired[name], str):
-                raise ValueError(f"only a Choice can have retired options, as a list; {name!r} has {retired[name]!r}")
-            if lacking := parameter._lacks(retired[name]):
-                gone[name] = lacking
-        if name in spans:
-            low, high = ends[name] = _span(spans[name], name)
-            if not low < high or (low <= 0 and getattr(parameter, "log", False)):
-                raise ValueError(f"the span of {name!r} must rise, and be positive on a log scale, got {low, high}")
-            if _extent(parameter) is None or not all(map(is_number, gone.get(name, ()))):
-                raise ValueError(f"{name!r} cannot have a span, since its options are not all numbers")
-    return gone, ends
 
 
 def widened(parameter: Parameter, retired: Sequence[Option] | None, span: Span | None) -> Parameter:
@@ -84,12 +61,6 @@ def span_after(now: Parameter, before: Parameter, span: Span | None) -> Span | N
     ends = np.array([first - share * (first - start), last + share * (end - last)])
     low, high = (np.exp(ends) if now.log else ends).tolist()
     return low, high
-
-
-def _span(ends: Sequence[float], name: str) -> Span:
-    if len(ends) != 2:
-        raise ValueError(f"the span of {name!r} must be two numbers, got {ends!r}")
-    return finite_number(ends[0], f"the span of {name!r}"), finite_number(ends[1], f"the span of {name!r}")
 
 
 def _numbers(choice: Choice) -> list[float]:

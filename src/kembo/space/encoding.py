@@ -66,7 +66,12 @@ class Space:
         if isinstance(definition, Candidates):
             given = given | {name: definition._as_choice(name) for name in given if retired.get(name)}
         self._given = given
-        self.retired, self.spans = changes.checked(given, retired, spans)
+        self.retired = {
+            name: gone
+            for name, each in given.items()
+            if isinstance(each, Choice) and (gone := each._lacks(retired.get(name, ())))
+        }
+        self.spans = {name: (float(spans[name][0]), float(spans[name][1])) for name in given if name in spans}
         self.parameters = {
             name: changes.widened(each, self.retired.get(name), self.spans.get(name)) for name, each in given.items()
         }
