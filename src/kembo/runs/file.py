@@ -30,7 +30,7 @@ Description: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["optimization", "inference"]
 
 FORMAT = 1
-APPLICATION_ID = int.from_bytes(b"kemb")
+_APPLICATION_ID = int.from_bytes(b"kemb")
 LOCK_PATIENCE = 60.0  # seconds
 TURN_PATIENCE = 30.0
 
@@ -84,7 +84,7 @@ class FileStore:
     def _start(self, description: Description) -> Description:
         with self._transaction("BEGIN IMMEDIATE") as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version = {FORMAT}")
                 for table in self._checksums:
                     connection.execute(
@@ -178,7 +178,7 @@ class FileStore:
         return rows[-1]["description"]
 
     def _check_format(self, connection: sqlite3.Connection) -> None:
-        if connection.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+        if connection.execute("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
             raise self._foreign()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:

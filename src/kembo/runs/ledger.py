@@ -118,7 +118,7 @@ class Ledger:
             with self.store.writing():
                 self.sync()
                 events = decide()
-                self.check_states(events)
+                self._check_states(events)
                 points = points or [self.space.encode(event["params"]) for event in events if "params" in event]
                 self.store.append(events)
             self._extend(events, points)
@@ -168,7 +168,7 @@ class Ledger:
             f"trial {id} was already {was[standing['kind']]}, and this differs; to correct it, retract({id}) first"
         )
 
-    def check_states(self, events: Sequence[Event]) -> None:
+    def _check_states(self, events: Sequence[Event]) -> None:
         expected = self.history.state_names if self._with_state else None
         for event in events:
             if event.get("state"):
@@ -185,7 +185,7 @@ class Ledger:
     def conformed(self, event: Event) -> tuple[Event, str]:
         """The event with as much of its state as fits the log, and what did not: for a run that cannot be retold."""
         try:
-            self.check_states([event])
+            self._check_states([event])
         except ValueError as error:
             return {**event, "state": known_part(event["state"], self.history.state_names)}, str(error)
         return event, ""

@@ -46,12 +46,12 @@ def checked_workers(executor: Executor | None, workers: int) -> int:
 def pool_for(executor: Executor | None, workers: int) -> Pool:
     workers = checked_workers(executor, workers)
     if executor is None:
-        return Inline() if workers == 1 else Processes(workers)
+        return _Inline() if workers == 1 else _Processes(workers)
     on_dask = hasattr(getattr(executor, "_client", None), "nthreads")
-    return Dask(executor, workers) if on_dask else Borrowed(executor, workers)
+    return Dask(executor, workers) if on_dask else _Borrowed(executor, workers)
 
 
-class Inline:
+class _Inline:
     shares_workers = False
 
     def capacity(self) -> int:
@@ -66,7 +66,7 @@ class Inline:
         pass
 
 
-class Processes:
+class _Processes:
     """A pool for each worker: a crash breaks a whole pool, and must neither end nor be blamed on other runs."""
 
     shares_workers = False
@@ -125,7 +125,7 @@ def _serve(coordinator: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-class Borrowed:
+class _Borrowed:
     """The user's executor, which stays theirs to shut down."""
 
     shares_workers = False

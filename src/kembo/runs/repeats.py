@@ -14,7 +14,7 @@ from kembo.runs.ledger import Account, Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
-Params = dict[str, Any]
+_Params = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Repeats:
         return self.ledger.confirmations[self.first]
 
     @property
-    def params(self) -> Params:
+    def params(self) -> _Params:
         return self._setting(self.ledger.asks[self.first]["params"])
 
     @property
-    def against(self) -> Params | None:
+    def against(self) -> _Params | None:
         stored = self.ledger.asks[self.first].get("against")
         return None if stored is None else self._setting(stored)
 
@@ -82,7 +82,7 @@ class Repeats:
             live = set(filter(ledger.store.is_live, ledger.runners))
             return [ledger.trial(id) for id, runner in sorted(self.account.held.items()) if runner not in live]
 
-    def _setting(self, stored: Params) -> Params:
+    def _setting(self, stored: _Params) -> _Params:
         return self.ledger.space.checked(self.ledger.previously | stored)
 
 
@@ -91,8 +91,8 @@ class Plan:
     """What a call asks for. With no `params`, it is for whatever was, or now is, the answer to `chosen_for`."""
 
     budget: int
-    params: Params | None
-    against: Params | None
+    params: _Params | None
+    against: _Params | None
     chosen_for: Any = None
 
     def continues(self, ledger: Ledger) -> Repeats | None:
@@ -117,7 +117,7 @@ class Plan:
                 return repeats
         return None
 
-    def begin(self, ledger: Ledger, choose: Callable[[], Params]) -> Repeats:
+    def begin(self, ledger: Ledger, choose: Callable[[], _Params]) -> Repeats:
         """The confirmation that it continues, or a new one with its first trial open. `choose` may be slow."""
 
         def decide() -> list[Event]:

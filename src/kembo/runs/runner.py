@@ -23,9 +23,9 @@ from kembo.runs.repeats import Repeats
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
-FIRST_FAILURES = 10
-LATER_FAILURES = 20
-ATTEMPTS = 3  # for a trial whose worker is lost
+_FIRST_FAILURES = 10
+_LATER_FAILURES = 20
+_ATTEMPTS = 3  # for a trial whose worker is lost
 _LONGEST_FILL = 1.0  # seconds for which results may wait to be recorded while other trials are chosen
 _POLL = 0.25  # seconds between looks at other runners, and at the pool's size
 
@@ -63,11 +63,11 @@ def run(
             raise
 
 
-def failure_limit(done: int, failed: int) -> int:
+def _failure_limit(done: int, failed: int) -> int:
     """How many failures in a row show a broken simulator, after this record: by chance, one in a million."""
     if not done:
-        return FIRST_FAILURES
-    return max(LATER_FAILURES, math.ceil(math.log(1e-6) / math.log((failed + 1) / (done + failed + 2))))
+        return _FIRST_FAILURES
+    return max(_LATER_FAILURES, math.ceil(math.log(1e-6) / math.log((failed + 1) / (done + failed + 2))))
 
 
 class _Runner:
@@ -80,7 +80,7 @@ class _Runner:
         self.choosing_time, self.running_time = 0.0, math.inf  # the latest of each
         self.losses: Counter[int] = Counter()
         self.streak: list[Failure] = []  # the failures since the last success
-        self.limit = FIRST_FAILURES
+        self.limit = _FIRST_FAILURES
         self.warned: set[str] = set()
         self.stopping = False
 
@@ -91,7 +91,7 @@ class _Runner:
 
     def run(self, show: Callable[[int], None]) -> None:
         self.ledger.sync()
-        self.limit = failure_limit(self.account.finished["tell"], self.account.finished["fail"])
+        self.limit = _failure_limit(self.account.finished["tell"], self.account.finished["fail"])
         while True:
             for future in [future for future in self.running if future.done()]:
                 self._collect(future)
@@ -204,10 +204,10 @@ class _Runner:
                 error.add_note(f"The executor could not run trial {id}, which is still pending.")
                 raise
             self.losses[id] += 1
-            if self.losses[id] < ATTEMPTS:
+            if self.losses[id] < _ATTEMPTS:
                 del self.running[future]  # now an orphan, to be claimed like any other
                 return
-            result = Failure(f"its worker was lost {ATTEMPTS} times ({' '.join(str(error).split()) or 'cancelled'})")
+            result = Failure(f"its worker was lost {_ATTEMPTS} times ({' '.join(str(error).split()) or 'cancelled'})")
         if isinstance(result, Success) and not math.isfinite(result.value):
             result = Failure(f"the value was {result.value}")
         self._record(id, result)
@@ -216,7 +216,7 @@ class _Runner:
             self.streak.append(result)
         else:
             self.streak.clear()
-            self.limit = failure_limit(self.account.finished["tell"], self.account.finished["fail"])
+            self.limit = _failure_limit(self.account.finished["tell"], self.account.finished["fail"])
 
     def _record(self, id: int, result: Result) -> None:
         ledger = self.ledger

@@ -22,7 +22,7 @@ from kembo.space.region import NO_SETTING, Region
 from kembo.space.rows import Rows
 
 RESERVED_NAMES = ("id", "status", "value", "seed", "reason")
-LARGEST_GRID = 100_000
+_LARGEST_GRID = 100_000
 
 
 def _check_names(names: Iterable[object]) -> None:
@@ -181,11 +181,11 @@ class Space:
 
     @cached_property
     def grid(self) -> Matrix | None:
-        """Every allowed point, or None if the space is continuous or has over `LARGEST_GRID` combinations."""
+        """Every allowed point, or None if the space is continuous or has over `_LARGEST_GRID` combinations."""
         levels = [1 if column in self._held else each._levels for column, each in enumerate(self.parameters.values())]
         if self._rows:
             points = self._rows.points
-        elif math.prod(levels) <= LARGEST_GRID:
+        elif math.prod(levels) <= _LARGEST_GRID:
             axes = [
                 each._at_level(np.arange(count, dtype=float))
                 for each, count in zip(self.parameters.values(), levels, strict=True)

@@ -14,7 +14,7 @@ _TOLD_APART = 0.9  # the share of rows that other columns must tell apart, to de
 _MOST_ONE_HOT, _CODE_LENGTH = 1000, 64  # options of a column; past that, each is a code of this many signs
 
 
-class Codes:
+class _Codes:
     """Very many options as random signs, since one-hot rows would take memory quadratic in the table's length.
 
     Any two codes lie about 1 apart, as one-hot options do.
@@ -43,10 +43,10 @@ class Rows:
         self.labels = unique if described else unique[1:]
 
     @staticmethod
-    def scale(parameter: Parameter, span: changes.Span | None) -> Parameter | Codes:
+    def scale(parameter: Parameter, span: changes.Span | None) -> Parameter | _Codes:
         """What gives a column its `unit` coordinates."""
         if isinstance(parameter, Choice):
-            return Codes(len(parameter.options)) if len(parameter.options) > _MOST_ONE_HOT else parameter
+            return _Codes(len(parameter.options)) if len(parameter.options) > _MOST_ONE_HOT else parameter
         if span is None and parameter.low == parameter.high:
             return Real(parameter.low, parameter.low + max(1, abs(parameter.low)))
         return changes.scale(parameter, span)

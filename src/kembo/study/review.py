@@ -38,7 +38,7 @@ class Reviewer:
             if "params" in event:
                 placed.append(event["id"])
             size = max(size, abs(event.get("value", 0.0)))
-        self.check_places(placed)
+        self._check_places(placed)
         self._check_state(events)
         self._largest = max(self._largest, size)
         if self._largest < _LARGE:
@@ -56,9 +56,9 @@ class Reviewer:
         planned = {*space.retired, *self._ledger.previously, *pinned}
         latest = points[~space.contains(points)][-_WINDOW:]
         if any(planned.isdisjoint(names) for point in latest for names, _ in space.faults(point)):
-            self.check_places(range(len(points)))
+            self._check_places(range(len(points)))
 
-    def check_places(self, ids: Sequence[int]) -> None:
+    def _check_places(self, ids: Sequence[int]) -> None:
         if self._warned_outside or not len(ids):
             return
         outside = np.array(ids)[~self._ledger.space.contains(self._ledger.history.points[ids])]

@@ -18,7 +18,7 @@ from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
 from kembo.policies.certified.rule import Rule
 from kembo.policies.goal import Goal
 
-FEATURE_LEVELS = 257  # with features, CVaR's level is sought on this many points of the range
+_FEATURE_LEVELS = 257  # with features, CVaR's level is sought on this many points of the range
 
 # The sets of settings that define a width.
 CVAR_FORMS = (
@@ -95,7 +95,7 @@ class RiskRule(Rule):
         if self.features is None:
             return LowerTail(smoother, tail=tail, low=low, high=high)
         values = getattr(self, "values", None)
-        levels = goal.sign * np.array(values) if values else np.linspace(low, high, FEATURE_LEVELS)
+        levels = goal.sign * np.array(values) if values else np.linspace(low, high, _FEATURE_LEVELS)
         return Moments(
             smoother, lambda reward: np.maximum(levels - reward, 0), lambda means: (levels - means / tail).max(axis=1)
         )

@@ -51,7 +51,7 @@ class PhasedElimination(TailRule):
                 "PhasedElimination needs a finite space: use Candidates, or steps that give at most 100,000 settings"
             )
         self._multiplier(goal, 1, len(space.grid))  # raises if a constant cannot be computed
-        return PhasedEngine(self, space, goal, history, seed)
+        return _PhasedEngine(self, space, goal, history, seed)
 
     def _multiplier(self, goal: Goal, phase: int, candidates: int) -> float:
         """A phase's design is fixed before its results, so no information gain appears. Phases count from 1."""
@@ -111,7 +111,7 @@ class _Phase:
             self._turn += 1
 
 
-class PhasedEngine:
+class _PhasedEngine:
     def __init__(self, rule: PhasedElimination, space: Space, goal: Goal, history: History, seed: int) -> None:
         self._rule, self._goal, self._history = rule, goal, history
         self._controls = Controls(rule, space, space.grid, seed)

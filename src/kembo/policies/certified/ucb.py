@@ -21,7 +21,7 @@ from kembo.policies.problem import Problem
 from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 
-LARGEST_SCORED_GRID = 20_000  # the exact model keeps a row this long for each control played
+_LARGEST_SCORED_GRID = 20_000  # the exact model keeps a row this long for each control played
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,7 @@ class UCBRule(Rule):
         self._check_objective(goal.objective)
         self._multipliers(goal, 0.0, 0.0)  # raises if a constant cannot be computed
         grid = space.grid
-        if grid is not None and len(grid) > LARGEST_SCORED_GRID and not isinstance(space.definition, Candidates):
+        if grid is not None and len(grid) > _LARGEST_SCORED_GRID and not isinstance(space.definition, Candidates):
             grid = None
         return _Engine(self, Controls(self, space, grid, seed), goal, history)
 
