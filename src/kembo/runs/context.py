@@ -67,7 +67,7 @@ class Context:
         known: dict[str, Any] = {}
         fault = ""
         parts = [dict([item]) for item in conditions.items()] if isinstance(conditions, Mapping) else [conditions]
-        for part in parts if conditions is not None else ():
+        for part in parts:
             try:
                 known |= self.decode(self.encode(part))
             except (TypeError, ValueError) as error:

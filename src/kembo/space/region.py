@@ -29,8 +29,8 @@ class Region:
         self, parameters: Mapping[str, Parameter], constraints: Sequence[LinearConstraint], held: Mapping[int, float]
     ) -> None:
         named = {name for constraint in constraints for name in constraint.weights}
-        for name in sorted(named - set(parameters)):
-            raise ValueError(f"a constraint names {name!r}, but the controls are {list(parameters)}")
+        if unknown := named - set(parameters):
+            raise ValueError(f"a constraint names {min(unknown)!r}, but the controls are {list(parameters)}")
         self._parameters, self._constraints = parameters, constraints
         self.columns = [column for column, name in enumerate(parameters) if name in named]
         ranges: list[Real | Int] = []
@@ -48,7 +48,8 @@ class Region:
         self._stated = stated = Polytope(ranges, weights, lower, upper)
         # A sum of fixed numbers is as the user wrote it, like a tried blend: it need only be right to their rounding.
         fixed = ~np.any(weights * stated.width, axis=1)
-        for row in np.flatnonzero(fixed & self._breaches(stated.low[None])[0]):
+        if (broken := fixed & self._breaches(stated.low[None])[0]).any():
+            row = broken.argmax()
             raise ValueError(
                 f"no setting obeys the constraints: {constraints[row]._fault(weights[row] @ stated.low)[1]}"
             )

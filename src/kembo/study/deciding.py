@@ -134,7 +134,7 @@ class Decider:
     def compare(self, params: dict[str, Any], other: dict[str, Any], goal: Goal, level: float) -> Comparison:
         points = np.array([self._space.encode(each) for each in (params, other)])
         (draws,) = _model(self.engine, "compare").draws(points, [goal], joint=True)
-        leads = (draws[:, 0] - draws[:, 1]) * (not np.array_equal(*points))
+        leads = np.zeros(len(draws)) if np.array_equal(*points) else draws[:, 0] - draws[:, 1]
         better = float(np.mean(np.sign(leads) + 1) / 2)  # a tie counts half
         found = in_own_terms(leads, goal, level)
         return Comparison(params, other, *found, better, goal.objective, goal.direction, self._spans)
@@ -149,8 +149,9 @@ class Decider:
             values = self._usable(goal).values[:, None]
             spread = standardised(goal.reward(values, np.ones_like(values)))[2]
             best = int(np.argmax((found.estimate + found.lower) / 2 - _SLIVER * spread * doubt))
-        for first in list(self._ledger.confirmations)[-1:]:
-            for held in np.flatnonzero(np.all(points == self._history.points[first], axis=1)):
+        if self._ledger.confirmations:
+            confirmed = self._history.points[max(self._ledger.confirmations)]
+            for held in np.flatnonzero(np.all(points == confirmed, axis=1)):
                 (draws,) = engine.draws(points[[best, held]], [goal], joint=True)
                 if np.mean(draws[:, 0] > draws[:, 1]) < _CLEARLY_BETTER:
                     return int(held)
@@ -171,8 +172,8 @@ class Decider:
 
     def _field(self, problem: Problem, level: float) -> _Field:
         engine, space = self.engine, self._given.space
-        ids = [self._usable(goal).ids for goal in problem.questions][0]  # noqa: RUF015 (each one may raise)
-        tried = np.unique(self._history.points[ids], axis=0)
+        usable = [self._usable(goal) for goal in problem.questions]  # raises if any of them has no results
+        tried = np.unique(self._history.points[usable[0].ids], axis=0)
         points = tried[allowed := space.contains(tried)]
         if not allowed.any() or (allowed.mean() < _ENOUGH_TRIED and isinstance(engine, Decides)):
             points = np.vstack([points, space.near(tried[~allowed], np.random.default_rng(0))])

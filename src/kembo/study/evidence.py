@@ -33,8 +33,9 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
             baseline = () if repeats.against is None else estimates
             differences = tuple(map(_from_itself, baseline))
         constraints = tuple(map(evidence.limit, problem.limits))
-        for limit in problem.limits if repeats.paired else ():
-            evidence.check_baseline(limit)
+        if repeats.paired:
+            for limit in problem.limits:
+                evidence.check_baseline(limit)
         for of in problem.subjects:
             evidence.check_drift(of)
     return Confirmation(
@@ -74,7 +75,7 @@ class _Evidence:
     def __init__(self, repeats: Repeats, level: float) -> None:
         self._repeats, self._history, self._level = repeats, repeats.ledger.history, level
         self._miss = (1 - level) / 2
-        settings = [repeats.params, repeats.against or {}][: 1 + repeats.paired]
+        settings = [repeats.params, repeats.against] if repeats.against and repeats.paired else [repeats.params]
         self._points = np.array([repeats.ledger.space.encode(each) for each in settings])
         ids = repeats.account.ids
         self._ids = np.array(ids + [-1] * (-len(ids) % len(settings))).reshape(-1, len(settings))
@@ -88,8 +89,9 @@ class _Evidence:
         """At one setting, or the difference between both."""
         sample = self._results(goal.objective.of)[:, columns]
         sample = sample[~np.isnan(sample).any(axis=1)]
-        *figures, assumes, needed = interval(goal, sample, self._level, self._background(goal.objective.of))
-        (estimate, lower, upper), too_few = figures, len(sample) < needed
+        background = self._background(goal.objective.of)
+        estimate, lower, upper, assumes, needed = interval(goal, sample, self._level, background)
+        too_few = len(sample) < needed
         if too_few and len(sample):
             tail = f" to see {goal.objective._tail_name}" if goal.objective._tail_share < 1 else ""
             each = " at each setting" if self._repeats.paired else ""

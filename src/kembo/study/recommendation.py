@@ -94,7 +94,7 @@ class Recommendation:
         here = self.best_draw_params == self.params
         where = "here" if here else f"at {settings(self.best_draw_params, self._spans)}"
         found = with_interval(self.estimate, self.lower, self.upper, self.level)
-        lines = [*([f"given {settings(self.context)}"] if self.context else [])]
+        lines = [f"given {settings(self.context)}"] if self.context else []
         lines += [f"{self.objective} ({self.direction}): {found} ({self.kind})", *map(str, self.constraints)]
         if len(self.constraints) > 1:
             lines.append(f"chance that all the limits hold: {chance(self.feasible_probability)}")

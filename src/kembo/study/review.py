@@ -6,10 +6,11 @@ import numpy as np
 
 from kembo._warn import warn
 from kembo.models.extremes import off_the_chart
-from kembo.objectives import Objective
+from kembo.objectives import Objective, Subject
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
+from kembo.runs.trials import StoredState
 
 _LARGE = 1e6  # no smaller value is taken for a penalty
 _EARLY = 32  # until there are this many results, a new one can show an earlier one to be a penalty
@@ -19,6 +20,10 @@ _WINDOW = 256
 def _magnitude(size: float) -> str:
     """Disasters of about one size get one warning between them."""
     return f"{size:.0e}"
+
+
+def _lacks(state: StoredState | None, of: Subject) -> bool:
+    return not state or (isinstance(of, str) and isinstance(state, dict) and state.get(of) is None)
 
 
 class Reviewer:
@@ -73,17 +78,16 @@ class Reviewer:
             )
 
     def _check_state(self, events: Sequence[Event]) -> None:
-        for event in (each for each in events if each["kind"] == "tell") if self._unwarned else ():
+        for event in events:
             state = event.get("state")
-            for objective in self._unwarned:
-                of = objective.of
-                if not state or (isinstance(of, str) and isinstance(state, dict) and state.get(of) is None):
-                    self._unwarned = [each for each in self._unwarned if each.of != of]
-                    warn(
-                        f"trial {event['id']} gave no {repr(of) if state else 'state'}, so it says nothing of the "
-                        f"{objective}; the search avoids such runs' settings, as it does those that fail"
-                    )
-                    break
+            lacking = [each for each in self._unwarned if _lacks(state, each.of)]
+            if lacking and event["kind"] == "tell":
+                of = lacking[0].of
+                self._unwarned = [each for each in self._unwarned if each.of != of]
+                warn(
+                    f"trial {event['id']} gave no {repr(of) if state else 'state'}, so it says nothing of the "
+                    f"{lacking[0]}; the search avoids such runs' settings, as it does those that fail"
+                )
 
     def _check_values(self, count: int) -> None:
         history = self._ledger.history

@@ -16,6 +16,7 @@ from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.repeats import Repeats
 from kembo.runs.trials import Trial
+from kembo.space import records
 from kembo.study import evidence
 from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
@@ -26,6 +27,18 @@ from kembo.tables.receipt import other_column
 
 def given_for(ledger: Ledger, fixed: Mapping[str, Any] | None, context: Mapping[str, Any] | None) -> Given:
     return Given(ledger.space.holding({} if fixed is None else fixed), ledger.context.encode(context)[None])
+
+
+def given_for_rows(ledger: Ledger, rows: Any, context: Mapping[str, Any] | None) -> tuple[Matrix, Given]:
+    """Each row's point, and its own conditions or else those of `context`. Only a table may have other columns."""
+    space, conditions, settings = ledger.space, ledger.context, records(rows)
+    points, own = np.empty((len(settings), len(space.names))), np.empty((len(settings), len(conditions)))
+    for index, row in enumerate(settings):
+        own[index] = conditions.encode({name: row.pop(name) for name in conditions.names if name in row})
+        if not isinstance(rows, Sequence):
+            row = {name: cell for name, cell in row.items() if name in space.names}
+        points[index] = space.encode(row)
+    return points, Given(space, np.where(np.isnan(own), conditions.encode(context), own))
 
 
 class Snapshot:

@@ -26,14 +26,14 @@ from kembo.runs.pools import checked_workers
 from kembo.runs.repeats import Plan, Repeats
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial, checked_seed
-from kembo.space import Candidates, Parameter, Space, records
+from kembo.space import Candidates, Parameter, Space
 from kembo.study import limits, resuming, sampling, stopping
 from kembo.study.chooser import Chooser
 from kembo.study.confirmation import Confirmation
 from kembo.study.definition import Constraint, Definition
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
-from kembo.study.snapshot import Snapshot, given_for
+from kembo.study.snapshot import Snapshot, given_for, given_for_rows
 from kembo.tables import add_table, record_table
 
 if TYPE_CHECKING:
@@ -347,15 +347,7 @@ class Study:
 
         A row may give conditions of its own, which override `context`.
         """
-        names, conditions, settings = self._space.names, self._problem.context, records(rows)
-        own = np.array(
-            [conditions.encode({name: row.pop(name, np.nan) for name in conditions.names}) for row in settings]
-        )
-        own = own.reshape(len(settings), len(conditions))
-        if not isinstance(rows, Sequence):
-            settings = [{name: cell for name, cell in row.items() if name in names} for row in settings]
-        points = np.array([self._space.encode(row) for row in settings]).reshape(-1, len(names))
-        given = Given(self._space, np.where(np.isnan(own), conditions.encode(context), own))
+        points, given = given_for_rows(self._ledger, rows, context)
         with snapshot(self) as now:
             return now.given(given).predict(points, objective, interval_level(level))
 
@@ -463,11 +455,13 @@ def stop_rule(
         raise TypeError(f"callback must be a function of the study, got {callback!r}")
     if tolerance is not None and (len(study._problem.goals) > 1 or not isinstance(study._engine, Decides)):
         raise ValueError("tolerance needs one objective and the default policy; use timeout or callback instead")
-    rules = [
-        *([] if callback is None else [stopping.on_results(study._ledger, partial(callback, study))]),
-        *([] if timeout is None else [stopping.after(timeout)]),
-        *([] if tolerance is None else [stopping.within(study._ledger, study._problem, study.recommend, tolerance)]),
-    ]
+    rules = []
+    if callback is not None:
+        rules.append(stopping.on_results(study._ledger, partial(callback, study)))
+    if timeout is not None:
+        rules.append(stopping.after(timeout))
+    if tolerance is not None:
+        rules.append(stopping.within(study._ledger, study._problem, study.recommend, tolerance))
     return lambda: any(rule() for rule in rules)
 
 

@@ -119,10 +119,10 @@ class LowerTail:
         if len(step.gain):
             slots, rows, runs = self._pairs[: len(self._pair_of)].T
             masses = np.bincount(rows, step.weights[slots] * runs, minlength=len(self._rows))[self._rows]
-            surprise = np.maximum(self._levels - reward, 0)
-            surprise[1:] -= np.cumsum(np.cumsum(masses[:-1]) * np.diff(self._levels))
-            by_row = np.empty(len(surprise))
-            by_row[self._rows] = surprise
+            residuals = np.maximum(self._levels - reward, 0)
+            residuals[1:] -= np.cumsum(np.cumsum(masses[:-1]) * np.diff(self._levels))
+            by_row = np.empty(len(residuals))
+            by_row[self._rows] = residuals
             self._update(by_row, step.gain)
         pair = self._pair_of.setdefault((step.slot, row), len(self._pair_of))
         self._pairs = with_room(self._pairs, pair + 1)
@@ -148,12 +148,12 @@ class LowerTail:
         self._rows = np.concatenate([self._rows[:place], [row], self._rows[place:]])
         return row
 
-    def _update(self, surprise: Vector, gain: Vector) -> None:
+    def _update(self, residuals: Vector, gain: Vector) -> None:
         # The table outgrows the processor's cache: take each block's maximum while it is still there.
         height = max(_CACHED_CELLS // len(gain), 4)
         self._largest = np.full(len(gain), -np.inf)
-        for start in range(0, len(surprise), height):
-            part = surprise[start : start + height]
+        for start in range(0, len(residuals), height):
+            part = residuals[start : start + height]
             block = self._table[start : start + len(part)]
             dger(-1 / self._tail, gain, part, a=block.T, overwrite_a=True)
             np.maximum(self._largest, block.max(axis=0), out=self._largest)

@@ -9,7 +9,7 @@ from kembo._threads import one_thread
 from kembo.embedding.features import FeatureSmoother
 from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
 from kembo.kernels import Kernel, Linear
-from kembo.policies.base import Assessment
+from kembo.policies.base import Assessment, Kind
 from kembo.policies.certified.features import POOL
 from kembo.policies.certified.rule import Rule
 from kembo.policies.goal import Goal
@@ -136,24 +136,18 @@ class Model:
         lost = np.count_nonzero(np.isnan(rewards) & (history.status[ids] != Status.CANCELLED))
         void = rule._void() + void + rule._state_breaches(history.states[ids[~np.isnan(rewards)]])
         rewards = rewards[~np.isnan(rewards)]
+        notes = list(notes)
         if lost:
-            notes = [*notes, f"{lost} runs failed or lacked a state; the interval describes runs that succeed"]
+            notes.append(f"{lost} runs failed or lacked a state; the interval describes runs that succeed")
         if breach := rule._breach(goal, rewards):
-            notes, void = (notes, [*void, breach[0]]) if breach[1] else ([*notes, breach[0]], void)
+            note, voids = breach
+            (void if voids else notes).append(note)
         estimate, sigma, state_sigma = self.at(points)
         width = rule.width_scale * (multipliers[0] * sigma + multipliers[1] * state_sigma)
         # The theorem's width dwarfs the differences between settings, so its lower end would rank them by σ alone.
         # The interval holds wherever we choose, so choose by about one standard error instead.
         spread = np.clip(rewards, self._low, self._high).std() if len(rewards) else 0.0
         merit = estimate - sigma * spread / goal.objective._tail_share**0.5
-        notes = [*notes, *(f"uncertified: {cause}" for cause in void)]
-        level = 1 - rule.delta
-        return Assessment(
-            estimate,
-            estimate - width,
-            estimate + width,
-            merit,
-            "uncertified" if void else "certified",
-            level,
-            (*notes,),
-        )
+        notes += [f"uncertified: {cause}" for cause in void]
+        kind: Kind = "uncertified" if void else "certified"
+        return Assessment(estimate, estimate - width, estimate + width, merit, kind, 1 - rule.delta, tuple(notes))

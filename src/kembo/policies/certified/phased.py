@@ -137,7 +137,7 @@ class _PhasedEngine:
         ]
         if self._unplanned:
             notes.append(f"{self._unplanned} runs were not part of any phase's design, and are not used")
-        void = ["some rows are not among the space's settings"] * (None in indices)
+        void = ["some rows are not among the space's settings"] if None in indices else []
         with one_thread():
             model = self._model if goal == self._goal else self._fit(goal)
             found = model.assess(points, (self._multiplier(goal), 0.0), self._evidence, notes, void)

@@ -75,8 +75,8 @@ class Rule(Policy):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
                 object.__setattr__(self, field.name, _CHECKS[field.name.split("_")[-1]](value, field.name))
-        for name in ("control_kernel", "state_kernel") if isinstance(self.features, Fourier) else ():
-            if isinstance(getattr(self, name, None), kernels.Linear):
+        for name in ("control_kernel", "state_kernel"):
+            if isinstance(self.features, Fourier) and isinstance(getattr(self, name, None), kernels.Linear):
                 raise ValueError(
                     f"Fourier features need stationary kernels, and {name} is Linear; use Nystrom, which matches it "
                     "exactly with one landmark for each axis and one for the offset"

@@ -82,8 +82,11 @@ class _Engine:
             if goal != self._goal:
                 model = Model(self._controls, goal, self._history, on_grid=False)
                 model.add_all(ids)
-            notes = [f"{len(self._early)} results wait for trial {self._prefix}, which is pending"] * bool(self._early)
-            void = ["the norm bounds were given for another quantity"] * (goal.objective.of != self._goal.objective.of)
+            notes, void = [], []
+            if self._early:
+                notes.append(f"{len(self._early)} results wait for trial {self._prefix}, which is pending")
+            if goal.objective.of != self._goal.objective.of:
+                void.append("the norm bounds were given for another quantity")
             multipliers = self._rule._multipliers(goal, model.smoother.log_det, model.estimator.state_log_det)
             return model.assess(points, multipliers, ids, notes, void)
 
@@ -115,8 +118,10 @@ class _Engine:
 
     def _find_strays(self, ids: Iterable[int]) -> bool:
         """Look at these trials again. Return whether that changes the choice of smoother."""
+        if self._rule.features or not len(self._controls.grid):
+            return False
         before = bool(self._strays)
-        for id in ids if len(self._controls.grid) and not self._rule.features else ():
+        for id in ids:
             on_grid = self._controls.index(self._history.points[id]) is not None
             (self._strays.discard if on_grid else self._strays.add)(id)
         return before != bool(self._strays)
