@@ -1,4 +1,4 @@
-"""Ordinary inputs that have broken other optimisers. Those that involve tables are in study/tables."""
+"""Ordinary inputs that have broken other optimisers. Those that involve tables are in tests/tables."""
 
 import math
 

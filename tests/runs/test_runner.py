@@ -203,6 +203,7 @@ def test_a_slow_policy_chooses_one_trial_ahead_of_busy_workers(make_study, until
     with ThreadPoolExecutor(2) as pool:
         run_job(study, job, budget=5, executor=pool)
     assert sorted(runs) == [0, 1, 2, 3, 4]
+    assert study.table().status.tolist() == ["done"] * 5  # a run that waited in vain would have failed
 
 
 def test_results_that_are_in_when_ctrl_c_comes_are_kept(make_study):

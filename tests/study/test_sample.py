@@ -6,7 +6,7 @@ import kembo
 
 @pytest.fixture(scope="module")
 def study():
-    study, rng = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize"), np.random.default_rng(0)
+    study, rng = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize", seed=0), np.random.default_rng(0)
     for u in rng.random(80):
         wait = 10 * u + rng.normal()
         study.add({"u": u}, 0.3 * rng.normal() - wait, state={"wait": wait, "u": rng.normal(), "lost": None})

@@ -51,11 +51,10 @@ def test_the_callback_sees_each_result_once_and_none_from_before_resuming(make_s
 
 
 def test_runs_under_way_are_recorded_after_a_stop(make_study):
-    study, stopped, started = make_study(), threading.Event(), []
+    study, stopped, together = make_study(), threading.Event(), threading.Barrier(3, timeout=60)
 
     def waiting(params, seed):
-        started.append(seed)
-        assert seed == started[0] or stopped.wait(60)
+        assert together.wait() == 0 or stopped.wait(60)  # all three have started, and one finishes first
         return 1.0
 
     with ThreadPoolExecutor(3) as pool:
