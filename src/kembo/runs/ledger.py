@@ -2,7 +2,7 @@
 
 Every event has a `kind` and a trial `id`:
 
-    ask      params, seed, origin ("hand", "optimize" or "import"), and runner if optimize asked
+    ask      params, seed, origin ("hand", "optimize" or "import"), and runner if one opened it to run at once
     claim    runner, which takes over a pending trial from one that has gone
     tell     value, state, and params if they differ from those asked
     fail     reason, and params likewise
