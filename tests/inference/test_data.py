@@ -25,7 +25,15 @@ def test_data_become_named_numbers_and_come_back_in_their_own_form(data, numbers
     layout = Layout.of(data, "observed")
     assert layout.numbers == numbers
     back = layout.restored(numbers)
-    assert back.equals(data) if hasattr(data, "equals") else np.testing.assert_equal(back, data) is None
+    if hasattr(data, "equals"):
+        assert back.equals(data)
+    else:
+        np.testing.assert_equal(back, data)
+
+
+@pytest.mark.parametrize(("observed", "first"), [([1, 2], 1e30), ([1, 2], 0.5), ([True, False], 3)])
+def test_summarise_sees_a_runs_true_numbers_where_the_observed_type_cannot_hold_them(observed, first):
+    assert Observation(observed, lambda data: data).summarised({"x0": first, "x1": 1}).tolist() == [first, 1]
 
 
 @pytest.mark.parametrize("cases", [[3, np.nan, 5], [3, None, 5], np.ma.masked_equal([3, -1, 5], -1)])

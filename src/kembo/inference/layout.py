@@ -103,8 +103,10 @@ class Layout:
         for name, example in self.arrays.items():
             shape = example.shape if numbers.keys() == self.numbers.keys() else _shape(name, example, numbers)
             array = np.array([numbers[entry] for entry in _names(name, shape)], dtype=float).reshape(shape)
-            if example.dtype.kind in "iub" and np.isfinite(array).all() and np.all(array == np.round(array)):
-                array = array.astype(bool if example.dtype.kind == "b" else int)
+            if example.dtype.kind in "iub":
+                with np.errstate(invalid="ignore"):
+                    whole = array.astype(bool if example.dtype.kind == "b" else int)
+                array = whole if np.array_equal(whole, array) else array
             arrays[name] = array if shape else array.item()
         if self.form in ("array", "mapping"):
             return arrays.get(None, arrays)
