@@ -159,6 +159,14 @@ def test_a_table_file_is_read_as_people_save_it_and_counted_once(tmp_path, poste
     assert_same(infer(interrupted_after(0), **options), first)
 
 
+def test_a_row_with_an_infinite_reading_that_is_not_needed_is_counted_once(tmp_path, posterior):
+    table = posterior.table()[:20].copy()
+    table.loc[3, "gap"] = np.inf
+    options = {"observed": {"sum": 1.0, "gap": np.nan}, "simulations": table, "path": tmp_path / "runs.db"}
+    for _ in range(2):
+        assert infer(None, budget=0, **options).table().status.to_list() == ["done"] * 20
+
+
 def test_a_bad_cell_is_named_and_nothing_is_written(tmp_path):
     (tmp_path / "runs.csv").write_text("a,b,sum,gap\n1,2,3,4\n1,2,oops,4\n")
     with pytest.raises(ValueError, match="C3"):

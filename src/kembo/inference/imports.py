@@ -36,8 +36,9 @@ def read_simulations(source: Any, parameters: tuple[str, ...], observation: Obse
                 raise ValueError(f"{table.place(row, column)} must hold the finite value that was simulated")
         remedy = "if the run failed, leave it blank"
         results = np.array([numbers.read(row, column, remedy) for column in columns[len(parameters) :]], dtype=float)
-        failed = status.startswith("fail") or not np.isfinite(results[required]).all()
-        rows.append([*values, *(np.full(len(results), np.nan) if failed else results)])
+        known = np.isfinite(results)  # the log keeps an infinity as missing
+        failed = status.startswith("fail") or not known[required].all()
+        rows.append([*values, *np.where(known & (not failed), results, np.nan)])
     return np.array(rows, dtype=float).reshape(-1, len(needed))
 
 
