@@ -21,7 +21,10 @@ Source: TypeAlias = Callable[[Trial], Statistics]  # a simulator that is given t
 
 
 class Observation:
-    """`output` is the data as observed. `statistics` is what the likelihood is of: nothing in it is missing."""
+    """`output` is the data as observed, and `layout` is that after any `summarise`.
+
+    `statistics` is what the likelihood is of: the layout's numbers, less those that are missing.
+    """
 
     def __init__(self, observed: Statistics, summarise: Summarise | None = None) -> None:
         if summarise is not None and not callable(summarise):
@@ -35,7 +38,7 @@ class Observation:
         for name, number in (*self.output.numbers.items(), *layout.numbers.items()):
             if math.isinf(number):
                 raise ValueError(f"the observed {name!r} is {number}; if that reading is missing, make it NaN")
-        self._layout = layout
+        self.layout = layout
         self.statistics = {name: number for name, number in layout.numbers.items() if not math.isnan(number)}
         if not self.statistics:
             raise ValueError(f"{what} must hold at least one statistic that is not missing")
@@ -43,9 +46,9 @@ class Observation:
     @property
     def arrays(self) -> dict[str | None, Indices]:
         """For each array, its entries' places among the statistics. A missing entry takes a neighbour's."""
-        known = ~np.isnan(np.array(list(self._layout.numbers.values())))
+        known = ~np.isnan(np.array(list(self.layout.numbers.values())))
         places, arrays = np.cumsum(known) - 1, {}
-        for name, at in self._layout.places().items():
+        for name, at in self.layout.places().items():
             if at.ndim and known[at].any():
                 arrays[name] = np.maximum(places[at], places[at][known[at]].min())
         return arrays
@@ -56,7 +59,7 @@ class Observation:
         if output.keys() == self.output.numbers.keys():
             output = {**output, **self._missing}
         named = named_numbers(self.summarise(self.output.restored(output)), "the result of summarise")
-        same_names(named, self._layout.numbers, "summarise gave other statistics for a run than for the observed data")
+        same_names(named, self.layout.numbers, "summarise gave other statistics for a run than for the observed data")
         _check_finite(named, self.statistics)
         return np.array([named[name] for name in self.statistics])
 

@@ -163,7 +163,9 @@ def _predictions(found: Particulars, check: "pd.DataFrame") -> Chart:
     figures, panels, in_arrays = check[_BANDED].to_numpy(), [], np.zeros(len(check), dtype=bool)
     for name, places in list(found.observation.arrays.items())[:_MOST_SERIES]:
         in_arrays[places] = True
-        panels.append(Panel(f"The observed {name or 'data'} beside new runs", partial(_band, name, places, figures)))
+        at = np.flatnonzero(~np.isnan(found.observation.layout.arrays[name]))
+        draw = partial(_band, name or "data", at, figures[places.ravel()[at]])
+        panels.append(Panel(f"The observed {name or 'data'} beside new runs", draw))
     observed, lower, median, upper = figures.T
     misses = np.abs(observed - median) / (upper - lower + 1e-12 * np.abs(median) + 1e-300)
     outside = (observed < lower) | (observed > upper)
@@ -181,13 +183,12 @@ def _predictions(found: Particulars, check: "pd.DataFrame") -> Chart:
     return Chart(text, panels, table if rows else None)
 
 
-def _band(name: str | None, places: Indices, figures: Matrix, axes: Axes) -> None:
-    """A missing reading has a neighbour's place, so only the first use of each place is drawn."""
-    rows, at = np.unique(places.ravel(), return_index=True)
-    observed, lower, median, upper = figures[rows].T
+def _band(name: str, at: Indices, figures: Matrix, axes: Axes) -> None:
+    """`figures` has a row for each reading that is not missing, and `at` gives its position in the array."""
+    observed, lower, median, upper = figures.T
     axes.fill_between(at, lower, upper, color=PALE, linewidth=0, label="new runs", rasterized=len(at) > _DOTS)
     axes.plot(at, median, color=GREY, linewidth=1)
     dots(axes, at.astype(float), observed, color=ORANGE, name="observed")
     number_axis(axes.xaxis, whole=True)
-    label(axes, "reading, from 0", name or "data")
+    label(axes, "reading, from 0", name)
     legend(axes)
