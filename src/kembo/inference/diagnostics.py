@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import softmax
 
 from kembo._arrays import Matrix, Vector, own_errstate
-from kembo.inference.rows import central_interval, succeeded
+from kembo.inference.rows import HUGE, central_interval, succeeded
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ADVICE = "the posterior is an extrapolation; widen the prior, run more simulations, or check the simulator"
 MISFIT = 0.02  # an overall p-value at which a check is reported as failed
+_MOST_RANKED = 1000  # runs in the overall test, which costs their number cubed
 _STRETCHES = (1, 4, 16, 64)  # lengths of a run of neighbouring statistics
 _OUTAGES = ("OSError", "Connection", "BrokenPipeError", "TimeoutError", "MemoryError", "its worker was lost")
 
@@ -65,9 +66,9 @@ def _discrepancies(rows: Matrix) -> Iterator[Vector]:
     yield np.sqrt(np.maximum(leverages / (1 - leverages), 0))
 
 
-def overall_p_value(observed: Vector, simulated: Matrix, most: int = 1000) -> float:
+def overall_p_value(observed: Vector, simulated: Matrix) -> float:
     """The share of rows that stand out as much as the observed one. All are treated alike, so the test is exact."""
-    rows = np.clip(np.vstack([observed, simulated[:most]]), -1e100, 1e100)
+    rows = np.clip(np.vstack([observed, simulated[:_MOST_RANKED]]), -HUGE, HUGE)
     rows = rows[:, rows.std(axis=0) > 1e-12 * np.abs(rows).max(axis=0)]
     if not rows.size:
         return 1.0

@@ -22,7 +22,7 @@ from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Distributions, Prior
 from kembo.inference.rows import succeeded
 from kembo.runs.file import FileStore
-from kembo.runs.pools import pool_for
+from kembo.runs.pools import checked_workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ def infer(
     file's failed runs: all of them, or those whose reason holds this text.
     """
     belief, observation = Prior(prior), Observation(observed, summarise)
-    budget, workers = whole_number(budget, "budget", at_least=0), whole_number(workers, "workers", at_least=1)
+    budget, workers = whole_number(budget, "budget", at_least=0), checked_workers(executor, workers)
     seed = None if seed is None else whole_number(seed, "seed", at_least=0)
     method = Rounds() if method is None else method
     if not isinstance(method, Method):
@@ -68,7 +68,6 @@ def infer(
     if rerun and path is None:
         raise ValueError("rerun repeats the failed runs that a file holds, so it needs path=")
     source = source_of(simulator) if budget or simulator is not None else None
-    pool_for(executor, workers).close()  # refuses a bad executor before there is a file
     rows = None if simulations is None else read_simulations(simulations, belief.names, observation)
     wanted = "" if rerun is True else rerun or None
     log, search = prepare(belief, observation, method, budget=budget, rows=rows, rerun=wanted, seed=seed, path=path)

@@ -16,7 +16,7 @@ from kembo.inference import sampling
 from kembo.inference.diagnostics import Note, coverage_table, predictive_table
 from kembo.inference.log import Log
 from kembo.inference.mixture import Mixture
-from kembo.inference.observation import Observation, Simulator, Source, source_of
+from kembo.inference.observation import Observation, Simulator, source_of
 from kembo.inference.priors import EXTREME_SCORE, Prior
 from kembo.inference.problem import Problem
 from kembo.inference.rows import central_interval, succeeded
@@ -124,7 +124,7 @@ class Posterior:
     ) -> "pd.DataFrame":
         """`n` new runs at draws from the posterior, in the form of `table`."""
         count = whole_number(n, "n", at_least=1)
-        return self._simulated(source_of(simulator), count, seed, executor, workers, progress).table()
+        return self._simulated(simulator, count, seed, executor, workers, progress).table()
 
     def check(
         self,
@@ -143,7 +143,7 @@ class Posterior:
         `overall_p_value`, the same in every row, tests all the statistics together.
         """
         level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
-        runs = self._simulated(source_of(simulator), count, seed, executor, workers, progress).runs()
+        runs = self._simulated(simulator, count, seed, executor, workers, progress).runs()
         with one_thread():
             return predictive_table(self._problem.observed, runs.statistics, level)
 
@@ -164,7 +164,7 @@ class Posterior:
         a small `p_value` says that the truths' ranks are not uniform.
         """
         level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
-        runs = self._simulated(source_of(simulator), count, seed, executor, workers, progress).runs()
+        runs = self._simulated(simulator, count, seed, executor, workers, progress).runs()
         done, names, pool = succeeded(runs.statistics), list(self._prior.varying), self._typical_draws
         with one_thread():
             logs = self._likelihood.of_others(runs.statistics[done], self._prior.scores(pool))
@@ -209,9 +209,15 @@ class Posterior:
         return self._likelihood(scores) + self._prior.log_tilt(scores)
 
     def _simulated(
-        self, source: Source, count: int, seed: int | None, executor: Executor | None, workers: int, progress: bool
+        self,
+        simulator: Simulator,
+        count: int,
+        seed: int | None,
+        executor: Executor | None,
+        workers: int,
+        progress: bool,
     ) -> Log:
-        values = self._draws(count, seed)
+        source, values = source_of(simulator), self._draws(count, seed)
         log = Log(self._prior, self._problem.observation, int(_generator(seed).integers(2**62)), MemoryStore())
         log.run_at(values, source, executor=executor, workers=workers, progress=progress)
         return log
@@ -229,18 +235,20 @@ class Posterior:
 
     @cached_property
     def _log_normaliser(self) -> float:
-        return sampling.log_evidence(self._log_target, self._proposal, _INTEGRATION_DRAWS, self._problem.rng())
+        return self._log_prior_mean(self._likelihood)
 
     @cached_property
     def _evidence(self) -> float:
         with one_thread():
-            density = self._likelihood.normalised()
-            return sampling.log_evidence(
-                lambda scores: density(scores) + self._prior.log_tilt(scores),
-                self._proposal,
-                _INTEGRATION_DRAWS,
-                self._problem.rng(),
-            )
+            return self._log_prior_mean(self._likelihood.normalised())
+
+    def _log_prior_mean(self, log_likelihood: sampling.LogLikelihood) -> float:
+        return sampling.log_evidence(
+            lambda scores: log_likelihood(scores) + self._prior.log_tilt(scores),
+            self._proposal,
+            _INTEGRATION_DRAWS,
+            self._problem.rng(),
+        )
 
     def _frame(self, values: Matrix) -> "pd.DataFrame":
         import pandas as pd

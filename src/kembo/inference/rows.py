@@ -6,6 +6,8 @@ import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
 
+HUGE = 1e100  # numbers are clipped to this, whose square is still finite
+
 
 def succeeded(statistics: Matrix) -> Mask:
     return np.all(np.isfinite(statistics), axis=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo.inference.summaries.columns import tamed
+from kembo.inference.trends import left_by
 
 _REACH, _LEAST_REACH = 60, 10  # runs on each side of a place that is tested
 _WIDE_REACH = 150  # for a second test, which sees smaller jumps unless another is near
@@ -69,10 +70,6 @@ def _tested(design: Matrix, along: Vector, errors: Matrix) -> Iterator[float]:
 
 def _best_jump(design: Matrix, along: Vector, values: Vector) -> tuple[float, float]:
     """Its gain in log likelihood over a cubic, and its place."""
-
-    def left_by(columns: Matrix, wanted: Matrix) -> Matrix:
-        return wanted - columns @ np.linalg.lstsq(columns, wanted)[0]
-
     offsets = (along - along.mean()) / (along.std() + 1e-300)
     smooth = left_by(np.column_stack([design, offsets**2, offsets**3]), values)
     places = ((along[1:] + along[:-1]) / 2)[_LEAST_REACH - 1 : 1 - _LEAST_REACH]

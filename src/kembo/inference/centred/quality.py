@@ -10,7 +10,7 @@ from kembo.inference.diagnostics import ADVICE, Note, beyond, overall_p_value
 from kembo.inference.rows import succeeded
 from kembo.inference.summaries.learning import predictions
 from kembo.inference.summaries.reduction import fewest_runs
-from kembo.inference.trends import products
+from kembo.inference.trends import left_by, products
 
 _OUTER = 0.05  # the least likely share of the posterior, whose runs do not count as inside it
 _FEW_INSIDE, _FEW_SHARE = 60, 0.06  # runs inside the posterior, and their share of all
@@ -73,8 +73,7 @@ def _misfit(fit: Fit, draws: Matrix, likeliest: Indices) -> Iterator[Note]:
         rows = np.vstack([fit.problem.target, fit.statistics[: fit.near][fit.reduced.runs][likeliest]])
         summaries = fit.reduced.columns[np.r_[-1, likeliest]]
         design = np.column_stack([np.ones(len(rows)), summaries, products(summaries[:, :4])])
-        rows = rows[:, np.ptp(rows, axis=0) > 0]
-        left = rows - design @ np.linalg.lstsq(design, rows)[0]
+        left = left_by(design, rows[:, np.ptp(rows, axis=0) > 0])
         if overall_p_value(left[0], left[1:]) < 1.5 / len(rows):
             yield Note(
                 f"the simulator does not reproduce the observed data: they stand out from all the {len(likeliest)} "

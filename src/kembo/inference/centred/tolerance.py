@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.rows import succeeded
+from kembo.inference.rows import HUGE, succeeded
 
 _LEAST = 1e-5  # of the typical misfit, which keeps the region well above rounding error
 
@@ -37,6 +37,6 @@ def with_tolerance(
     for columns in arrays:
         sizes[columns] = sizes[columns].mean()
     sizes[sizes == 0] = 1
-    misfits = np.sqrt(np.mean(np.clip((runs - observed) / sizes, -1e100, 1e100) ** 2, axis=1))
+    misfits = np.sqrt(np.mean(np.clip((runs - observed) / sizes, -HUGE, HUGE) ** 2, axis=1))
     share = float(max(misfits.min(), _LEAST * min(misfits.mean(), 1)))
     return statistics + share * sizes * rng.standard_normal(statistics.shape), share

@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from kembo._arrays import Matrix, Vector
-from kembo.inference.rows import in_pieces, succeeded
+from kembo.inference.rows import HUGE, in_pieces, succeeded
 from kembo.kernels import SquaredExponential
 
 _ROWS = 1024
@@ -25,7 +25,7 @@ class KernelMeans:
         self.offsets = offsets
         self.kernel = SquaredExponential(tuple(lengthscales.tolist()))
         done = succeeded(offsets)
-        self._squares = np.clip(np.where(done[:, None], offsets / bandwidths, 0), -1e100, 1e100) ** 2
+        self._squares = np.clip(np.where(done[:, None], offsets / bandwidths, 0), -HUGE, HUGE) ** 2
         logs = np.where(done, -self._squares.sum(axis=1) / 2, -np.inf)
         self.log_peak = -float(np.log(np.sqrt(2 * np.pi) * bandwidths).sum())  # of the normal density
         self.log_unit, self._densities = logs.max() + self.log_peak, np.exp(logs - logs.max())

@@ -47,7 +47,10 @@ class Elliptical(Part):
 
     def __init__(self, centre: Vector, shape: Matrix, degrees_of_freedom: float) -> None:
         self.width, self._centre, self._factor = len(centre), centre, np.linalg.cholesky(shape)
-        self._shape, self._degrees = shape, degrees_of_freedom
+        self._degrees = degrees_of_freedom
+
+    def _whitened(self, values: Matrix) -> Matrix:
+        return solve_triangular(self._factor, (values - self._centre).T, lower=True).T
 
     def _conditional(self, earlier: Matrix) -> tuple[float, Vector]:
         """The degrees of freedom and the scale of a whitened coordinate, given the earlier ones."""
@@ -62,7 +65,7 @@ class Elliptical(Part):
         return self._centre + white @ self._factor.T
 
     def scores(self, values: Matrix) -> Matrix:
-        white = solve_triangular(self._factor, (values - self._centre).T, lower=True).T
+        white = self._whitened(values)
         scores = np.clip(white, -EXTREME_SCORE, EXTREME_SCORE)
         for axis in range(self.width if np.isfinite(self._degrees) else 0):
             degrees, scales = self._conditional(white[:, :axis])
@@ -73,7 +76,7 @@ class Elliptical(Part):
         return np.ones(len(values), dtype=bool)
 
     def log_density(self, values: Matrix) -> Vector:
-        white = solve_triangular(self._factor, (values - self._centre).T, lower=True).T
+        white = self._whitened(values)
         log_volume, degrees = np.log(self._factor.diagonal()).sum(), self._degrees
         if np.isinf(degrees):
             return standard_normal_log_density(white) - log_volume

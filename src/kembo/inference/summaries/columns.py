@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.trends import excess, lines_and_probes
+from kembo.inference.rows import HUGE
+from kembo.inference.trends import chance_excess, excess, left_by, lines_and_probes
 
-_HUGE = 1e100  # its square is still finite
 _LEAST_NOISE = 1e-3  # of a column's spread: with less, the likelihood is too sharp to sample
 
 
@@ -35,9 +35,9 @@ def units(runs: Matrix) -> tuple[Vector, Vector]:
 
 def tamed(statistics: Matrix, count: int, reach: float = 3) -> Matrix:
     """Standardised, after clipping what lies more than `reach` central ranges beyond that range."""
-    statistics = np.clip(statistics, -_HUGE, _HUGE)
+    statistics = np.clip(statistics, -HUGE, HUGE)
     low, high = np.quantile(statistics[:count], [0.05, 0.95], axis=0)
-    margin = np.where(high > low, reach * (high - low), _HUGE)
+    margin = np.where(high > low, reach * (high - low), HUGE)
     clipped = np.clip(statistics, low - margin, high + margin)
     spreads = np.where(np.ptp(clipped[:count], axis=0) > 0, clipped[:count].std(axis=0), np.inf)
     return (clipped - clipped[:count].mean(axis=0)) / (spreads + 1e-300)
@@ -79,11 +79,9 @@ def jittered(statistics: Matrix, count: int, rng: np.random.Generator) -> tuple[
 def informative(inputs: Matrix, runs: Matrix) -> Indices:
     """The columns whose level or spread depends on the inputs, and those that share their noise."""
     ranks, curves = normal_scores(runs), lines_and_probes(inputs)
-    chance = 0.2 * np.sqrt(2 * np.log(runs.shape[1])) + 0.5  # the largest of many excesses, where none is real
-    sizes = np.abs(ranks)
+    sizes, chance = np.abs(ranks), chance_excess(runs.shape[1])
     useful = np.maximum(*(excess(curves, each - each.mean(axis=0)) for each in (ranks, sizes))) > chance
     if 0 < useful.sum() < len(runs):
-        trends = np.column_stack([np.ones(len(inputs)), inputs, inputs**2])
-        errors = ranks - trends @ np.linalg.lstsq(trends, ranks)[0]
+        errors = left_by(np.column_stack([np.ones(len(inputs)), inputs, inputs**2]), ranks)
         useful[~useful] = excess(errors[:, useful], errors[:, ~useful]) > chance + 0.5
     return np.flatnonzero(useful)

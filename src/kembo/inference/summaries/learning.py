@@ -14,7 +14,7 @@ import numpy as np
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.inference.summaries.columns import tamed
 from kembo.inference.summaries.features import features
-from kembo.inference.trends import products
+from kembo.inference.trends import left_by, products
 
 _RIDGES = np.geomspace(1e-6, 3, 10)  # times the number of runs
 _WIDEST = 300  # columns in one view, since a ridge regression costs their number cubed
@@ -140,8 +140,7 @@ def predictions(
 def _gain(target: Vector, candidate: Vector, chosen: Matrix, *, curved: bool) -> float:
     """By how many standard errors the candidate tells more of the target than the chosen summaries do."""
     design = np.column_stack([np.ones(len(target)), chosen, *([products(chosen), np.abs(chosen)] if curved else [])])
-    pair = np.column_stack([target, candidate])
-    left, new = (pair - design @ np.linalg.lstsq(design, pair)[0]).T
+    left, new = left_by(design, np.column_stack([target, candidate])).T
     if new @ new <= 1e-3 * candidate @ candidate:
         return 0.0
     return float(left @ new / np.sqrt(left**2 @ new**2 + 1e-300))
