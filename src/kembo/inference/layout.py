@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from kembo._arrays import Indices, unmasked
 from kembo.runs.trials import Outcome, stored_value
 
-Form: TypeAlias = Literal["array", "mapping", "series", "table"]
-Arrays: TypeAlias = dict[str | None, NDArray[Any]]  # an array without a name is under None
+_Form: TypeAlias = Literal["array", "mapping", "series", "table"]
+_Arrays: TypeAlias = dict[str | None, NDArray[Any]]  # an array without a name is under None
 
-MOST_NUMBERS = 1_000_000
+_MOST_NUMBERS = 1_000_000
 
 
 def _array(entries: Any, what: str) -> NDArray[Any]:
@@ -27,8 +27,8 @@ def _array(entries: Any, what: str) -> NDArray[Any]:
         array = np.asanyarray(entries)
     except ValueError:
         raise TypeError(f"{what} has rows of different lengths; give each row a name of its own") from None
-    if array.size > MOST_NUMBERS:
-        raise ValueError(f"{what} has {array.size:,} numbers, and the limit is {MOST_NUMBERS:,}; thin or bin it")
+    if array.size > _MOST_NUMBERS:
+        raise ValueError(f"{what} has {array.size:,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if array.dtype.kind in "iub" and not np.ma.is_masked(array):
         return np.asarray(array)
     if array.dtype.kind in "iubf":
@@ -38,11 +38,11 @@ def _array(entries: Any, what: str) -> NDArray[Any]:
     return np.reshape([np.nan if cell is None else stored_value(cell, where) for cell in cells.flat], cells.shape)
 
 
-def _read(data: Any, what: str) -> tuple[Form, Arrays]:
+def _read(data: Any, what: str) -> tuple[_Form, _Arrays]:
     if hasattr(data, "items"):
         entries = dict(data.items())
         if all(isinstance(name, str) for name in entries):
-            form: Form = "table" if hasattr(data, "columns") else "mapping" if isinstance(data, Mapping) else "series"
+            form: _Form = "table" if hasattr(data, "columns") else "mapping" if isinstance(data, Mapping) else "series"
             return form, {name: _array(entry, f"{name!r} in {what}") for name, entry in entries.items()}
         if isinstance(data, Mapping):
             raise TypeError(f"the names in {what} must be text, got {list(entries)!r}")
@@ -59,12 +59,12 @@ def _names(name: str | None, shape: tuple[int, ...]) -> tuple[str, ...]:
     return tuple(f"{stem}[{','.join(map(str, at))}]" for at in np.ndindex(shape)) if shape else (stem,)
 
 
-def _flat(arrays: Arrays, what: str) -> dict[str, float]:
+def _flat(arrays: _Arrays, what: str) -> dict[str, float]:
     numbers: dict[str, float] = {}
     for name, array in arrays.items():
         numbers.update(zip(_names(name, array.shape), array.astype(float).ravel().tolist(), strict=True))
-    if len(numbers) > MOST_NUMBERS:
-        raise ValueError(f"{what} has {len(numbers):,} numbers, and the limit is {MOST_NUMBERS:,}; thin or bin it")
+    if len(numbers) > _MOST_NUMBERS:
+        raise ValueError(f"{what} has {len(numbers):,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if len(numbers) < sum(array.size for array in arrays.values()):
         raise ValueError(f"a name in {what} is also that of an array's entry; rename it")
     return numbers
@@ -78,8 +78,8 @@ def named_numbers(data: Any, what: str) -> dict[str, float]:
 class Layout:
     """The form of one example of the data."""
 
-    form: Form
-    arrays: Arrays
+    form: _Form
+    arrays: _Arrays
 
     @classmethod
     def of(cls, data: Any, what: str) -> "Layout":

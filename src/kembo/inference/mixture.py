@@ -8,11 +8,13 @@ from scipy.special import gammaln
 
 from kembo._arrays import Matrix, Vector
 
-_FREEDOMS = (2.0, 3.0, 5.0, 8.0, 15.0, 40.0, 300.0)
+NEARLY_NORMAL = 300.0  # degrees of freedom
+_TAILS = (2.0, 3.0, 5.0, 8.0, 15.0, 40.0, NEARLY_NORMAL)  # the degrees of freedom that a fit chooses among
+_FIRST_TAILS = 40.0  # and those that it starts from
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
-def log_sum(logs: Matrix) -> Vector:
+def _log_sum(logs: Matrix) -> Vector:
     """The logarithm of the sum of the exponentials, down the first axis. SciPy's is several times slower."""
     top = logs.max(axis=0)
     return top + np.log(np.exp(logs - top).sum(axis=0))
@@ -51,15 +53,14 @@ class Mixture:
         return heights[:, None] - power * np.log1p(distances / degrees_of_freedom)
 
     def log_density(self, points: Matrix) -> Vector:
-        return log_sum(self._log_parts(self.distances(points), self.degrees_of_freedom))
+        return _log_sum(self._log_parts(self.distances(points), self.degrees_of_freedom))
 
     def _memberships(self, distances: Matrix) -> tuple[Matrix, Matrix]:
         """Each component's share in each point, and that times the weight which the t's tails give it."""
-        parts = self._log_parts(distances, self.degrees_of_freedom)
-        shares = np.exp(parts - log_sum(parts))
-        return shares, shares * (self.degrees_of_freedom + self.centres.shape[1]) / (
-            self.degrees_of_freedom + distances
-        )
+        degrees = self.degrees_of_freedom
+        parts = self._log_parts(distances, degrees)
+        shares = np.exp(parts - _log_sum(parts))
+        return shares, shares * (degrees + self.centres.shape[1]) / (degrees + distances)
 
     def gradient(self, points: Matrix) -> Matrix:
         """Of the log density."""
@@ -95,7 +96,7 @@ def _improved(mixture: Mixture, points: Matrix, steps: int, *, tails: bool) -> M
     for step in range(steps):
         distances = mixture.distances(points)
         if tails and step % 5 == 1:
-            degrees_of_freedom = max(_FREEDOMS, key=lambda each: log_sum(mixture._log_parts(distances, each)).sum())
+            degrees_of_freedom = max(_TAILS, key=lambda each: _log_sum(mixture._log_parts(distances, each)).sum())
             mixture = Mixture(mixture.weights, mixture.centres, mixture.shapes, degrees_of_freedom)
         mixture = _from_memberships(points, *mixture._memberships(distances), mixture.degrees_of_freedom)
     return mixture
@@ -139,18 +140,18 @@ def fit_mixture(
     their accidents.
     """
     count, width = points.shape
-    each = 1 + width + width * (width + 1) / 2
+    numbers = 1 + width + width * (width + 1) / 2  # in a component
     rivals: list[tuple[float, Mixture]] = []
     leading = 1
     for size in _SIZES:
-        if size > 1 and (size * each * 2 > count or size > 2 * leading + 1):
+        if size > 1 and (size * numbers * 2 > count or size > 2 * leading + 1):
             break
-        starts = [_clustered(points, size, degrees_of_freedom or 40.0, rng)]
+        starts = [_clustered(points, size, degrees_of_freedom or _FIRST_TAILS, rng)]
         if size == 2 and degrees_of_freedom is None:
-            starts.append(_nested(points, size, 40.0))
+            starts.append(_nested(points, size, _FIRST_TAILS))
         for start in starts:
             mixture = _improved(start, points, steps if size > 1 else min(steps, 12), tails=degrees_of_freedom is None)
-            merit = mixture.log_density(points).sum() - cost * each * len(mixture.weights)
+            merit = mixture.log_density(points).sum() - cost * numbers * len(mixture.weights)
             leading = size if all(merit > other for other, _ in rivals) else leading
             rivals.append((merit, mixture))
     merit, best = max(rivals, key=lambda rival: rival[0])

@@ -34,7 +34,7 @@ def _generator(seed: int | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
 
 
-class Likelihood(Protocol):
+class _Likelihood(Protocol):
     """A method's estimate, as a function of scores."""
 
     start: Mixture  # a density that covers the posterior
@@ -52,7 +52,7 @@ class Likelihood(Protocol):
 class Posterior:
     """The prior times the estimated likelihood. `kembo.infer` makes it."""
 
-    def __init__(self, problem: Problem, likelihood: Likelihood, table: "pd.DataFrame") -> None:
+    def __init__(self, problem: Problem, likelihood: _Likelihood, table: "pd.DataFrame") -> None:
         self._problem, self._prior, self._likelihood, self._table = problem, problem.prior, likelihood, table
         self._notes: list[Note] = []
         rng = np.random.default_rng(problem.seed)

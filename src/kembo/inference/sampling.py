@@ -8,13 +8,15 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.inference.mixture import Mixture, fit_mixture
+from kembo.inference.mixture import NEARLY_NORMAL, Mixture, fit_mixture
 from kembo.inference.priors import standard_normal_log_density
+from kembo.inference.rows import HUGE
 
 LogLikelihood: TypeAlias = Callable[[Matrix], Vector]
 
 _MOST_STAGES = 60
-_POPULATION = 100
+_EFFECTIVE_SHARE = 0.4  # of the particles, after a stage's reweighting
+_POPULATION = 100  # in differential evolution
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Particles:
 
 
 def whole_prior(width: int) -> Mixture:
-    return Mixture(np.ones(1), np.zeros((1, width)), np.eye(width)[None], 300.0)
+    return Mixture(np.ones(1), np.zeros((1, width)), np.eye(width)[None], NEARLY_NORMAL)
 
 
 def envelope(scores: Matrix, rng: np.random.Generator) -> Mixture:
@@ -45,11 +47,11 @@ def _resampled(log_weights: Vector, count: int, rng: np.random.Generator) -> Ind
 
 
 def _longest_step(log_ratios: Vector, most: float) -> float:
-    """The largest power of the ratios, up to `most`, that leaves an effective sample of 40% of those possible."""
+    """The largest power of the ratios, up to `most`, that leaves a large enough effective sample."""
     possible = log_ratios[np.isfinite(log_ratios)]
     for step in most * 0.8 ** np.arange(150):
         weights = np.exp(step * (possible - possible.max()))
-        if weights.sum() ** 2 >= 0.4 * len(possible) * (weights @ weights):
+        if weights.sum() ** 2 >= _EFFECTIVE_SHARE * len(possible) * (weights @ weights):
             break
     return float(step)
 
@@ -142,7 +144,7 @@ def likeliest(log_likelihood: LogLikelihood, scores: Matrix, limit: float, rng: 
 
     width = scores.shape[1]
     return differential_evolution(
-        lambda columns: -np.maximum(log_likelihood(columns.T), -1e100),
+        lambda columns: -np.maximum(log_likelihood(columns.T), -HUGE),
         [(-limit, limit)] * width,
         init=scores[np.argsort(-log_likelihood(scores))[:_POPULATION]],
         maxiter=40 + 10 * width,

@@ -33,10 +33,10 @@ def enough_runs(width: int) -> int:
 def _widened(inputs: Matrix, statistics: Matrix, near: int) -> int:
     """How many of these runs, nearest first, to model. As far as the simulator is plain, far runs help too."""
     while near < (most := min(len(inputs), _MOST_FITTED)):
-        rows = slice(wider := min(2 * near, most))
-        if not succeeded(statistics[rows]).all():
+        wider = min(2 * near, most)
+        if not succeeded(statistics[:wider]).all():
             break
-        if not is_plain(Frame.of(inputs[rows])(inputs[rows]), tamed(statistics[rows], wider)):
+        if not is_plain(Frame.of(inputs[:wider])(inputs[:wider]), tamed(statistics[:wider], wider)):
             break
         near = wider
     return near
@@ -51,7 +51,10 @@ class Focus:
 
 
 class Fit:
-    """The log likelihood as a function of scores."""
+    """The log likelihood as a function of scores.
+
+    `size` runs lie in the region. `scores` and `statistics` hold runs nearest first, and the first `near` are modelled.
+    """
 
     def __init__(
         self,
@@ -103,7 +106,8 @@ class Fit:
 
     def normalised(self) -> LogLikelihood:
         """The log density of all the statistics. That of learned summaries would differ from model to model."""
-        likelihood, (runs, count) = self._likelihood, (self.reduced.runs.sum(), self.statistics.shape[1])
+        likelihood, modelled = self._likelihood, self.statistics[: self.near][self.reduced.runs]
+        runs, count = modelled.shape
         remedy = "compare models on a few statistics of your own, with summarise="
         if self.noiseless:
             raise ValueError("the simulator has no noise, so the data have no density; add measurement error to it")
@@ -115,8 +119,7 @@ class Fit:
                 )
             warn(f"the evidence of as many as {count} statistics may be off by 1 or more; {remedy}")
             likelihood = self._fitted(self.problem.target[None], whole=True)[1]
-        runs = self.statistics[: self.near][self.reduced.runs]
-        if np.any((np.ptp(runs, axis=0) == 0) & (runs[0] != self.problem.target)):
+        if np.any((np.ptp(modelled, axis=0) == 0) & (modelled[0] != self.problem.target)):
             return lambda scores: np.full(len(scores), -np.inf)
         return lambda scores: likelihood.normalised(self.inputs(scores)) - self._penalty(scores)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.inference.mixture import Mixture, fit_mixture
+from kembo.inference.mixture import NEARLY_NORMAL, Mixture, fit_mixture
 
 _MARGIN = 1.3
 
@@ -19,7 +19,7 @@ class Ellipsoids:
 
     @classmethod
     def around(cls, inputs: Matrix, rng: np.random.Generator) -> "Ellipsoids":
-        mixture = fit_mixture(inputs, rng, degrees_of_freedom=300.0, cost=12.0, steps=10)
+        mixture = fit_mixture(inputs, rng, degrees_of_freedom=NEARLY_NORMAL, cost=12.0, steps=10)
         return cls(mixture, _MARGIN * float(np.quantile(cls(mixture, 0).distance(inputs), 0.99)))
 
     def distance(self, inputs: Matrix) -> Vector:

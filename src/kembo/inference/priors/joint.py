@@ -22,7 +22,7 @@ def joint(names: tuple[str, ...], distribution: Any) -> Part:
             raise ValueError(
                 f"the prior of {names} has {len(distribution.alpha)} shares; name them all, or all but the last"
             )
-        return Shares(distribution.alpha, len(names))
+        return _Shares(distribution.alpha, len(names))
     if not (hasattr(distribution, "rvs") and hasattr(distribution, "logpdf")):
         raise TypeError(
             f"the prior of {names} must be a joint distribution with the methods rvs and logpdf, such as "
@@ -36,13 +36,13 @@ def joint(names: tuple[str, ...], distribution: Any) -> Part:
     if not np.isfinite(draws).all() or np.ptp(draws, axis=0).min() == 0 or np.linalg.cond(np.corrcoef(draws.T)) > 1e12:
         raise ValueError(f"the prior of {names} has no density; leave out a parameter that the others determine")
     if isinstance(distribution, type(stats.multivariate_normal())):
-        return Elliptical(distribution.mean, distribution.cov, np.inf)
+        return _Elliptical(distribution.mean, distribution.cov, np.inf)
     if isinstance(distribution, type(stats.multivariate_t())):
-        return Elliptical(distribution.loc, distribution.shape, distribution.df)
-    return Tilted(distribution, draws)
+        return _Elliptical(distribution.loc, distribution.shape, distribution.df)
+    return _Tilted(distribution, draws)
 
 
-class Elliptical(Part):
+class _Elliptical(Part):
     """A multivariate t, or with infinite degrees of freedom a normal."""
 
     def __init__(self, centre: Vector, shape: Matrix, degrees_of_freedom: float) -> None:
@@ -85,7 +85,7 @@ class Elliptical(Part):
         return height - log_volume - power * np.log1p(np.sum(white**2, axis=1) / degrees)
 
 
-class Tilted(Part):
+class _Tilted(Part):
     """Any distribution that can be drawn from and evaluated: a multivariate t, times the ratio of their densities."""
 
     smooth = False
@@ -93,7 +93,7 @@ class Tilted(Part):
     def __init__(self, distribution: Any, draws: Matrix) -> None:
         self.width, self._distribution = draws.shape[1], distribution
         core = np.clip(draws, *np.quantile(draws, [0.01, 0.99], axis=0))
-        self._reference = Elliptical(core.mean(axis=0), np.cov(core.T), _REFERENCE_TAILS)
+        self._reference = _Elliptical(core.mean(axis=0), np.cov(core.T), _REFERENCE_TAILS)
 
     def values(self, scores: Matrix) -> Matrix:
         return self._reference.values(scores)
@@ -120,7 +120,7 @@ class Tilted(Part):
         return self.scores(np.reshape(self._distribution.rvs(size=len(normal), random_state=rng), normal.shape))
 
 
-class Shares(Part):
+class _Shares(Part):
     """A Dirichlet distribution, by breaking a stick. If the last share has no name, the others sum to at most 1."""
 
     def __init__(self, concentrations: Vector, named: int) -> None:

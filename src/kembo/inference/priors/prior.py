@@ -50,7 +50,7 @@ class Prior:
         self.varying = tuple(name for name, part in by_name.items() if part.width)
         self.whole = tuple(name for name, part in by_name.items() if part.whole)
         self.logarithmic = tuple(name for name, part in by_name.items() if part.log)
-        self.rough = tuple(name for name, part in by_name.items() if not part.smooth)
+        self.not_smooth = tuple(name for name, part in by_name.items() if not part.smooth)
         # A score is called after the parameter that it adds to those before it.
         self.score_names = tuple(
             name for group, part in zip(self._groups, self._parts, strict=True) for name in group[: part.width]

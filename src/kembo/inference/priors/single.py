@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from kembo._arrays import Mask, Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import finite_number, is_number
 from kembo.inference.priors.part import EXTREME_SCORE, Part, tail_scores
 
@@ -19,7 +19,7 @@ def single(name: str, distribution: Any) -> Part:
     from scipy import stats
 
     if is_number(distribution):
-        return Constant(finite_number(distribution, name), whole=isinstance(distribution, int | np.integer))
+        return _Constant(finite_number(distribution, name), whole=isinstance(distribution, int | np.integer))
     family = getattr(distribution, "dist", distribution)
     # As of SciPy 1.18, unpickling turns any Normal into the standard one, which would corrupt a saved posterior.
     if hasattr(distribution, "icdf") and type(distribution).__module__.startswith("scipy."):
@@ -94,19 +94,22 @@ def _discrete(name: str, distribution: Any) -> Part:
         levels, masses = family.xk + float(distribution.support()[0] - family.xk[0]), family.pk
     else:
         first, count = distribution.ppf(_NEGLIGIBLE), 64
-        while (
-            masses := distribution.pmf(first + np.arange(count))
-        ).sum() < 1 - 2 * _NEGLIGIBLE and count < _MOST_LEVELS:
+        while True:
+            levels = first + np.arange(count)
+            masses = distribution.pmf(levels)
+            if masses.sum() >= 1 - 2 * _NEGLIGIBLE or count >= _MOST_LEVELS:
+                break
             count *= 4
         if masses.sum() < 1 - _TOLERABLE:
             raise ValueError(f"the prior of {name!r} has over {_MOST_LEVELS:,} likely values; use a continuous one")
-        levels = first + np.arange(count)
     levels, masses = levels[masses > 0], masses[masses > 0]
     whole = bool(np.all(levels == np.round(levels)))
-    return Discrete(levels, masses / masses.sum(), whole=whole) if len(levels) > 1 else Constant(levels[0], whole=whole)
+    if len(levels) == 1:
+        return _Constant(levels[0], whole=whole)
+    return _Discrete(levels, masses / masses.sum(), whole=whole)
 
 
-class Discrete(Part):
+class _Discrete(Part):
     """Each value has a cell of scores. Its input is its rank."""
 
     width, smooth = 1, False
@@ -117,7 +120,7 @@ class Discrete(Part):
         self._edges = tail_scores(self._below, above)[1:-1]
         self._middles = tail_scores(self._below[:-1] + masses / 2, above[1:] + masses / 2)
 
-    def _ranks(self, values: Matrix) -> np.typing.NDArray[np.intp]:
+    def _ranks(self, values: Matrix) -> Indices:
         return np.minimum(np.searchsorted(self._levels, values), len(self._levels) - 1)
 
     def values(self, scores: Matrix) -> Matrix:
@@ -139,7 +142,7 @@ class Discrete(Part):
         return np.where(self.allows(values), np.log(self._masses[self._ranks(values[:, 0])]), -np.inf)
 
 
-class Constant(Part):
+class _Constant(Part):
     width = 0
 
     def __init__(self, value: float, *, whole: bool) -> None:

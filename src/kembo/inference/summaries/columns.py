@@ -10,6 +10,7 @@ from kembo._arrays import Indices, Matrix, Vector
 from kembo.inference.rows import HUGE
 from kembo.inference.trends import chance_excess, excess, left_by, lines_and_probes
 
+_REACH = 3  # central ranges beyond that range
 _LEAST_NOISE = 1e-3  # of a column's spread: with less, the likelihood is too sharp to sample
 
 
@@ -33,11 +34,11 @@ def units(runs: Matrix) -> tuple[Vector, Vector]:
     return centres, np.where(sizes > 0, sizes, 1)
 
 
-def tamed(statistics: Matrix, count: int, reach: float = 3) -> Matrix:
-    """Standardised, after clipping what lies more than `reach` central ranges beyond that range."""
+def tamed(statistics: Matrix, count: int) -> Matrix:
+    """Standardised, after clipping what lies far beyond the central range."""
     statistics = np.clip(statistics, -HUGE, HUGE)
     low, high = np.quantile(statistics[:count], [0.05, 0.95], axis=0)
-    margin = np.where(high > low, reach * (high - low), HUGE)
+    margin = np.where(high > low, _REACH * (high - low), HUGE)
     clipped = np.clip(statistics, low - margin, high + margin)
     spreads = np.where(np.ptp(clipped[:count], axis=0) > 0, clipped[:count].std(axis=0), np.inf)
     return (clipped - clipped[:count].mean(axis=0)) / (spreads + 1e-300)
