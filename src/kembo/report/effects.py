@@ -23,7 +23,7 @@ def effects(findings: Findings) -> Chart:
     paths = {name: path for name, path in paths.items() if name not in still} or paths
     points, cuts = np.vstack(list(paths.values())), np.cumsum([len(path) for path in paths.values()])[:-1]
     bands = zip(*(np.hsplit(findings.predict(points, each), cuts) for each in findings.goals), strict=True)
-    chances, seen = np.hsplit(findings.chances(points), cuts), findings.history.points[findings.goals[0].usable.ids]
+    chances, seen = np.hsplit(findings.chances(points), cuts), findings.run_points
     rows, curves, linked = isinstance(space.definition, Candidates), [], []
     for (name, path), band, chance in zip(paths.items(), bands, chances, strict=True):
         column, parameter = space.names.index(name), space.parameters[name]

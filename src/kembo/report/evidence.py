@@ -34,11 +34,11 @@ def limits(findings: Findings) -> Chart:
             bands["baseline"] = findings.predict(baseline[None], measure)[:, 0]
         draw = partial(_gauge, measure, limit, Slots(list(bands), sideways=True), np.array(list(bands.values())).T)
         panels.append(Panel(f"The {measure.name} beside its limit", draw, _GAUGE))
-        (estimate, lower, upper), margin = measure.texts(band), limit.goal.sign * band[0] - limit.least
+        margin = limit.goal.sign * band[0] - limit.least
         rows.append(
             [
                 Noted(capitalised(measure.name), measure.rule(limit)),
-                Noted(estimate, f"{lower} to {upper}"),
+                measure.cell(band),
                 Noted(measure.gap(margin, band[2] - band[1]), "to spare" if margin >= 0 else "past the limit"),
                 chance(found.probability),
             ]
@@ -68,11 +68,10 @@ def _gauge(measure: Measure, limit: Limit, slots: Slots, bands: Matrix, axes: Ax
 def fresh_runs(findings: Findings) -> Chart:
     found = findings.confirmation
     assert found is not None
-    measures = findings.goals
     headings = ["", "This setting", *(["Its baseline", "Difference"] if found.against is not None else []), "Verdict"]
     rows: list[list[Cell]] = [["Controls", findings.settings(found.params)]]
     rows[0] += [] if found.against is None else [findings.settings(found.against)]
-    for goal, measure in enumerate(measures):
+    for goal, measure in enumerate(findings.goals):
         rows.append([capitalised(measure.name), _cell(measure, found.estimates[goal])])
         if found.against is not None:
             difference = found.differences[goal]
@@ -94,8 +93,7 @@ def fresh_runs(findings: Findings) -> Chart:
 def _cell(measure: Measure, found: Measurement) -> Cell:
     if math.isnan(found.estimate):
         return "no results"
-    estimate, lower, upper = measure.texts(measure.band(found))
-    return Noted(estimate, f"{lower} to {upper}" + ", from too few runs" * found.too_few)
+    return measure.cell(measure.band(found), ", from too few runs" * found.too_few)
 
 
 def _difference(measure: Measure, found: Measurement) -> Cell:

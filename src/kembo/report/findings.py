@@ -195,10 +195,19 @@ class Findings:
         each = [np.mean(own >= limit.least, axis=0) for own, limit in zip(draws, limits, strict=True)]
         return np.array([Feasibility(limits, draws).probability, *each])
 
+    @property
+    def run_points(self) -> Matrix:
+        """The setting of each run that has a result for the first objective."""
+        return self.history.points[self.goals[0].usable.ids]
+
+    def runs_at(self, point: Vector) -> Mask:
+        """Which of those runs were made at this setting."""
+        return np.all(self.run_points == point, axis=1)
+
     @cached_property
     def tried(self) -> Tried:
         ids, front = self.goals[0].usable.ids, np.array([self.space.encode(each.params) for each in self.front])
-        points, first, which = np.unique(self.history.points[ids], axis=0, return_index=True, return_inverse=True)
+        points, first, which = np.unique(self.run_points, axis=0, return_index=True, return_inverse=True)
         offered = np.argsort(first)[self.space.contains(points[np.argsort(first)])]
         kept = np.union1d(offered[:_MOST_ASSESSED], offered[:: len(offered) // _MOST_ASSESSED + 1])
         if len(kept) < len(offered):

@@ -13,6 +13,7 @@ from kembo.models.extremes import off_the_chart
 from kembo.objectives import CVaR, MeanVariance, Objective, Probability
 from kembo.policies.goal import Goal, Results, results
 from kembo.policies.problem import Limit, Problem
+from kembo.report.charts import Noted
 from kembo.report.ticks import number_axis
 from kembo.runs.history import History
 from kembo.study.recommendation import Prediction
@@ -134,6 +135,10 @@ class Measure:
 
     def texts(self, band: Vector) -> list[str]:
         return [self.text(value, band[2] - band[1]) for value in band.tolist()]
+
+    def cell(self, band: Vector, remark: str = "") -> Noted:
+        estimate, lower, upper = self.texts(band)
+        return Noted(estimate, f"{lower} to {upper}{remark}")
 
     def gap(self, difference: float, width: float = 0.0) -> str:
         """The size of a difference between two of its figures."""

@@ -16,6 +16,7 @@ from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, Table, d
 from kembo.report.layout import render, section
 from kembo.report.measures import number
 from kembo.report.ticks import number_axis
+from kembo.report.verdicts import Answer, Verdict
 from kembo.report.words import counted, sentence, shortened
 
 if TYPE_CHECKING:
@@ -24,12 +25,6 @@ if TYPE_CHECKING:
 _BINS, _DOTS = 36, 1000
 _MOST_PAIRS, _MOST_SERIES, _MOST_ROWS = 6, 12, 12
 _BANDED = ["observed", "lower", "median", "upper"]
-
-
-class _Verdict(NamedTuple):
-    tone: str
-    answer: str
-    text: str
 
 
 class _Parameter(NamedTuple):
@@ -72,7 +67,7 @@ def posterior_to_html(
         done=int((runs["status"] == "done").sum()),
         failed=reasons.total(),
         parameters=_summary(posterior.summary(), found),
-        verdict=_verdict(check),
+        verdict=Verdict("Does the simulator reproduce the data?", *_reproduced(check)),
         warnings=[sentence(note.text) for note in found.notes if note.serious],
         notes=[sentence(note.text) for note in found.notes if not note.serious],
     )
@@ -102,16 +97,16 @@ def _summary(summary: "pd.DataFrame", found: Particulars) -> Table:
     return Table(["Parameter", "Median", "90% interval", "Mean", "Standard deviation"], rows)
 
 
-def _verdict(check: "pd.DataFrame | None") -> _Verdict:
+def _reproduced(check: "pd.DataFrame | None") -> Answer:
     if check is None:
-        return _Verdict("", "Not checked", "That takes new runs at the fitted parameters.")
+        return "Not checked", "That takes new runs at the fitted parameters.", "plain"
     chance, runs = check["overall_p_value"].iloc[0], int(check["runs"].iloc[0])
     beside = f"{counted(runs, 'new run')} at the fitted parameters (p = {chance:.2g})"
     if chance <= MISFIT:
-        return _Verdict("bad", "No", f"The data stand out from {beside}, so the intervals may mislead.")
+        return "No", f"The data stand out from {beside}, so the intervals may mislead.", "bad"
     if 1 / (runs + 1) > MISFIT:
-        return _Verdict("unsure", "Too few runs to tell", f"There are only {beside}.")
-    return _Verdict("good", "No misfit found", f"The data do not stand out from {beside}. Other models may fit too.")
+        return "Too few runs to tell", f"There are only {beside}.", "unsure"
+    return "No misfit found", f"The data do not stand out from {beside}. Other models may fit too.", "good"
 
 
 def _marginals(parameters: list[_Parameter]) -> Chart:

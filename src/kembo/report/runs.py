@@ -59,12 +59,10 @@ def progress(findings: Findings) -> Chart:
         number_axis(axes.xaxis, whole=True)
         number_axis(axes.yaxis, whole=_whole(results))
         label(axes, "runs with a result, in order", measure.subject)
-        others = [_second_scale(axes, measure)] if best is not None and measure.is_chance else []
+        scales = [axes, _second_scale(axes, measure)] if best is not None and measure.is_chance else [axes]
         if best is not None:
-            (others or [axes])[0].plot(
-                numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far"
-            )
-        legend(axes, *others)
+            scales[-1].plot(numbers, best, color=BLUE, linewidth=2, drawstyle="steps-post", label="best setting so far")
+        legend(*scales)
 
     pairs = zip(findings.goals, lines, strict=True)
     return Chart(
@@ -86,7 +84,6 @@ def _second_scale(axes: Axes, measure: Measure) -> Axes:
 
 
 def _on_the_line(findings: Findings) -> str:
-    points = findings.history.points[findings.goals[0].usable.ids]
     if findings.tried.eligible.any():
         what = "each objective at" if findings.several else f"the {findings.goals[0].name} of"
         among = ", among those known to meet the limits" * bool(findings.limits)
@@ -95,7 +92,7 @@ def _on_the_line(findings: Findings) -> str:
         text = " No tried setting is known to meet the limits, so none counts as the best so far."
     else:
         text = " None was made at a setting that is now allowed."
-    if not (here := np.all(points == findings.point, axis=1)).any():
+    if not (here := findings.runs_at(findings.point)).any():
         return f"{text} {sentence(f'{findings.called} has not been run')}"
     return f"{text} {sentence(f'{findings.called} was first tried in run {np.argmax(here) + 1:,} of {len(here):,}')}"
 

@@ -10,7 +10,7 @@ from kembo._arrays import Indices, Matrix
 from kembo.errors import NotReady
 from kembo.objectives import Mean
 from kembo.policies.fronts import undominated
-from kembo.report.charts import BLUE, INK, Cell, Chart, Noted, Panel, Table, dots, label, legend, mark
+from kembo.report.charts import BLUE, INK, Cell, Chart, Panel, Table, dots, label, legend, mark
 from kembo.report.findings import LETTERS, LEVEL, Findings
 from kembo.report.measures import Measure
 from kembo.report.words import capitalised, sentence
@@ -58,14 +58,14 @@ def _front(findings: Findings) -> Chart:
         _finish(axes, *(goals[at] for at in pair))
 
     rows: list[list[Cell]] = [
-        [f"Setting {LETTERS[at]}", findings.settings(row.params), *map(_cell, goals, bands[..., at])]
+        [f"Setting {LETTERS[at]}", findings.settings(row.params), *map(Measure.cell, goals, bands[..., at])]
         + [chance(row.feasible_probability)] * bool(findings.limits)
         + [f"{row.runs_here:,}"]
         for at, row in enumerate(front)
     ]
     if baseline is not None and base is not None:
-        runs = np.all(findings.history.points[goals[0].usable.ids] == baseline, axis=1).sum()
-        rows.append(["Baseline", findings.settings(findings.space.decode(baseline)), *map(_cell, goals, base)])
+        runs = findings.runs_at(baseline).sum()
+        rows.append(["Baseline", findings.settings(findings.space.decode(baseline)), *map(Measure.cell, goals, base)])
         rows[-1] += [chance(findings.baseline_chance)] * bool(findings.limits) + [f"{runs:,}"]
     headings = ["", "", *(capitalised(each.name) for each in goals)]
     headings += ["Limits hold"] * bool(findings.limits) + ["Runs"]
@@ -80,11 +80,6 @@ def _front(findings: Findings) -> Chart:
         if note not in findings.chosen.notes
     ]
     return Chart(text, panels, Table(headings, rows, findings.place), notes)
-
-
-def _cell(measure: Measure, band: Matrix) -> Cell:
-    estimate, lower, upper = measure.texts(band)
-    return Noted(estimate, f"{lower} to {upper}")
 
 
 def _average_against_risk(findings: Findings) -> Chart:

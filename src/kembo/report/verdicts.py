@@ -80,7 +80,7 @@ def _gain(findings: Findings, baseline: Vector) -> Answer:
         found = [findings.snapshot.compare(findings.chosen.params, params, each.objective, LEVEL) for each in goals]
         source, differences, scales = "By the model", list(found), [band[0] for band in theirs]
         ways = [int(each.goal.sign) * ((it.lower > 0) - (it.upper < 0)) for each, it in zip(goals, found, strict=True)]
-        if not np.all(findings.history.points[goals[0].usable.ids] == baseline, axis=1).any():
+        if not findings.runs_at(baseline).any():
             where += " No run has measured it."
     else:
         _, lower, upper = goals[0].texts(theirs[0])
@@ -196,7 +196,7 @@ def _more_runs(findings: Findings) -> Answer:
     if not any(gains):
         return "No", f"We are {LEVEL:.0%} sure that no {rivals} is better.", "good"
     said = ", or ".join(
-        [f"the {each.name} by more than {size}" for each, size in zip(findings.goals, sizes, strict=True)]
+        f"the {each.name} by more than {size}" for each, size in zip(findings.goals, sizes, strict=True)
     )
     if findings.several:
         text = f"We are {LEVEL:.0%} sure of each of these: no {rivals} improves on the best choice for {said}."
