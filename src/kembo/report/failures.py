@@ -40,20 +40,20 @@ def failures(findings: Findings) -> Chart:
     failed = history.status[ids] == Status.FAILED
     if not failed.any():
         raise NotReady("no run has failed")
-    tallies, rates, surprise = {}, {}, {}
+    tallies, rates, excess = {}, {}, {}
     for (name, parameter), settings in zip(space.parameters.items(), history.points[ids].T, strict=True):
         labels, bins = _bins(parameter, settings)
         counts, lost = (np.bincount(some, minlength=len(labels)) for some in (bins, bins[failed]))
         tallies[name], rates[name] = _Tally(labels, lost, counts), lost / np.maximum(counts, 1)
         # Pearson's statistic, in standard deviations above what chance would give.
         statistic = counts @ (rates[name] - failed.mean()) ** 2 / (failed.var() or 1)
-        freedom = int(np.count_nonzero(counts)) - 1
-        surprise[name] = (statistic - freedom) / np.sqrt(2 * max(freedom, 1))
-    names = sorted(surprise, key=lambda name: -surprise[name])[:_MOST_CONTROLS]
+        degrees_of_freedom = int(np.count_nonzero(counts)) - 1
+        excess[name] = (statistic - degrees_of_freedom) / np.sqrt(2 * max(degrees_of_freedom, 1))
+    names = sorted(excess, key=lambda name: -excess[name])[:_MOST_CONTROLS]
     text = f"{failed.sum():,} of {counted(len(ids), 'run')} gave no result ({100 * failed.mean():.3g}%)."
-    if surprise[first := names[0]] > _CLEAR and failed.sum() >= _FEWEST_FAILED:
+    if excess[first := names[0]] > _CLEAR and failed.sum() >= _FEWEST_FAILED:
         text += f" They are most common where {first} is {tallies[first].labels[int(np.argmax(rates[first]))]}."
-        text += " The other plots may show only chance." * any(surprise[name] <= _CLEAR for name in names)
+        text += " The other plots may show only chance." * any(excess[name] <= _CLEAR for name in names)
     else:
         text += " No control clearly accounts for them: the differences below may be chance."
     top, panels, notes = max(rates[name].max() for name in names), [], []
@@ -79,18 +79,21 @@ def _bins(parameter: Parameter, settings: Vector) -> tuple[list[str], Indices]:
     levels, bins = np.unique(settings, return_inverse=True)
     if isinstance(parameter, Choice) or len(levels) <= _BINS:
         return [exact(parameter, parameter._decode(level)) for level in levels.tolist()], bins
-    edges = (np.geomspace if parameter.log else np.linspace)(levels[0], levels[-1], _BINS + 1)
-    slack = np.gradient(edges) / 8
-    edges = next(
-        short
-        for n in range(2, 18)
-        if np.all(abs((short := np.array([f"{e:.{n}g}" for e in edges], float)) - edges) <= slack)
-    )[1:-1]
+    edges = _rounded((np.geomspace if parameter.log else np.linspace)(levels[0], levels[-1], _BINS + 1))[1:-1]
     whole = isinstance(parameter, Int)
     edges = np.unique(np.ceil(edges) if whole else edges)
     between = [" to ".join(dict.fromkeys([f"{low:.15g}", f"{high - whole:.15g}"])) for low, high in pairwise(edges)]
     labels = [f"below {edges[0]:.15g}", *between, f"{edges[-1]:.15g} or more"]
     return labels, np.searchsorted(edges, settings, side="right")
+
+
+def _rounded(edges: Vector) -> Vector:
+    """To the fewest digits that move no edge by over an eighth of a bin."""
+    for digits in range(2, 17):
+        short = np.array([f"{edge:.{digits}g}" for edge in edges], float)
+        if np.all(np.abs(short - edges) <= np.gradient(edges) / 8):
+            return short
+    return edges
 
 
 def _reasons(reasons: Mapping[int, str]) -> Table:

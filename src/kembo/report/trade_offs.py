@@ -110,8 +110,9 @@ def _average_against_risk(findings: Findings) -> Chart:
     text += _story(findings, measures, points, bands, front)
     # Poor settings would squeeze those worth choosing between into a corner.
     shown = np.ones(len(points), dtype=bool)
-    for own in rewards.T if len(points) >= _CROWD else ():
-        shown &= own >= min(np.quantile(own, 1 / 3), own[front].min(), own[0])
+    if len(points) >= _CROWD:
+        for own in rewards.T:
+            shown &= own >= min(np.quantile(own, 1 / 3), own[front].min(), own[0])
     if shown.sum() < total or len(tried.points) < tried.total:
         text += f" Only {shown.sum():,} settings are drawn: the poorest and the least certain are left out."
 
@@ -137,10 +138,10 @@ def _story(findings: Findings, measures: tuple[Measure, Measure], points: Matrix
     said, leads = [sentence(f"{findings.called} gives {figures(0)}")], sign * (bands[:, 0] - bands[:, 0, :1])
     if len(points) == 1:
         return f"{said[0]} Too little is known of the others to compare them."
-    for count, row, way in ((0, front[0], "do better on average"), (1, front[-1], "be safer")):
-        gives_up = leads[1 - count, row] < 0 < leads[count, row]
-        if gives_up and _clearly_better(findings, measures[count], points[row], bands[count][:, [row, 0]]):
-            price = ("worse bad runs", "a worse average")[count]
+    ends = (front[0], "do better on average", "worse bad runs"), (front[-1], "be safer", "a worse average")
+    for axis, (row, way, price) in enumerate(ends):
+        gives_up = leads[1 - axis, row] < 0 < leads[axis, row]
+        if gives_up and _clearly_better(findings, measures[axis], points[row], bands[axis][:, [row, 0]]):
             said.append(
                 f"To {way}, at the price of {price}, set {findings.departures(points[row])}: that gives {figures(row)}."
             )

@@ -12,17 +12,17 @@ from kembo.report.measures import ROUNDING, Measure, Ranged
 from kembo.report.words import counted, listed
 from kembo.study.wording import chance
 
-Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]
+_Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]
 
 
 class Verdict(NamedTuple):
     question: str
     answer: str
     text: str
-    tone: Tone
+    tone: _Tone
 
 
-Answer: TypeAlias = tuple[str, str, Tone]
+Answer: TypeAlias = tuple[str, str, _Tone]
 
 
 def verdicts(findings: Findings) -> list[Verdict]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 _MOST_LISTED = 6
 
 
-def printable(text: object) -> str:
+def _printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
@@ -25,7 +25,7 @@ def _head(text: str, width: int) -> str:
 
 def shortened(text: object, width: int) -> str:
     """The cut is in the middle, since names tend to differ at their ends."""
-    whole = printable(text)
+    whole = _printable(text)
     if width_of(whole) <= width:
         return whole
     return f"{_head(whole, width // 2)}…{_head(whole[::-1], (width - 1) // 2)[::-1]}"
@@ -33,15 +33,19 @@ def shortened(text: object, width: int) -> str:
 
 def told_apart(names: Sequence[object], width: int) -> list[str]:
     """Each within about this width, and no two the same."""
-    whole = [printable(name) for name in names]
+    whole = [_printable(name) for name in names]
     short = [shortened(name, width) for name in whole]
     for text, count in Counter(short).items():
-        alike = [index for index, each in enumerate(short) if each == text] if count > 1 else []
+        if count == 1:
+            continue
+        # Names that were cut alike are cut again, so as to show where they first differ.
+        alike = [index for index, each in enumerate(short) if each == text]
         shared = len(os.path.commonprefix([whole[index] for index in alike]))
         start = _head(text, width // 4)
         resume = shared - len(start) // 2
-        for index in alike if resume > len(start) else ():
-            short[index] = shortened(f"{start}…{whole[index][resume:]}", width)
+        if resume > len(start):
+            for index in alike:
+                short[index] = shortened(f"{start}…{whole[index][resume:]}", width)
     counts = Counter(short)
     return [f"{text} (#{number})" if counts[text] > 1 else text for number, text in enumerate(short, 1)]
 
