@@ -85,7 +85,7 @@ class Outputs:
     @property
     def _values(self) -> list[str]:
         """Their names, if there are several."""
-        return list(self.metric_names or self._positions) * (len(self.directions) > 1)
+        return list(self.metric_names or self._positions) if len(self.directions) > 1 else []
 
     @property
     def _added(self) -> list[str]:
@@ -103,8 +103,10 @@ class Outputs:
             fate = "only partly used" if own else "ignored"
             warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
         state = {name: own.get(name) for name in names or [of for of in wanted if isinstance(of, str)]}
+        if not (own or self._added):
+            return None
         if not self._added:
-            return None if not own else list(state.values()) if self.state_is_array else state
+            return list(state.values()) if self.state_is_array else state
         found = excesses(trial)
         margins = {column_of(name): found.get(name) for name in self.bounds}
         return state | dict(zip(self._values, trial.values, strict=False)) | margins
@@ -132,10 +134,11 @@ class Outputs:
         aimed = self._aimed(checked_objective(objective))
         if not self._values or aimed.direction:
             return aimed
-        ways = {self.directions[self._values.index(str(aimed.of))]} if aimed.of in self._values else {default}
-        if len(ways := ways - {None} or set(self.directions)) > 1:
+        if aimed.of in self._values:
+            return replace(aimed, direction=self.directions[self._values.index(str(aimed.of))])
+        if default is None and len(set(self.directions)) > 1:
             raise ValueError(f"this study's directions differ, so give the {objective} a direction= of its own")
-        return replace(aimed, direction=ways.pop())
+        return replace(aimed, direction=default or self.directions[0])
 
     def limits(self, constraints: Sequence[OutcomeConstraint]) -> list[OutcomeConstraint]:
         """The user's, and then Optuna's."""
