@@ -1,7 +1,9 @@
 """One measure against another: a study's own objectives, or else the average against the worst runs."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -57,16 +59,17 @@ def _front(findings: Findings) -> Chart:
             axes.plot(*base[pair, 0], "s", color=INK, label="baseline")
         _finish(axes, *(goals[at] for at in pair))
 
-    rows: list[list[Cell]] = [
-        [f"Setting {LETTERS[at]}", findings.settings(row.params), *map(Measure.cell, goals, bands[..., at])]
-        + [chance(row.feasible_probability)] * bool(findings.limits)
-        + [f"{row.runs_here:,}"]
+    def line(name: str, params: Mapping[str, Any], figures: Matrix, holds: float, runs: int) -> list[Cell]:
+        limits = [chance(holds)] if findings.limits else []
+        return [name, findings.settings(params), *map(Measure.cell, goals, figures), *limits, f"{runs:,}"]
+
+    rows = [
+        line(f"Setting {LETTERS[at]}", row.params, bands[..., at], row.feasible_probability, row.runs_here)
         for at, row in enumerate(front)
     ]
     if baseline is not None and base is not None:
-        runs = findings.runs_at(baseline).sum()
-        rows.append(["Baseline", findings.settings(findings.space.decode(baseline)), *map(Measure.cell, goals, base)])
-        rows[-1] += [chance(findings.baseline_chance)] * bool(findings.limits) + [f"{runs:,}"]
+        runs = int(findings.runs_at(baseline).sum())
+        rows.append(line("Baseline", findings.space.decode(baseline), base, findings.baseline_chance, runs))
     headings = ["", "", *(capitalised(each.name) for each in goals)]
     headings += ["Limits hold"] * bool(findings.limits) + ["Runs"]
     panels = [
