@@ -40,7 +40,7 @@ def failures(findings: Findings) -> Chart:
     failed = history.status[ids] == Status.FAILED
     if not failed.any():
         raise NotReady("no run has failed")
-    tallies, rates, excess = {}, {}, {}
+    tallies, rates, overdispersion = {}, {}, {}
     for (name, parameter), settings in zip(space.parameters.items(), history.points[ids].T, strict=True):
         labels, bins = _bins(parameter, settings)
         counts, lost = (np.bincount(some, minlength=len(labels)) for some in (bins, bins[failed]))
@@ -48,12 +48,12 @@ def failures(findings: Findings) -> Chart:
         # Pearson's statistic, in standard deviations above what chance would give.
         statistic = counts @ (rates[name] - failed.mean()) ** 2 / (failed.var() or 1)
         degrees_of_freedom = int(np.count_nonzero(counts)) - 1
-        excess[name] = (statistic - degrees_of_freedom) / np.sqrt(2 * max(degrees_of_freedom, 1))
-    names = sorted(excess, key=lambda name: -excess[name])[:_MOST_CONTROLS]
+        overdispersion[name] = (statistic - degrees_of_freedom) / np.sqrt(2 * max(degrees_of_freedom, 1))
+    names = sorted(overdispersion, key=lambda name: -overdispersion[name])[:_MOST_CONTROLS]
     text = f"{failed.sum():,} of {counted(len(ids), 'run')} gave no result ({100 * failed.mean():.3g}%)."
-    if excess[first := names[0]] > _CLEAR and failed.sum() >= _FEWEST_FAILED:
+    if overdispersion[first := names[0]] > _CLEAR and failed.sum() >= _FEWEST_FAILED:
         text += f" They are most common where {first} is {tallies[first].labels[int(np.argmax(rates[first]))]}."
-        text += " The other plots may show only chance." * any(excess[name] <= _CLEAR for name in names)
+        text += " The other plots may show only chance." * any(overdispersion[name] <= _CLEAR for name in names)
     else:
         text += " No control clearly accounts for them: the differences below may be chance."
     top, panels, notes = max(rates[name].max() for name in names), [], []
