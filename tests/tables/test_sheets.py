@@ -151,6 +151,13 @@ def test_a_seed_may_come_back_with_its_thousands_marked(study):
     assert study.table().value[0] == 0.5
 
 
+@pytest.mark.parametrize("row", ["3.0;7;", "3;7;{seed:,}"], ids=["id", "seed"])
+def test_an_id_or_a_seed_is_read_where_no_other_number_shows_the_decimal_mark(study, tmp_path, row):
+    (tmp_path / "next.csv").write_text("id;value;seed\n" + row.format(seed=study.table().seed[3]))
+    tell(study, tmp_path / "next.csv")
+    assert study.table().value[3] == 7
+
+
 def test_an_id_and_a_value_are_enough(study):
     tell(study, {"ID": [3], "Value": [0.5]})
     assert study.table().value[3] == 0.5

@@ -146,7 +146,7 @@ class Numbers:
         if number is not None and (other not in text or self._grouped or parse_number(text, other) is None):
             return number
         place = self._table.place(row, column)
-        if parse_number(text, other) is None:
+        if (otherwise := parse_number(text, other)) is None:
             if is_numeric(text.removesuffix("%")):
                 remedy = "write the whole column without the % sign, on the scale that the study uses"
             raise ValueError(f"{place}: {listed([str(row[1][column])])} is not a number; {remedy}")
@@ -155,6 +155,8 @@ class Numbers:
                 f"{place}: {text!r} could mean {number:.15g} or {text.replace(other, self._mark)}; "
                 "write it as one of those"
             )
+        if self._mark not in self._witness:  # it was only presumed, and this column had no vote, as ids have none
+            return otherwise
         witness_row, witness_column = self._witness[self._mark]
         raise ValueError(
             f"{place}: {text!r} has a decimal {'comma' if other == ',' else 'point'}, but row {witness_row[0]} "
