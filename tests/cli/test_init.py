@@ -275,6 +275,11 @@ def test_candidates_are_the_tables_rows_and_its_results_are_theirs(init, kembo, 
     assert shown()["counts"]["done"] == 2
 
 
+def test_a_candidate_that_is_taken_for_a_summary_is_not_dropped_in_silence(init):
+    _, said = init({"pooling": ["max", "mean", "first"], "size": [1, 3, 8], "y": [None] * 3}, "--candidates")
+    assert "lab.csv, row 3 looks like a summary" in said
+
+
 def test_a_heading_cannot_add_keys_to_the_study_file(init):
     keys, _ = init({"x": [1, 2, 4], 'notes\ncandidates = "a"': ["a", "b", "c"], 'a"\n[b]': [7, 3, 9]})
     assert list(keys["space"]) == ["x", 'a"\n[b]'] and "candidates" not in keys

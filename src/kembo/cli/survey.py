@@ -18,6 +18,7 @@ from kembo.tables import Table, read_table
 from kembo.tables.cells import is_quantity
 from kembo.tables.durations import unit_in
 from kembo.tables.entries import is_summary, status_in
+from kembo.tables.receipt import others
 from kembo.tables.table import fold, listed
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d.*|\d\d?([-/.])\d\d?\1\d\d(\d\d)?( .*)?|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4}")
@@ -70,6 +71,7 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
     measured = [] if candidates and value is None else [roles.value, *roles.state]
     table.require(named, [*measured, *roles.context, *roles.control])
     spelled = {name: table.header[named[name]] if name in named else name for name in roles.names}
+    summaries = list(filter(is_summary, table.rows))
     runs = [row for row in table.rows if not is_summary(row)]
     results = [row for row in runs if value is not None and _is_run(row[1], value)]
     table = replace(table, rows=[row for row in runs if _is_listed(row[1])] if candidates else results)
@@ -77,6 +79,11 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
         raise ValueError(f"{table.name} has no rows with a {roles.value!r} to take the controls from")
 
     found = Survey(spelled[roles.value], {}, [spelled[name] for name in roles.state], {}, has_results=bool(results))
+    if candidates and summaries:  # otherwise `tell` names the row
+        found.advice.append(
+            f"{table.place(summaries[0])} looks like a summary{others(summaries)}, and was left out: "
+            "if it can be run, add it to the file of candidates."
+        )
     for at, name in enumerate(table.header):
         if at not in named.values() and (reason := "as asked" if fold(name) in ignored else _named_as_record(name)):
             found.left_out[name] = reason
@@ -198,9 +205,9 @@ class _Surveyor:
         for label in labels:
             if label.name not in self.kept:
                 continue
-            others = [name for name in self.kept if name != label.name]
-            tied = [name for name in others if relations.describes(rows[label.name], rows[name])]
-            if others and FEWEST_ROWS <= len(set(rows[label.name])) == len(rows[label.name]):
+            rest = [name for name in self.kept if name != label.name]
+            tied = [name for name in rest if relations.describes(rows[label.name], rows[name])]
+            if rest and FEWEST_ROWS <= len(set(rows[label.name])) == len(rows[label.name]):
                 self._leave_out(label.name, "it names each setting; if only these can be run, see --candidates")
             elif any(set(blend.parts) <= set(tied) for blend in blends):
                 self._leave_out(label.name, "it only names the blends")
