@@ -74,6 +74,13 @@ def test_an_interrupted_fit_resumes_to_the_exact_posterior_and_is_never_run_twic
     assert kembo("infer", other, "--budget", 0).out.startswith("Posterior from 80 simulations (0 failed)")
 
 
+def test_the_report_is_written_even_if_its_text_is_not_all_unicode(kembo, fit, monkeypatch):
+    """Python gives a file name in another encoding, which becomes the title, as lone surrogates."""
+    monkeypatch.setattr("kembo.report.posterior_to_html", lambda *_, **__: "caf\udce9")
+    kembo("infer", fit(), "--budget", 20, "--check", 0, "--html", "fit.html")
+    assert Path("fit.html").read_text() == "caf?"
+
+
 def test_runs_lost_to_an_outage_are_run_again(kembo, fit):
     Path("outage").touch()
     assert "--rerun" in kembo("infer", fit(), "--budget", 20, "--check", 0).out

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kembo._files import whole_file
 from kembo.cli.as_json import say_json
 from kembo.cli.command import Command, new_marker
 from kembo.cli.function import Function
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.output import Output
 from kembo.cli.run import dask_executor, executor_for, interrupted_by_signals, job_for
-from kembo.cli.show import check_report
+from kembo.cli.show import check_report, write_page
 from kembo.cli.terminal import counted, say, say_table
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
@@ -78,9 +77,7 @@ def infer(
     if html:
         from kembo.report import posterior_to_html
 
-        with whole_file(html, overwrite=True) as draft:
-            draft.write(posterior_to_html(posterior, check=checked, title=path.stem).encode())
-        say(f"Wrote {html}.", aside=True)
+        write_page(html, posterior_to_html(posterior, check=checked, title=path.stem))
 
 
 def _check_destinations(html: Path | None, draws: Path | None, table: Path | None) -> None:

@@ -94,6 +94,10 @@ def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None
         fixed=held.fixed,
         context=held.context,
     )
+    write_page(path, page)
+
+
+def write_page(path: Path, page: str) -> None:
     with whole_file(path, overwrite=True) as draft:
         draft.write(page.encode(errors="replace"))
     say(f"Wrote {path}.", aside=True)
