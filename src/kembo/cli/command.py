@@ -26,6 +26,7 @@ from kembo.tables.files import read_text
 
 MAX_RESULT_BYTES = 10_000_000
 MAX_LOG_BYTES = 10_000_000
+_LONGEST_REASON = 500  # characters
 _POLL = 0.1  # seconds
 _T = TypeVar("_T")
 
@@ -143,10 +144,15 @@ def read_json(path: Path) -> Any:
         raise Failed(str(error)) from None
 
 
+def stated_failure(why: object) -> Failed:
+    """From the key "failed" of a result, which need not give a reason."""
+    return Failed(why[:_LONGEST_REASON] if why and isinstance(why, str) else "failed")
+
+
 def read_result(path: Path) -> Outcome:
     result = read_json(path)
     if isinstance(result, dict) and result.get("failed") not in (None, False):
-        raise Failed(result["failed"][:500] or "failed" if isinstance(result["failed"], str) else "failed")
+        raise stated_failure(result["failed"])
     if not isinstance(result, dict) or "value" not in result:
         raise Failed(f'result.json must hold {{"value": number}} or {{"failed": "why"}}, got {json.dumps(result)[:80]}')
     if not (is_number(result["value"]) or isinstance(result["value"], bool)):

@@ -12,8 +12,7 @@ from kembo._checks import is_number
 from kembo.cli import schema
 from kembo.cli.function import imported
 from kembo.cli.observed import read_observed
-from kembo.cli.schema import Keyword, Number, Section, Whole
-from kembo.cli.study_file import built, keyed
+from kembo.cli.schema import Keyword, Number, Section, Types, Whole, built, keyed
 from kembo.errors import Failed
 from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior
@@ -64,7 +63,7 @@ def _positive(make: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-_SINGLE: dict[str, tuple[Any, set[str], set[str]]] = {  # what makes it, the keys it needs, and those it may have
+_SINGLE: Types = {
     "uniform": (lambda low, high: stats.uniform(low, _width(low, high)), {"low", "high"}, set()),
     "loguniform": (_loguniform, {"low", "high"}, set()),
     "normal": (_normal, {"mean", "sd"}, {"low", "high"}),
@@ -76,7 +75,7 @@ _SINGLE: dict[str, tuple[Any, set[str], set[str]]] = {  # what makes it, the key
     "poisson": (_positive(lambda mean: stats.poisson(mean)), {"mean"}, set()),
     "constant": (lambda value: value, {"value"}, set()),
 }
-_JOINT: dict[str, tuple[Any, set[str], set[str]]] = {
+_JOINT: Types = {
     "normal": (_joint_normal, {"mean", "covariance"}, set()),
     "dirichlet": (lambda concentrations: stats.dirichlet(concentrations), {"concentrations"}, set()),
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kembo.cli.command import Command, read_json
+from kembo.cli.command import Command, read_json, stated_failure
 from kembo.cli.function import Function, plain
 from kembo.errors import Failed
 from kembo.runs.trials import Trial
@@ -55,7 +55,7 @@ def _written(command: Command, trial: Trial) -> Any:
         raise ProgramError(str(error)) from None
     why = result.get("failed") if isinstance(result, dict) else None
     if why is True or isinstance(why, str):  # a number or a list is a column of that name
-        raise Failed(why[:500] or "failed" if isinstance(why, str) else "failed")
+        raise stated_failure(why)
     return result
 
 

@@ -5,7 +5,7 @@ Few rows show many ties by luck, so each test asks how likely its tie would be b
 
 import math
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, permutations
 from typing import Any
@@ -82,7 +82,7 @@ def blends(columns: Mapping[str, Sequence[float]]) -> list[Blend]:
     names = [name for name, cells in columns.items() if min(cells) >= 0 and max(cells) > min(cells)][:_ALL_PAIRS]
     if len(names) < 2:
         return []
-    every = np.array([columns[name] for name in names], dtype=float).T
+    every = _matrix(columns[name] for name in names)
     rows = _sample(every)
     subsets = _subsets(rows)
     totals = rows @ subsets.T
@@ -110,8 +110,7 @@ def rough_blends(columns: Mapping[str, Sequence[float]]) -> list[list[str]]:
     The sets that are tried share a unit, or predict one another.
     """
     names = [name for name, cells in columns.items() if min(cells) >= 0][:_ALL_PAIRS]
-    rows = _sample(np.array([columns[name] for name in names], dtype=float).T) if names else np.empty((0, 0))
-    if len(rows) < _FEWEST_ROWS:
+    if len(names) < 2 or len(rows := _sample(_matrix(columns[name] for name in names))) < _FEWEST_ROWS:
         return []
     units, places = [headings.split(name)[1] for name in names], np.arange(len(names))
     tried = [places[np.equal(units, unit)] for unit in dict.fromkeys(units) if unit]
@@ -130,7 +129,7 @@ def rough_blends(columns: Mapping[str, Sequence[float]]) -> list[list[str]]:
 
 def rise_together(first: Sequence[float], second: Sequence[float]) -> bool:
     """Whether they could be one quantity in two units."""
-    pairs = _sample(np.array([first, second], dtype=float).T)
+    pairs = _sample(_matrix([first, second]))
     if len(pairs) < 3 or not np.ptp(pairs, axis=0).all():
         return False
     ranks = [np.searchsorted(np.sort(column), column) for column in pairs.T]
@@ -141,7 +140,7 @@ def rise_together(first: Sequence[float], second: Sequence[float]) -> bool:
 
 def never_cross(first: Sequence[float], second: Sequence[float]) -> bool:
     """Whether one column puts the rows in exactly the other's order, or its reverse."""
-    steps = np.diff(np.unique(_sample(np.array([first, second], dtype=float).T), axis=0), axis=0)
+    steps = np.diff(np.unique(_sample(_matrix([first, second])), axis=0), axis=0)
     return len(steps) + 1 >= _FEWEST_ROWS and bool(steps.all() and abs(np.sign(steps[:, 1]).sum()) == len(steps))
 
 
@@ -151,11 +150,7 @@ def formulas(columns: Mapping[str, Sequence[float]], *, keep: Container[str]) ->
     Of columns that could each be worked out from the others, it is the last that is not one to `keep`.
     """
     names = list(columns)[:_ALL_PAIRS]
-    if len(names) < 2:
-        return []
-    every = np.array([columns[name] for name in names], dtype=float).T
-    rows = _sample(every)
-    if len(rows) < _FEWEST_ROWS:
+    if len(names) < 2 or len(rows := _sample(_matrix(columns[name] for name in names))) < _FEWEST_ROWS:
         return []
     errors, free = np.array(list(map(_rounding, rows.T))), [at for at, name in enumerate(names) if name not in keep]
     found: dict[int, Formula] = {}
@@ -188,8 +183,10 @@ def formulas(columns: Mapping[str, Sequence[float]], *, keep: Container[str]) ->
 def weighted_sums(columns: Mapping[str, Sequence[float]], *, keep: Container[str]) -> Iterator[Formula]:
     """Columns that nearly follow from the others, as a cost does from the amounts. The last goes first."""
     names = list(columns)[:_ALL_PAIRS]
-    every = np.array([columns[name] for name in names], dtype=float).T
-    rows, left = _sample(every) if names else every, list(range(len(names)))
+    if len(names) < 2:
+        return
+    every = _matrix(columns[name] for name in names)
+    rows, left = _sample(every), list(range(len(names)))
     for at in reversed(range(len(names))):
         others = [other for other in left if other != at]
         # Two settings that were both raised from each run to the next are tied only by that plan.
@@ -197,6 +194,10 @@ def weighted_sums(columns: Mapping[str, Sequence[float]], *, keep: Container[str
         if names[at] not in keep and not is_ramp and (terms := _terms(rows[:, others], rows[:, at])):
             left.remove(at)
             yield Formula(names[at], f"it follows from {', '.join(names[others[term]] for term in terms)}")
+
+
+def _matrix(columns: Iterable[Sequence[float]]) -> Matrix:
+    return np.array(list(columns), dtype=float).T
 
 
 def _sample(rows: Matrix) -> Matrix:

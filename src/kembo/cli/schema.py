@@ -3,6 +3,8 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -121,6 +123,7 @@ class Contents(Section):
 
 
 Sections: TypeAlias = dict[object, type[Section]]  # by key; the whole file is under None
+Types: TypeAlias = dict[str, tuple[Any, set[str], set[str]]]  # what makes each, the keys it needs, and any others
 _S = TypeVar("_S", bound=Section)
 _SECTIONS: Sections = {
     None: Contents,
@@ -166,6 +169,27 @@ def validated(model: type[_S], sections: Sections, data: dict[str, Any], path: P
     except ValidationError as error:
         faults = [_fault(fault, data, sections) for fault in error.errors()[:10]]
         raise ValueError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
+
+
+@contextmanager
+def keyed(path: Path, key: str) -> Iterator[None]:
+    """Name the file and the key in an error."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path.name}: {key}: {error}") from None
+
+
+def built(keys: dict[str, Any], types: Types) -> Any:
+    """What a section's keys describe, by its `type`."""
+    given = dict(keys)
+    kind = given.pop("type")
+    make, needed, allowed = types[kind]
+    if missing := needed - given.keys():
+        raise ValueError(f'type "{kind}" needs {" and ".join(sorted(missing, reverse=True))}')
+    if stray := given.keys() - needed - allowed:
+        raise ValueError(f'type "{kind}" takes no {" or ".join(sorted(stray))}')
+    return make(**given)
 
 
 def _syntax_hint(text: str, error: str) -> str:

@@ -2,8 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from kembo._checks import same_names
 from kembo._warn import warn
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
+from kembo.cli.schema import Types, built, keyed
 from kembo.cli.settings import Shorthand
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
 from kembo.outcome_constraints import OutcomeConstraint
@@ -23,12 +24,12 @@ from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
 from kembo.tables.table import fold, listed
 
-_CONTROLS: dict[str, tuple[Any, set[str], set[str]]] = {  # the class, the keys it needs, and those it may have
+_CONTROLS: Types = {
     "real": (Real, {"low", "high"}, {"step", "log"}),
     "int": (Int, {"low", "high"}, {"step", "log"}),
     "choice": (Choice, {"options"}, set()),
 }
-OBJECTIVES: dict[str, tuple[Any, set[str], set[str]]] = {
+OBJECTIVES: Types = {
     "mean": (Mean, set(), {"of", "direction"}),
     "cvar": (CVaR, {"tail"}, {"of", "direction"}),
     "mean-variance": (MeanVariance, {"aversion"}, {"of", "direction"}),
@@ -181,26 +182,6 @@ class StudyFile:
         return keyed(self.path, key)
 
 
-@contextmanager
-def keyed(path: Path, key: str) -> Iterator[None]:
-    """Name the file and the key in an error."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path.name}: {key}: {error}") from None
-
-
 def built_measure(given: dict[str, Any], value_name: str) -> Objective:
     """The objective with these keys. To be of the value's column is to be of the value."""
     return built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
-
-
-def built(keys: dict[str, Any], types: dict[str, tuple[Any, set[str], set[str]]]) -> Any:
-    given = dict(keys)
-    kind = given.pop("type")
-    make, needed, allowed = types[kind]
-    if missing := needed - given.keys():
-        raise ValueError(f'type "{kind}" needs {" and ".join(sorted(missing, reverse=True))}')
-    if stray := given.keys() - needed - allowed:
-        raise ValueError(f'type "{kind}" takes no {" or ".join(sorted(stray))}')
-    return make(**given)
