@@ -24,8 +24,8 @@ from kembo.runs import locks
 from kembo.runs.trials import Outcome, Trial
 from kembo.tables.files import read_text
 
-MAX_RESULT_BYTES = 10_000_000
-MAX_LOG_BYTES = 10_000_000
+_MAX_RESULT_BYTES = 10_000_000
+_MAX_LOG_BYTES = 10_000_000
 _LONGEST_REASON = 500  # characters
 _POLL = 0.1  # seconds
 _T = TypeVar("_T")
@@ -113,7 +113,7 @@ def _guarded(arguments: tuple[str, ...], folder: Path) -> Iterator["subprocess.P
     found = shutil.which(arguments[0])
     program = str(Path(found).absolute()) if found else arguments[0]
     with subprocess.Popen(
-        [sys.executable, "-P", guard.__file__, str(MAX_LOG_BYTES), program, *arguments[1:]],
+        [sys.executable, "-P", guard.__file__, str(_MAX_LOG_BYTES), program, *arguments[1:]],
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -137,7 +137,7 @@ def read_json(path: Path) -> Any:
     if not path.is_file():
         raise Failed("the command wrote no result.json in its working folder")
     try:
-        return json.loads(read_text(path, limit=MAX_RESULT_BYTES, remedy="write it in UTF-8"))
+        return json.loads(read_text(path, limit=_MAX_RESULT_BYTES, remedy="write it in UTF-8"))
     except (json.JSONDecodeError, RecursionError) as error:
         raise Failed(f"result.json is not valid JSON: {error}") from None
     except ValueError as error:

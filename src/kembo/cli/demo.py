@@ -17,18 +17,18 @@ FRESH_RUNS = 2_000
 MOST_SHORTAGES = 0.1
 
 _SHORTAGE = Probability(of="lost_sales", above=0)
-MEASURES: dict[str, Objective] = {"mean cost": Mean(), "worst 10%": CVaR(tail=0.1), "shortages": _SHORTAGE}
+_MEASURES: dict[str, Objective] = {"mean cost": Mean(), "worst 10%": CVaR(tail=0.1), "shortages": _SHORTAGE}
 
 
-class Aim(NamedTuple):
+class _Aim(NamedTuple):
     objective: Objective
     limits: tuple[OutcomeConstraint, ...] = ()
 
 
-AIMS = {
-    "mean cost": Aim(Mean()),
-    "worst 10%": Aim(CVaR(tail=0.1)),
-    "the limit": Aim(Mean(), (OutcomeConstraint(_SHORTAGE, at_most=MOST_SHORTAGES),)),
+_AIMS = {
+    "mean cost": _Aim(Mean()),
+    "worst 10%": _Aim(CVaR(tail=0.1)),
+    "the limit": _Aim(Mean(), (OutcomeConstraint(_SHORTAGE, at_most=MOST_SHORTAGES),)),
 }
 _Runs = list[tuple[dict[str, Any], Outcome]]
 
@@ -38,15 +38,15 @@ def demo() -> None:
     say("times are random, so a quarter's cost (storage, orders and lost sales) differs in every run.")
     say(f"Three searches of {RUNS} runs each: for the lowest mean cost; for the lowest mean of the worst 10%;")
     say(f"and for the lowest mean cost under a limit, a shortage in at most {MOST_SHORTAGES:.0%} of quarters.")
-    runs = search(seed=0)
+    runs = _search()
     rows: list[list[object]] = [["Best for", "Setting", "Measure", "Estimate", "90% interval", "Fresh runs"]]
     checks = []
-    for name, aim in AIMS.items():
+    for name, aim in _AIMS.items():
         study = _study(aim, runs, seed=0)
         best = study.recommend()
         checks.append(fresh_check(best.params))
         lead = [name, ", ".join(map(str, best.params.values()))]
-        for measure, objective in MEASURES.items():
+        for measure, objective in _MEASURES.items():
             found, style = study.predict([best.params], objective=objective), _style(objective)
             interval = f"{found.lower[0]:{style}} to {found.upper[0]:{style}}"
             rows.append([*lead, measure, f"{found.estimate[0]:{style}}", interval, f"{checks[-1][measure]:{style}}"])
@@ -73,7 +73,7 @@ def _conclude(checks: list[dict[str, float]], odds: float) -> None:
     say(f"Before those runs, kembo put the chance that the limit holds there at {chance(odds)}.")
 
 
-def search(*, seed: int) -> _Runs:
+def _search() -> _Runs:
     """Search for each aim in turn. Every study starts from the runs of those before."""
     runs: _Runs = []
 
@@ -81,12 +81,12 @@ def search(*, seed: int) -> _Runs:
         runs.append((params, inventory.simulate(params, seed)))
         return runs[-1][1]
 
-    for number, aim in enumerate(AIMS.values()):
-        _study(aim, runs, seed=len(AIMS) * seed + number).optimize(simulate, budget=RUNS)
+    for number, aim in enumerate(_AIMS.values()):
+        _study(aim, runs, seed=number).optimize(simulate, budget=RUNS)
     return runs
 
 
-def _study(aim: Aim, runs: _Runs, *, seed: int) -> Study:
+def _study(aim: _Aim, runs: _Runs, *, seed: int) -> Study:
     study = Study(inventory.SPACE, direction="minimize", objective=aim.objective, constraints=aim.limits, seed=seed)
     for params, outcome in runs:
         study.add(params, outcome)
@@ -98,7 +98,7 @@ def fresh_check(params: dict[str, Any]) -> dict[str, float]:
     outcomes = [inventory.simulate(params, 2**31 + run) for run in range(FRESH_RUNS)]
     return {
         name: measure.evaluate(np.array([_output(each, measure) for each in outcomes]), direction="minimize")
-        for name, measure in MEASURES.items()
+        for name, measure in _MEASURES.items()
     }
 
 

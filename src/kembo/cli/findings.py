@@ -17,7 +17,7 @@ from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 
-MOST_STATES = 12  # each costs a model of its own
+_MOST_STATES = 12  # each costs a model of its own
 
 
 class Baseline(NamedTuple):
@@ -57,8 +57,8 @@ def find(file: StudyFile, now: Snapshot, held: Held, measures: Sequence[Objectiv
         return found
     measured = now.history.state_names
     states = list(dict.fromkeys([*(name for name in file.columns.state if name in measured), *measured]))
-    found.states_left_out = max(0, len(states) - MOST_STATES)
-    for of in (None, *states[:MOST_STATES]):
+    found.states_left_out = max(0, len(states) - _MOST_STATES)
+    for of in (None, *states[:_MOST_STATES]):
         with suppress(NotReady):
             found.means.append(_mean_at(here, best, of))
     if file.baseline is not None:

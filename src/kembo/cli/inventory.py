@@ -9,17 +9,17 @@ from kembo.runs.trials import Outcome
 from kembo.space import Int
 
 SPACE = {"reorder_at": Int(0, 600, step=10), "order_size": Int(40, 600, step=10)}
-DAYS = 90
-HOLDING_COST = 0.1  # for a unit, for a night
-ORDER_COST = 100.0
-LOST_SALE_COST = 10.0
+_DAYS = 90
+_HOLDING_COST = 0.1  # for a unit, for a night
+_ORDER_COST = 100.0
+_LOST_SALE_COST = 10.0
 
 
 def simulate(params: Mapping[str, Any], seed: int) -> Outcome:
     """The cost of a quarter. About 20 units sell a day; an order takes about 4 days, but one in 12 is held up."""
     rng = np.random.default_rng(seed)
-    demands = rng.poisson(rng.gamma(4, 5, DAYS)).tolist()
-    lead_times = (1 + rng.poisson(3, DAYS) + (rng.random(DAYS) < 1 / 12) * rng.integers(6, 14, DAYS)).tolist()
+    demands = rng.poisson(rng.gamma(4, 5, _DAYS)).tolist()
+    lead_times = (1 + rng.poisson(3, _DAYS) + (rng.random(_DAYS) < 1 / 12) * rng.integers(6, 14, _DAYS)).tolist()
     reorder_at, order_size = params["reorder_at"], params["order_size"]
     stock, on_order, held, lost, orders = reorder_at + order_size // 2, 0, 0, 0, 0
     arrivals: dict[int, int] = {}
@@ -33,5 +33,5 @@ def simulate(params: Mapping[str, Any], seed: int) -> Outcome:
             due = day + lead_times[day]
             arrivals[due] = arrivals.get(due, 0) + order_size
             on_order, orders = on_order + order_size, orders + 1
-    cost = HOLDING_COST * held + ORDER_COST * orders + LOST_SALE_COST * lost
-    return Outcome(cost, state={"mean_stock": held / DAYS, "orders": orders, "lost_sales": lost})
+    cost = _HOLDING_COST * held + _ORDER_COST * orders + _LOST_SALE_COST * lost
+    return Outcome(cost, state={"mean_stock": held / _DAYS, "orders": orders, "lost_sales": lost})

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,13 +14,11 @@ from kembo.tables.entries import is_summary
 from kembo.tables.files import Row
 from kembo.tables.table import fold
 
-Data: TypeAlias = dict[str, Vector | float]
-
 _MISSING = ("na", "n/a", "#n/a", "null")
 _REMEDY = "if that reading is missing, leave it blank"
 
 
-def read_observed(path: Path, names: Sequence[str]) -> Data:
+def read_observed(path: Path, names: Sequence[str]) -> dict[str, Vector | float]:
     """Each column's readings, in the table's order; or its number, if there is one row. A blank cell is NaN."""
     if len(set(names)) < len(names):
         raise ValueError("the observed columns must each be listed once")
@@ -29,7 +26,7 @@ def read_observed(path: Path, names: Sequence[str]) -> Data:
     found = table.find(names)
     table.require(found, names)
     rows, numbers = _readings(table, list(found.values())), Numbers(table, found.values())
-    data: Data = {}
+    data: dict[str, Vector | float] = {}
     for name, column in found.items():
         cells = [None if fold(row[1][column]) in _MISSING else numbers.read(row, column, _REMEDY) for row in rows]
         readings = np.array(cells, dtype=float)

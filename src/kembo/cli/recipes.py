@@ -14,7 +14,7 @@ from kembo.cli.relations import Blend, Formula
 _DIGITS = 3  # of a limit that is only as far as the table happens to go
 _FEWEST_TOTALS = 5  # different ones, to believe that shares are kept under 100
 
-Amounts: TypeAlias = Mapping[str, Sequence[float]]
+_Amounts: TypeAlias = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Rule:
 
 
 def rules(
-    controls: Amounts, blends: Sequence[Blend], rough: Sequence[Sequence[str]], formulas: Sequence[Formula]
+    controls: _Amounts, blends: Sequence[Blend], rough: Sequence[Sequence[str]], formulas: Sequence[Formula]
 ) -> Iterator[Rule]:
     for blend in blends:
         yield _total(blend.parts, blend.low, blend.high)
@@ -59,7 +59,7 @@ def _total(parts: Sequence[str], low: float, high: float) -> Rule:
     return Rule(f"{' + '.join(parts)} total {total}", [keys])
 
 
-def _ratio(controls: Amounts, over: Sequence[str], under: Sequence[str]) -> Iterator[Rule]:
+def _ratio(controls: _Amounts, over: Sequence[str], under: Sequence[str]) -> Iterator[Rule]:
     """low <= a / b is the linear 0 <= a - low * b."""
     above, below = _sum(controls, over), _sum(controls, under)
     if below.min() <= 0:
@@ -73,7 +73,7 @@ def _ratio(controls: Amounts, over: Sequence[str], under: Sequence[str]) -> Iter
     yield Rule(f"{' + '.join(over)} is {low:g} to {high:g} times {' + '.join(under)}", sections)
 
 
-def _sum(controls: Amounts, names: Sequence[str]) -> Vector:
+def _sum(controls: _Amounts, names: Sequence[str]) -> Vector:
     return np.sum([controls[name] for name in names], axis=0, dtype=float)
 
 

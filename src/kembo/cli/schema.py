@@ -13,8 +13,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from kembo._checks import is_number
 from kembo.tables.files import read_text
 
-FORMAT = 1
-MAX_BYTES = 1_000_000
+_FORMAT = 1
+_MAX_BYTES = 1_000_000
 
 _TWICE = (
     "It repeats an earlier key or section; keep one of the two. "
@@ -58,7 +58,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Measure(Section):
+class _Measure(Section):
     type: Annotated[Literal["mean", "cvar", "mean-variance", "quantile", "probability"], Keyword] = "mean"
     tail: Number | None = None
     aversion: Number | None = None
@@ -68,16 +68,16 @@ class Measure(Section):
     of: str | None = None
 
 
-class ObjectiveSection(Measure):
+class _Objective(_Measure):
     direction: _Direction | None = None
 
 
-class Limit(Measure):
+class _Limit(_Measure):
     at_most: Number | None = None
     at_least: Number | None = None
 
 
-class Columns(Section):
+class _Columns(Section):
     value: str = "value"
     state: list[str] = []
     repeats: Annotated[Literal["independent", "average"], Keyword] | None = None
@@ -92,7 +92,7 @@ class Control(Section):
     options: list[Any] | None = None
 
 
-class Constraint(Section):
+class _Constraint(Section):
     weights: dict[str, Number]
     at_most: Number | None = None
     at_least: Number | None = None
@@ -104,19 +104,17 @@ class Simulator(Section):
     timeout: Annotated[Number, Field(gt=0)] | None = None
 
 
-class Contents(Section):
+class _Contents(Section):
     format: Annotated[Whole, Field(ge=1)]
     direction: _Direction
     seed: Annotated[Whole, Field(ge=0)] | None = None
     candidates: str | None = None
-    objective: Annotated[list[ObjectiveSection], BeforeValidator(several)] = Field(
-        default_factory=lambda: [ObjectiveSection()]
-    )
-    limits: Annotated[list[Limit], BeforeValidator(several)] = []
-    table: Columns = Field(default_factory=Columns)
+    objective: Annotated[list[_Objective], BeforeValidator(several)] = Field(default_factory=lambda: [_Objective()])
+    limits: Annotated[list[_Limit], BeforeValidator(several)] = []
+    table: _Columns = Field(default_factory=_Columns)
     space: dict[str, Control] = {}
     context: dict[str, Control] = {}
-    constraints: list[Constraint] = []
+    constraints: list[_Constraint] = []
     previously: _Settings = {}
     baseline: _Settings = {}
     simulator: Simulator | None = None
@@ -126,22 +124,22 @@ Sections: TypeAlias = dict[object, type[Section]]  # by key; the whole file is u
 Types: TypeAlias = dict[str, tuple[Any, set[str], set[str]]]  # what makes each, the keys it needs, and any others
 _S = TypeVar("_S", bound=Section)
 _SECTIONS: Sections = {
-    None: Contents,
-    "objective": ObjectiveSection,
-    "limits": Limit,
-    "table": Columns,
+    None: _Contents,
+    "objective": _Objective,
+    "limits": _Limit,
+    "table": _Columns,
     "space": Control,
     "context": Control,
-    "constraints": Constraint,
+    "constraints": _Constraint,
     "simulator": Simulator,
 }
 
 
-def read_contents(path: Path) -> Contents:
+def read_contents(path: Path) -> _Contents:
     data = read_toml(path, "a study file", "`kembo init` writes a study file")
     if "observed" in data and "direction" not in data:
         raise ValueError(f"{path.name} is an inference file; use `kembo infer` for it")
-    return validated(Contents, _SECTIONS, data, path)
+    return validated(_Contents, _SECTIONS, data, path)
 
 
 def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
@@ -150,14 +148,14 @@ def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
         raise ValueError(f"{path.name} is not {kind}: its name must end in .toml")
     if not path.exists():
         raise ValueError(f"{path} does not exist; {source}")
-    text = read_text(path, limit=MAX_BYTES, remedy="save it with the encoding UTF-8")
+    text = read_text(path, limit=_MAX_BYTES, remedy="save it with the encoding UTF-8")
     try:
         data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"{path.name} is not valid TOML: {error}. {_syntax_hint(text, str(error))}") from None
-    if is_number(data.get("format")) and data["format"] > FORMAT:
+    if is_number(data.get("format")) and data["format"] > _FORMAT:
         raise ValueError(
-            f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {FORMAT}, "
+            f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {_FORMAT}, "
             "so upgrade it"
         )
     return data
@@ -215,7 +213,7 @@ def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
         return f"{place} is missing"
     if fault["type"] == "extra_forbidden":
         known = list(sections[parents[0] if parents else None].model_fields)
-        if parents[:1] == ["constraints"] and key in Measure.model_fields:
+        if parents[:1] == ["constraints"] and key in _Measure.model_fields:
             return f"{place}: [[constraints]] are on controls; a limit on a result goes under [[limits]]"
         if parents[:1] == ["limits"] and key == "weights":
             return f"{place}: [[limits]] are on results; a limit on a sum of controls goes under [[constraints]]"

@@ -58,15 +58,19 @@ def conflict(ledger: Ledger, id: int, event: Event, *, tolerance: float = 0.0) -
         if name in old and not same(old[name], number):
             return f"with {name} = {old[name]}"
     known = ledger.context.decode(ledger.history.contexts[id])
-    return next((f"with {name} = {known[name]!r}" for name in new_conditions(ledger, id, event) if name in known), None)
+    return next(
+        (f"with {name} = {known[name]!r}" for name in _new_conditions(ledger, id, event) if name in known), None
+    )
 
 
 def fills_blanks(ledger: Ledger, id: int, event: Event) -> bool:
     """Whether it gives a state or a condition that the recorded result lacks."""
-    return bool(named_state(event).keys() - named_state(ledger.endings[id]).keys() or new_conditions(ledger, id, event))
+    return bool(
+        named_state(event).keys() - named_state(ledger.endings[id]).keys() or _new_conditions(ledger, id, event)
+    )
 
 
-def new_conditions(ledger: Ledger, id: int, event: Event) -> dict[str, Any]:
+def _new_conditions(ledger: Ledger, id: int, event: Event) -> dict[str, Any]:
     """Those of its conditions that the trial lacks, or has otherwise."""
     if "context" not in event:
         return {}
@@ -81,7 +85,7 @@ def new_conditions(ledger: Ledger, id: int, event: Event) -> dict[str, Any]:
 def completed(ledger: Ledger, id: int, event: Event, *, replaces_state: bool) -> Event:
     """The event that ends this trial, with what the row leaves blank taken from the ending that it replaces."""
     standing = ledger.endings.get(id, {})
-    context = standing.get("context", {}) | new_conditions(ledger, id, event)
+    context = standing.get("context", {}) | _new_conditions(ledger, id, event)
     event = {key: entry for key, entry in event.items() if key != "context"} | ({"context": context} if context else {})
     if event["kind"] == "tell" and event["state"] is None:
         event["state"] = standing.get("state")

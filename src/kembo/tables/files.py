@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 MAX_ROWS = 200_000
 MAX_COLUMNS = 16_384  # as in Excel
-MAX_CELLS = 200_000_000
+_MAX_CELLS = 200_000_000
 MAX_BYTES = 100_000_000
 MAX_UNPACKED_BYTES = 300_000_000
 HEADER_ROWS = 50  # the header must be among this many rows that are not empty
@@ -18,7 +18,7 @@ _HEADER_CELLS = 50_000  # so many are data, not a title, and searching them woul
 
 _NUMERAL = re.compile(r"\s*[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?\s*")
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
-SEPARATORS = ("\t", ";", ",")
+_SEPARATORS = ("\t", ";", ",")
 FORMULA_STARTS = ("=", "+", "-", "@", "'")  # in a text file, a cell that starts so is written after an apostrophe
 
 Row: TypeAlias = tuple[int, Sequence[Any]]  # its number as a spreadsheet shows it, and its cells; None is blank
@@ -58,7 +58,7 @@ def text_grids(path: Path) -> list[Grid]:
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS:
         filled = re.finditer(r"[^\s,;][^\r\n]*", text)
         check_rows(path.name, sum(1 for _ in islice(filled, MAX_ROWS + HEADER_ROWS + 1)) - HEADER_ROWS)
-    return [grid(path.name, separator, _split(text, separator)) for separator in SEPARATORS]
+    return [grid(path.name, separator, _split(text, separator)) for separator in _SEPARATORS]
 
 
 def check_rows(name: str, count: int) -> None:
@@ -70,8 +70,8 @@ def check_shape(name: str, rows: int, columns: int) -> None:
     check_rows(name, rows)
     if columns > MAX_COLUMNS:
         raise ValueError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit; delete those that are not needed")
-    if rows * columns > MAX_CELLS:
-        raise ValueError(f"{name} has more than {MAX_CELLS:,} cells, the limit for one table; split it")
+    if rows * columns > _MAX_CELLS:
+        raise ValueError(f"{name} has more than {_MAX_CELLS:,} cells, the limit for one table; split it")
 
 
 def check_bytes(name: str, size: int, limit: int) -> None:
