@@ -46,7 +46,7 @@ def marked(marker: Path) -> Iterator[None]:
     """
     marker.parent.mkdir(exist_ok=True)
     for left in marker.parent.glob(".running-*"):
-        locks.is_held(left)
+        locks.is_held(left)  # which removes the file if nobody holds it
     remover = [sys.executable, "-I", "-S", "-c", _REMOVER, str(marker)]
     with (
         subprocess.Popen(remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True),

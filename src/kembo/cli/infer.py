@@ -55,8 +55,16 @@ def infer(
     old = file.contents.simulations
     rows = read_simulations(file.folder / old, file.prior.names, file.observation) if old else None
     with interrupted_by_signals(), dask_executor(dask) as cluster:
-        options: dict[str, Any] = {"seed": file.contents.seed, "path": file.store, "rerun": "" if rerun else None}
-        log, search = prepare(file.prior, file.observation, Rounds(), budget=budget, rows=rows, **options)
+        log, search = prepare(
+            file.prior,
+            file.observation,
+            Rounds(),
+            budget=budget,
+            rows=rows,
+            rerun="" if rerun else None,  # the empty text is in every reason for failure
+            seed=file.contents.seed,
+            path=file.store,
+        )
         with _with_remedy(file, log):
             if job and budget:
                 with executor_for(job, cluster, workers) as executor:

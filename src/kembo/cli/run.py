@@ -118,8 +118,7 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
         arguments = [sys.executable, "-m", server, str(folder), simulator.function]
     else:
         arguments = [_located(argument, folder) for argument in simulator.command or ()]
-        program = shutil.which(arguments[0])
-        if program is None:
+        if shutil.which(arguments[0]) is None:
             fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
             hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
             raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")

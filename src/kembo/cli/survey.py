@@ -89,7 +89,8 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
             found.left_out[name] = reason
     columns = read_columns(table, [name for name in table.header if name and name not in found.left_out])
     timed = [name for name, column in columns.items() if column.is_duration and not unit_in(name)]
-    outcome, *_ = (columns.pop(name, None) for name in (found.value, *found.state))
+    outcome = columns.pop(found.value, None)
+    columns = {name: column for name, column in columns.items() if name not in found.state}
     conditions = [columns.pop(spelled[name]) for name in roles.context]
     found.context = {each.name: guess_condition(each, is_label=headings.is_label(each.name)) for each in conditions}
     _Surveyor(table, columns, found, [spelled[name] for name in roles.control]).decide(outcome, candidates=candidates)
@@ -99,8 +100,8 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
         reasons = "".join(f"; {name!r}: {reason}" for name, reason in found.left_out.items())
         raise ValueError(f"{table.name} has no column that looks like a control{reasons}; name one with --control")
 
-    inputs = zip(*(each.cells for each in (*map(columns.__getitem__, found.controls), *conditions)), strict=True)
-    settings = [row for at, row in enumerate(inputs) if outcome and outcome.cells[at] is not None]
+    inputs = [columns[name].cells for name in found.controls] + [each.cells for each in conditions]
+    settings = [row for at, row in enumerate(zip(*inputs, strict=True)) if outcome and outcome.cells[at] is not None]
     if len(set(settings)) < len(settings):
         found.advice.append(
             f"The {len(settings):,} results are at {len(set(settings)):,} different settings: set repeats in the "

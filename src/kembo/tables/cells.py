@@ -86,9 +86,11 @@ class Numbers:
         if not isinstance(cell, str):
             return "." if isinstance(cell, float) and cell % 1 else None
         cell = _limit_in(cell) or cell
-        point, comma = "." in cell, "," in cell
-        if not comma and (not point or "." in self._witness and "," not in self._witness and cell.count(".") == 1):
-            return "." if point else None  # the usual case, settled without parsing
+        if "," not in cell:  # the usual cases are settled without parsing
+            if "." not in cell:
+                return None
+            if cell.count(".") == 1 and self._witness.keys() == {"."}:
+                return "."
         marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
         if len(marks) != 1:
             return None

@@ -77,7 +77,7 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
         raise ValueError(
             f"the controls, the context, the value and the states each need a column of their own: {listed(wanted)}"
         )
-    extras = list(SHEET_COLUMNS) if is_sheet else ["seed", "status", "reason"]
+    extras = [name for name in SHEET_COLUMNS if is_sheet or name != "id"]
     table = read_table(source, expect=[*wanted, "id"] if is_sheet else wanted)
     if not table.header:
         return Reading(table, [], {}, [])
@@ -174,14 +174,15 @@ class _Reader:
         return "" if cell is None else str(cell).strip()
 
     def _kind(self, row: Row) -> str | None:
+        """A value that reads failed or cancelled overrules the status, and the status one that reads pending."""
         text = self._text(row, "status")
-        if text and fold(text).rstrip(".") not in _KINDS:
+        status, word = _KINDS.get(fold(text).rstrip(".")), status_in(row[1][self.value])
+        if text and not status:
             raise ValueError(
                 f"{self.table.place(row, self.special['status'])}: {listed([text])} is not a status; write done, "
                 "failed, cancelled or pending, or leave it blank; if the column is your own, give it another heading"
             )
-        status, word = _KINDS.get(fold(text).rstrip(".")), status_in(row[1][self.value])
-        return status or word if word in (None, "pending") else word
+        return word if word in ("fail", "cancel") else status or word
 
     def _ending(self, row: Row, kind: str | None) -> Event | None:
         if kind == "cancel":

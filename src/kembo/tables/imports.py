@@ -48,25 +48,24 @@ def import_events(
         ids = {id for row in rows if (id := owners[row]) is not None}
         first, new = entries[rows[0]], [entries[row] for row in rows if owners[row] is None]
         ending = {**_pooled([entries[row] for row in rows]), "file": table.file}
-        (id, *rivals) = ids or {-1}
-        whole = bool(ids) and not rivals and (id in stale or len(rows) - len(new) == len(known[id]))
-        standing = ledger.endings.get(id, {})
-        if whole and standing.get("kind") == ending["kind"]:
-            moved = {"params": standing["params"]} if "params" in standing else {}
-            change, rewrite = None, bool(new or id in stale)
-            if not loose.isdisjoint(rows):
-                before = ledger.trial(id).params
-                if (used := settings_used(ledger, first.params, before)) is not before:
-                    change, moved = "with other settings", {"params": used}
-            if not rewrite and (not loose.isdisjoint(rows) or _is_as_read(standing, known[id])):
-                change = change or conflict(ledger, id, ending, tolerance=_ROUNDED_MEAN * (len(rows) > 1))
-                cleared = bool(correct and named_state(ending) and named_state(standing).keys() - named_state(ending))
-                rewrite = bool(correct) if change else cleared or fills_blanks(ledger, id, ending)
-            if rewrite:
-                rewritten[id] = completed(ledger, id, ending | moved, replaces_state=bool(correct or new))
+        id = min(ids) if len(ids) == 1 else None
+        if id is not None and (id in stale or len(rows) - len(new) == len(known[id])):  # the rows stand for all of it
+            revised, change = _revision(
+                ledger,
+                id,
+                first,
+                ending,
+                known[id],
+                has_other_rows=bool(new) or id in stale,
+                is_loose=not loose.isdisjoint(rows),
+                correct=bool(correct),
+            )
+            if revised:
+                rewritten[id] = completed(ledger, id, revised, replaces_state=bool(correct or new))
                 receipt.rows[id] = first
                 continue
-            disputes += [(first.place, id, change)] * bool(change)
+            if change:
+                disputes.append((first.place, id, change))
         tally["known"] += len(rows) - len(new)
         if new:
             ending = {**_pooled(new), "file": table.file} if ids else ending
@@ -88,6 +87,39 @@ def import_events(
             f"{remedy}; if it is a separate run, put both rows in one table"
         )
     return events
+
+
+def _revision(
+    ledger: Ledger,
+    id: int,
+    first: Entry,
+    ending: Event,
+    readings: Sequence[float | None],
+    *,
+    has_other_rows: bool,
+    is_loose: bool,
+    correct: bool,
+) -> tuple[Event | None, str | None]:
+    """The ending to replace the trial's, if its rows call for one; and how the two disagree, if they do.
+
+    `first` is the first of those rows, `ending` is what they give now, and `readings` are the values that they had.
+    """
+    standing = ledger.endings.get(id, {})
+    if standing.get("kind") != ending["kind"]:
+        return None, None
+    change, moved = None, {"params": standing["params"]} if "params" in standing else {}
+    if is_loose:
+        before = ledger.trial(id).params
+        if (used := settings_used(ledger, first.params, before)) is not before:
+            change, moved = "with other settings", {"params": used}
+    if has_other_rows:
+        return ending | moved, change
+    if not (is_loose or _is_as_read(standing, readings)):
+        return None, None
+    change = change or conflict(ledger, id, ending, tolerance=_ROUNDED_MEAN if len(readings) > 1 else 0.0)
+    cleared = correct and named_state(ending) and named_state(standing).keys() - named_state(ending)
+    rewrite = correct if change else cleared or fills_blanks(ledger, id, ending)
+    return ending | moved if rewrite else None, change
 
 
 def _runs(entries: Sequence[Entry], points: Sequence[Point], repeats: str | None) -> list[list[int]]:
