@@ -142,7 +142,7 @@ def test_a_study_file_may_have_a_byte_order_mark_and_british_spelling(study_file
 def test_candidates_and_the_store_are_found_beside_the_study_file(kembo, shown):
     Path("lab").mkdir()
     Path("lab/stock.csv").write_text("metal;size;Notes;value\nCo;1,5;old;\nCO;2,5;;\n")
-    Path("lab/s.toml").write_text('format = 1\ndirection = "minimize"\ncandidates = "stock.csv"')
+    Path("lab/s.toml").write_text('format = 1\ndirection = "minimize"\nseed = 1\ncandidates = "stock.csv"')
     kembo("ask", "lab/s.toml", "-n", 6)
     asked = {tuple(trial["params"].items()) for trial in shown("lab/s.toml")["pending"]}
     assert asked == {(("metal", "Co"), ("size", 1.5)), (("metal", "CO"), ("size", 2.5))}

@@ -1,9 +1,11 @@
+import itertools
 import json
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,7 +29,7 @@ if [ -e ../../hold ] && [ "$id" -ge 6 ]; then touch held; wait; fi
 case $id in
   1) echo "out of memory" >&2; exit 7 ;;
   2) kill -SEGV $$ ;;
-  3) [ "$1" = hang ] && trap '' TERM && wait ;;
+  3) ;;
   4) echo '{"value": 0.' > result.json ;;
   5) echo '{"failed": "no convergence"}' > result.json ;;
   *) echo "{\"value\": $x, \"state\": {\"id\": $id}}" > result.json ;;
@@ -38,8 +40,8 @@ exit 0
 
 @pytest.fixture
 def simulated(study_file):
-    def write(argument, timeout):
-        path = study_file(f'[simulator]\ncommand = ["./sim.sh", "{argument}"]\ntimeout = {timeout}', "my lab/s.toml")
+    def write(argument):
+        path = study_file(f'[simulator]\ncommand = ["./sim.sh", "{argument}"]\ntimeout = 600', "my lab/s.toml")
         path.with_name("sim.sh").write_text(SIMULATOR)
         path.with_name("sim.sh").chmod(0o755)
         return path
@@ -89,21 +91,38 @@ def interrupt(path, number, *options):
     return process.returncode
 
 
-def test_a_program_that_crashes_hangs_and_writes_bad_json_is_run_to_the_end(kembo, simulated):
-    assert "Recommended" in kembo("run", simulated("hang", 3), "--budget", 12, "--workers", 3).out
+def test_a_program_that_crashes_and_writes_bad_json_is_run_to_the_end(kembo, simulated):
+    assert "Recommended" in kembo("run", simulated("quick"), "--budget", 12, "--workers", 3).out
     table = Study.open("my lab/s.db").table()
-    reasons = ["exit code 7: out of memory", "signal 11", "timed out after 3 s", "not valid JSON", "no convergence"]
+    reasons = ["exit code 7: out of memory", "signal 11", "wrote no result", "not valid JSON", "no convergence"]
     assert [part in reason for part, reason in zip(reasons, table.reason[1:6], strict=True)] == [True] * 5
     done = table[table.status == "done"]
     assert done.id.tolist() == done["state.id"].tolist() == [0, *range(6, 12)]
     assert done.value.tolist() == done.x.tolist()
-    assert Path("my lab/s.runs/00001/output.log").read_text() == "starting 1 with hang\nout of memory\n"
+    assert Path("my lab/s.runs/00001/output.log").read_text() == "starting 1 with quick\nout of memory\n"
+    eventually(lambda: not survivors())
+
+
+def test_a_program_that_hangs_is_ended_with_its_children_and_the_next_is_run(kembo, simulated, monkeypatch):
+    path = simulated("quick")
+    path.with_name("hold").touch()
+    path.with_name("sim.sh").write_text(SIMULATOR.replace('"$id" -ge 6 ]; then', "\"$id\" -eq 0 ]; then trap '' TERM;"))
+    seconds, runs = itertools.count(step=1000), path.with_suffix(".runs")
+
+    def clock():
+        """It runs only while the first trial hangs, so a slow machine cannot time out another."""
+        return next(seconds) if (runs / "00000/held").exists() and not (runs / "00001").exists() else 0
+
+    monkeypatch.setattr("kembo.cli.command.time", SimpleNamespace(monotonic=clock))
+    kembo("run", path, "--budget", 7)
+    table = Study.open("my lab/s.db").table()
+    assert table.reason[0].startswith("timed out after 600 s") and table.status[6] == "done"
     eventually(lambda: not survivors())
 
 
 @pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
 def test_an_interrupted_run_leaves_no_process_and_resumes_with_the_same_trials(kembo, simulated, shown, name, code):
-    path = simulated("$(touch x); *", 600)
+    path = simulated("$(touch x); *")
     assert interrupt(path, getattr(signal, name)) == code
     assert [trial["id"] for trial in shown(path)["pending"]] in ([6, 7], [6, 7, 8])  # one may be chosen ahead
     kembo("run", path, "--budget", 10)
@@ -116,7 +135,7 @@ def test_an_interrupted_run_leaves_no_process_and_resumes_with_the_same_trials(k
 @pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_dask_workers_run_the_program_and_stop_it_when_interrupted(kembo, simulated, shown, name, code):
     distributed = pytest.importorskip("distributed")
-    path = simulated("quick", 600)
+    path = simulated("quick")
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(1, 2, processes=False, scheduler_kwargs=scheduler, **local) as cluster:

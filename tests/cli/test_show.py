@@ -135,7 +135,7 @@ def test_predicting_from_a_sheet_of_predictions_replaces_them(kembo, study_file)
 
 def test_a_candidates_name_stands_for_its_whole_row(kembo):
     Path("stock.csv").write_text("oil,grade,price\nrape,1,2.5\nflax,1,4\nhemp,2,7\n")
-    head = 'format = 1\ndirection = "minimize"\ncandidates = "stock.csv"\n'
+    head = 'format = 1\ndirection = "minimize"\nseed = 1\ncandidates = "stock.csv"\n'
     Path("s.toml").write_text(head + '[baseline]\noil = "flax"')
     said = kembo("confirm", "s.toml", "--budget", 4, "--at", "oil=Hemp", "--out", "pairs.csv").out.splitlines()
     assert said == ["2 runs of oil='hemp', grade=2, price=7", "2 runs of the baseline, oil='flax', grade=1, price=4"]

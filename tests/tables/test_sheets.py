@@ -113,7 +113,8 @@ def test_a_sheet_can_be_filled_in_over_days(study, edit):
 )
 def test_a_changed_result_needs_the_word_correct(study, edit, change, column, expected):
     tell(study, edit(value={0: 1}, n={0: 8}))
-    path, before = edit(**change) and edit(value={1: 5}), study.table()
+    edit(**change)
+    path, before = edit(value={1: 5}), study.table()
     with pytest.raises(ValueError, match="row 2: trial 0 is already recorded.*--correct"):
         tell(study, path)
     pd.testing.assert_frame_equal(study.table(), before)
