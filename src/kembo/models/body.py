@@ -13,14 +13,16 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.belief import Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
-from kembo.models.location import NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation
+from kembo.models.location import NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation, slope_beside
 from kembo.models.scale import SIDE_PRIOR, SPREAD_PRIOR, Scale, WithLevel, skewed_scores
 from kembo.models.shape import Shape
 from kembo.models.state import ThroughState, through_state
+from kembo.models.state_spread import StateSpread, explained
 
 _STATE_TRUST = 4  # the prior precision of the state's weight, about 1: where the runs cannot tell, it is trusted
-_FEWEST_FOR_SKEW, _SKEWED = 20, 2.5  # runs; and standard errors of the skewness
-_MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need fewer runs
+_CLEAR_EFFECT = 3  # standard errors
+_LEAST_SHARE = 0.1  # a state that would guide the scales less is not worth its time
+_FEWEST_FOR_SKEW = 20
 _SKEW_DOUBT = 2  # times the standard error, since the threshold only roughly says which form is better
 _LEVEL_SPAN = 2.25  # as an input, where a control's is 1: risk follows the level more often than any one control
 _FORMULA_ERROR = 0.01  # of left-out values, in standard units
@@ -71,17 +73,14 @@ class Body:
         """How far the skewness of the least-squares errors is past the threshold, and its standard error."""
         if len(self._values) < _FEWEST_FOR_SKEW or self._is_formula:
             return -1.0, 0.0
-        fit = LeftOut.of(self._least_squares.regression)
-        scores = (self._values - fit.mean) / np.sqrt(fit.noise + fit.variance)
-        scores = (scores - scores.mean()) / (scores.std() + 1e-300)
-        threshold, error = _SKEWED * np.sqrt(6 / len(scores)), np.std(scores**3 - 3 * scores) / np.sqrt(len(scores))
-        return abs(float(np.mean(scores**3))) - max(threshold, _MILD_SKEW), _SKEW_DOUBT * float(error)
+        excess, error = LeftOut.of(self._least_squares.regression).skew(self._values)
+        return excess, _SKEW_DOUBT * error
 
     def _weigh(self) -> tuple[float, float]:
         """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""
         if not self._states.size or self._is_formula or self._through is None:
             return 0.0, 0.0
-        direct, through = LeftOut.of(self._least_squares.regression), self._through.left_out()
+        direct, through = LeftOut.of(self._least_squares.regression), self._through.left_out
         deviation = np.sqrt(direct.noise + direct.variance)
         lead, error = (through.mean - direct.mean) / deviation, (self._values - direct.mean) / deviation
         precision = lead @ lead + _STATE_TRUST
@@ -95,12 +94,31 @@ class Body:
             belief = belief.blend(self._through.believe(controls, query), self._weight)
         return belief, inputs
 
-    def spread(self, inputs: Matrix, query: Query, *, mean_only: bool) -> list[Belief]:
+    def spread(self, controls: Matrix, inputs: Matrix, query: Query, *, mean_only: bool) -> list[Belief]:
         """Beliefs about the log scales and then the tilts, or as many as the mean depends on."""
         if mean_only and not self._off_centre:
             return []
-        fits = [scale.logs for scale in self.scales] + ([] if mean_only else self.shape.tilts)
-        return [believe(fit, inputs, query) for fit in fits]
+        scales = [believe(scale.logs, inputs, query) for scale in self.scales]
+        if self._guide:
+            pairs = zip(scales, self._guide.offsets(controls), strict=True)
+            scales = [each._replace(mean=each.mean + offsets) for each, offsets in pairs]
+        return scales + [believe(fit, inputs, query) for fit in ([] if mean_only else self.shape.tilts)]
+
+    @cached_property
+    def _guide(self) -> StateSpread | None:
+        """The scales follow the state as far as the mean does, and as far as the state explains the noise."""
+        cache, through = self._hyperparameters, self._through if self._weight else None
+        if through is None:
+            return None
+        trust = float(np.clip(cache.once("state weight", self._weigh)[0], 0, 1))
+        share = cache.once("state share", lambda: trust * explained(through))
+        return StateSpread(through, share, two_sided=self.skewed) if share > _LEAST_SHARE else None
+
+    @property
+    def own_variance(self) -> float:
+        """That of a setting's own effect, which repeats share and neighbours do not."""
+        kernel = self.direct.regression.kernel
+        return kernel.own * kernel.spread**2
 
     def fields(self, latents: Sequence[Belief], scores: Matrix) -> list[Matrix]:
         """The location and the latents of `spread`, at these standard normal scores."""
@@ -127,45 +145,58 @@ class Body:
         below, above = self._side_sizes
         return below * self.scales[0].of(fields[1]), above * self.scales[-1].of(fields[len(self.scales)])
 
-    def drift(self, times: Vector) -> tuple[float, float]:
-        """The slope of the values against time that the controls do not explain, and its standard error."""
-        fit, times = self.direct.regression, times - times.mean()
-        # Leave-one-out errors over their variances are K^-1 times the targets, so this is generalised least squares.
-        shifted = fit.retarget(fit.kernel.centre + times)
-        solved = (shifted.targets - shifted.leave_one_out) / (fit.noise + fit.leave_one_out_variance)
-        information = float(solved @ times) + 1e-300
-        return float(solved @ (self._values - fit.kernel.centre)) / information, information**-0.5
+    def effect(self, column: Vector) -> tuple[float, float]:
+        """The slope of the values against this column that the controls do not explain, and its standard error.
+
+        A kernel that was learned without the column has absorbed some of its effect, so a clear one is measured again.
+        """
+        slope, error = slope_beside(self.direct.regression, self._values, column)
+        if abs(slope) < _CLEAR_EFFECT * error:
+            return slope, error
+        rest = self._hyperparameters.fit("less an effect", self._controls, self._values - slope * column, self._prior)
+        return slope_beside(rest, self._values, column)[0], error
+
+    def _blended(self, weight: float) -> LeftOut:
+        direct = LeftOut.of(self.direct.regression)
+        return direct.blend(self._through.left_out, weight) if weight and self._through else direct
 
     @cached_property
     def left_out(self) -> LeftOut:
-        blended = np.array(LeftOut.of(self.direct.regression))
-        if self._weight and self._through:
-            blended += self._weight * (np.array(self._through.left_out()) - blended)
-        return LeftOut(*blended)
+        return self._blended(self._weight)
+
+    @property
+    def left_out_scales(self) -> list[LeftOut]:
+        """The log scales at each run, as the other runs give them."""
+        fits = [LeftOut.of(scale.logs) for scale in self.scales]
+        return [fit._replace(mean=fit.mean + scale.offsets) for fit, scale in zip(fits, self.scales, strict=True)]
 
     @cached_property
     def _errors(self) -> Vector:
-        """About the direct location's own centre, of which the state says nothing if it is robust."""
-        return (LeftOut.of(self.direct.regression) if self.skewed else self.left_out).errors(self._values)
+        """The state says nothing of a robust centre, so then it counts only as far as it guides the scales."""
+        fit = self._blended(self._guide.share if self._guide else 0) if self.skewed else self.left_out
+        return fit.errors(self._values)
 
     @cached_property
     def scales(self) -> list[Scale]:
         """One for both sides, or the lower side's and then the upper's."""
-        errors, cache = self._errors, self._hyperparameters
+        errors, guide = self._errors, self._guide
         if isinstance(self.direct, RobustLocation):
             # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
             others = _OTHER_SIDE * np.minimum(np.abs(errors), _ORDINARY * self.direct.deviations)
-            sizes = (np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1))
-            return [
-                Scale(cache, name, self._inputs, each, SIDE_PRIOR, rare=not self._guarded)
-                for name, each in zip(("lower scale", "upper scale"), sizes, strict=True)
-            ]
-        share, expected = _PRIOR_RUNS / (len(errors) + _PRIOR_RUNS), NORMAL_SIZE * np.sqrt(self.left_out.noise)
-        return [Scale(cache, "scale", self._inputs, (1 - share) * np.abs(errors) + share * expected, SPREAD_PRIOR)]
+            lower, upper = (np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1))
+            sizes, prior, rare = {"lower scale": lower, "upper scale": upper}, SIDE_PRIOR, not self._guarded
+        else:
+            share, expected = _PRIOR_RUNS / (len(errors) + _PRIOR_RUNS), NORMAL_SIZE * np.sqrt(self.left_out.noise)
+            sizes, prior, rare = {"scale": (1 - share) * np.abs(errors) + share * expected}, SPREAD_PRIOR, False
+        prior, offsets = (guide.narrowed(prior), guide.at_runs) if guide else (prior, np.zeros((len(sizes), 1)))
+        return [
+            Scale(self._hyperparameters, name, self._inputs, each, prior, rare=rare, offsets=row)
+            for (name, each), row in zip(sizes.items(), offsets, strict=True)
+        ]
 
     @cached_property
     def _residuals(self) -> Vector:
-        below, above = (scale.of(scale.logs.fitted) for scale in (self.scales[0], self.scales[-1]))
+        below, above = (scale.of(scale.logs.fitted + scale.offsets) for scale in (self.scales[0], self.scales[-1]))
         residuals = self._errors / np.where(self._errors < 0, below, above)
         return residuals if len(self.scales) > 1 else residuals - residuals.mean()
 
@@ -175,7 +206,7 @@ class Body:
             return 0.5, 0.5
         errors = self._errors
         below, above = (
-            float(np.mean(np.maximum(side * errors, 0) / scale.of(scale.logs.leave_one_out)))
+            float(np.mean(np.maximum(side * errors, 0) / scale.of(scale.logs.leave_one_out + scale.offsets)))
             for side, scale in zip((-1, 1), self.scales, strict=True)
         )
         return below, above

@@ -11,15 +11,13 @@ from scipy.special import ndtri
 
 from kembo._arrays import Matrix, Vector
 from kembo.models.kernel import LearnedKernel
-from kembo.models.learning import KernelPosterior, KernelPrior
+from kembo.models.learning import KernelPosterior, KernelPrior, most_probable
 from kembo.models.regression import Regression, regress
 
 _T = TypeVar("_T")
 _TOLERANCE = 0.3  # nats for each unit of a logarithm: a finer mode changes no prediction
-_CHAIN_WORK, _MOST_MOVES = (
-    400,
-    4,
-)  # for each draw, a chain makes the first over the number of runs moves, or at least one
+# For each draw, a chain makes the first over the number of runs moves, or at least one.
+_CHAIN_WORK, _MOST_MOVES = 400, 4
 
 
 @dataclass
@@ -90,13 +88,13 @@ class Hyperparameters:
     def _learn(
         self, name: str, inputs: Matrix, targets: Vector, noise_shape: Vector | None, prior: KernelPrior
     ) -> _Learned:
-        posterior = KernelPosterior(inputs, targets, noise_shape, prior, self._most_runs)
-        runs = min(len(targets), self._most_runs)
+        given, runs = (inputs, targets, noise_shape, prior, self._most_runs), min(len(targets), self._most_runs)
         if not self._learning:
+            posterior = KernelPosterior(*given)
             return _Learned(posterior, posterior.median, runs)
         problem = b"".join(each.tobytes() for each in (inputs, targets, noise_shape) if each is not None), prior
         if problem not in self._by_problem:
-            self._by_problem[problem] = _Learned(posterior, posterior.mode(_TOLERANCE), runs)
+            self._by_problem[problem] = _Learned(*most_probable(*given, _TOLERANCE), runs)
         return self._kernels.setdefault(name, self._by_problem[problem])
 
     def _kernel(self, name: str, learned: _Learned) -> LearnedKernel:

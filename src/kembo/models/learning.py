@@ -19,7 +19,8 @@ _LENGTHSCALES, _VARIANCES, _NOISES = (0.02, 100.0), (1e-5, 1e3), (1e-6, 10.0)  #
 _MOST_STEPS, _LEAST_PROGRESS = 40, 1e-4  # of the search for the mode
 _DIFFERENCE = 1e-4  # the step in a logarithm that gives the Gram matrix's derivative
 _JITTER = 1e-8  # without it, exact repeats of a run that has no noise make the Gram matrix singular
-_CONTRADICTED = 0.01  # the chance of repeats that agree so well, below which a mode's noise is doubted
+_CONTRADICTED = 0.05  # the chance of repeats that agree so well, below which a mode's noise is doubted
+_FEWEST_REPEATS = 2  # since counts often agree once by chance
 _NARROWER = 8  # a second search's first lengthscales, beside the prior's
 _OVERDISPERSION = 1.3  # the chain's reference is this much wider than Laplace's, which is too narrow on plateaus
 
@@ -46,6 +47,7 @@ class KernelPrior:
 
 
 DEFAULT_PRIOR = KernelPrior()
+OWN_PRIOR = (0.1, 1.3)
 
 
 def standard(targets: Vector) -> tuple[float, float]:
@@ -102,37 +104,31 @@ class KernelPosterior:
             np.exp(logs[: self._width]), matern_variance, linear, curved, noise, *self._units, *optional
         )
 
-    def mode(self, tolerance: float) -> Vector:
-        """The search starts at the prior's median, and stops once no gradient exceeds `tolerance`.
-
-        From there a narrow peak passes for noise. If repeats agree too well for that, it starts again from theirs.
-        """
-        found, at = self._descend(self.median, tolerance), self._width + 3
-        squares, freedom = self._pure_error()
-        if not freedom or chdtr(freedom, squares / math.exp(found[at])) > _CONTRADICTED:
-            return found
-        start = self.median.copy()
-        start[: self._width] -= math.log(_NARROWER)
-        start[at] = math.log(squares / freedom + _JITTER)
-        return min(found, self._descend(start, tolerance), key=self.cost)
-
-    def _pure_error(self) -> tuple[float, int]:
-        """The weighted squares of the runs about their settings' means, and their degrees of freedom."""
-        setting = np.unique(self._inputs, axis=0, return_inverse=True)[1].ravel()
-        weights = 1 / (self._noise_shape + _JITTER)
-        means = np.bincount(setting, weights * self._targets) / np.bincount(setting, weights)
-        return float(weights @ (self._targets - means[setting]) ** 2), len(setting) - len(means)
-
-    def _descend(self, logs: Vector, tolerance: float) -> Vector:
+    def mode(self, tolerance: float, start: Vector | None = None) -> Vector:
+        """The search starts at the prior's median by default, and stops once no gradient exceeds `tolerance`."""
         from scipy.optimize import minimize
 
         def scaled(steps: Vector) -> tuple[float, Vector]:
             cost, gradient = self.cost_and_gradient(steps * self._steps)
             return cost, gradient * self._steps
 
-        start, bounds = np.clip(logs, *self._bounds.T) / self._steps, self._bounds / self._steps[:, None]
+        start = np.clip(self.median if start is None else start, *self._bounds.T) / self._steps
+        bounds = self._bounds / self._steps[:, None]
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": tolerance}
         return self._steps * minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+
+    def second_starts(self, mode: Vector) -> tuple[Vector, ...]:
+        """None, unless repeats agree too well for the noise at this mode. Then a narrow peak may have passed for
+        noise, or else roughness has, and there is a start for each. The second ends with a setting's own variance.
+        """
+        at = self._width + 3
+        squares, freedom = pure_error(self._inputs, self._targets, self._noise_shape + _JITTER)
+        if freedom < _FEWEST_REPEATS or chdtr(freedom, squares / math.exp(mode[at])) > _CONTRADICTED:
+            return ()
+        narrower, rougher = self.median.copy(), np.r_[mode[: at + 2], mode[at]]
+        narrower[: self._width] -= math.log(_NARROWER)
+        narrower[at] = rougher[at] = math.log(squares / freedom + _JITTER)
+        return narrower, rougher
 
     def draws(self, mode: Vector, count: int, moves: int, rng: np.random.Generator) -> list[Vector]:
         """Elliptical slice sampling (Murray, Adams and MacKay 2010) about the Laplace approximation.
@@ -223,6 +219,27 @@ class KernelPosterior:
         return whitened @ whitened.T / 2
 
 
+def pure_error(inputs: Matrix, targets: Vector, variances: Vector) -> tuple[float, int]:
+    """The runs' squared distances from their settings' means, over their variances; and the degrees of freedom."""
+    setting = np.unique(inputs, axis=0, return_inverse=True)[1].ravel()
+    means = np.bincount(setting, targets / variances) / np.bincount(setting, 1 / variances)
+    return float(np.sum((targets - means[setting]) ** 2 / variances)), len(setting) - len(means)
+
+
+def most_probable(
+    inputs: Matrix, targets: Vector, noise_shape: Vector | None, prior: KernelPrior, most_runs: int, tolerance: float
+) -> tuple[KernelPosterior, Vector]:
+    """The posterior and its mode. Where repeats call for it, settings get effects of their own."""
+    posterior = KernelPosterior(inputs, targets, noise_shape, prior, most_runs)
+    found = [(posterior, posterior.mode(tolerance))]
+    if starts := posterior.second_starts(found[0][1]):
+        found.append((posterior, posterior.mode(tolerance, starts[0])))
+        if prior.shared:
+            rough = KernelPosterior(inputs, targets, noise_shape, replace(prior, own=OWN_PRIOR), most_runs)
+            found.append((rough, rough.mode(tolerance, starts[1])))
+    return min(found, key=lambda each: each[0].cost(each[1])) if starts else found[0]
+
+
 def learn_kernel(
     inputs: Matrix,
     targets: Vector,
@@ -232,5 +249,4 @@ def learn_kernel(
     most_runs: int = 256,
 ) -> LearnedKernel:
     """The most probable kernel."""
-    posterior = KernelPosterior(inputs, targets, noise_shape, prior, most_runs)
-    return posterior.kernel(posterior.mode(tolerance=1e-5))
+    return KernelPosterior.kernel(*most_probable(inputs, targets, noise_shape, prior, most_runs, tolerance=1e-5))

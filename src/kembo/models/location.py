@@ -14,8 +14,10 @@ from kembo.models.scale import SPREAD_PRIOR, Scale, WithLevel
 
 NORMAL_SIZE, MEDIAN_SIZE = np.sqrt(2 / np.pi), 0.6745  # the mean and the median size of a standard normal
 _FEWEST_TO_VARY = 12
-_CLEARLY = 3.0  # nats of leave-one-out likelihood that weighting the runs by their scale must gain
+CLEARLY = 3.0  # nats of leave-one-out likelihood that a less plain form must gain
 _CHOICE_DEVIATION = np.pi / np.sqrt(3)  # a logistic's, so that a form is drawn about as often as its odds say
+_SKEWED = 2.5  # standard errors of the skewness
+_MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need fewer runs
 _TRIMMED = 0.05  # the share at each end that a robust fit's pilot clips
 _SIZE_FLOOR = 0.3  # medians, added before the logarithm so that the smallest errors do not dominate it
 _DEGREES_OF_FREEDOM = 5
@@ -42,15 +44,38 @@ class LeftOut(NamedTuple):
     def of(cls, regression: Regression) -> "LeftOut":
         return cls(regression.leave_one_out, regression.leave_one_out_variance, regression.noise)
 
+    def blend(self, other: "LeftOut", weight: float) -> "LeftOut":
+        return LeftOut(*((1 - weight) * mine + weight * theirs for mine, theirs in zip(self, other, strict=True)))
+
     def errors(self, targets: Vector) -> Vector:
         """Shrunk to the size of the noise alone. Each run's own noise would confirm itself wherever it is low."""
         noise = self.noise.mean()
         return (targets - self.mean) * (noise / (noise + self.variance)) ** 0.5
 
+    def scores(self, targets: Vector) -> Vector:
+        """The errors over their predicted sizes, with mean 0 and variance 1."""
+        scores = (targets - self.mean) / np.sqrt(self.noise + self.variance)
+        return (scores - scores.mean()) / (scores.std() + 1e-300)
+
+    def skew(self, targets: Vector) -> tuple[float, float]:
+        """How far the errors' skewness is past what a symmetric form can bear, and the standard error of that."""
+        scores = self.scores(targets)
+        threshold, error = _SKEWED * np.sqrt(6 / len(scores)), np.std(scores**3 - 3 * scores) / np.sqrt(len(scores))
+        return abs(float(np.mean(scores**3))) - max(threshold, _MILD_SKEW), float(error)
+
     def misfit(self, targets: Vector) -> float:
         """Minus the log likelihood, as if errors were Laplace: a normal law would let one outlier decide."""
         sizes = np.sqrt((self.noise + self.variance) / 2) + 1e-12
         return float(np.sum(np.abs(targets - self.mean) / sizes + np.log(sizes)))
+
+
+def slope_beside(fit: Regression, values: Vector, column: Vector) -> tuple[float, float]:
+    """The values' slope against a column, by generalised least squares under the fit's kernel; and its error."""
+    # Leave-one-out errors over their variances are K^-1 times the targets.
+    shifted = fit.retarget(fit.kernel.centre + column)
+    solved = (shifted.targets - shifted.leave_one_out) / (fit.noise + fit.leave_one_out_variance)
+    information = float(solved @ column) + 1e-300
+    return float(solved @ (values - fit.kernel.centre)) / information, information**-0.5
 
 
 class MeanLocation:
@@ -77,7 +102,7 @@ class MeanLocation:
             if len(targets) < _FEWEST_TO_VARY:
                 return -1.0, 0.0
             gain = LeftOut.of(even).misfit(targets) - LeftOut.of(weighted()[1]).misfit(targets)
-            return gain - _CLEARLY, _CHOICE_DEVIATION
+            return gain - CLEARLY, _CHOICE_DEVIATION
 
         if hyperparameters.estimate(f"{name} varies", odds) > 0:
             self._scale, self.regression, self._noise_factor = weighted()

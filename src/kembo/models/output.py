@@ -4,7 +4,7 @@ A run falls in one of a few special parts, each with a chance that depends on th
 
     a spike        one value that many runs give exactly, such as zero or "yes"
     far outliers   location(u) + offset, for those far below the rest and for those far above
-    the body       location(u) + scale(u) * residual
+    the body       location(u) + scale(u) * residual, on a warped scale if one side is far longer
 
 The location, the log scales, the shape's tilt and each part's log odds are the *latents*: Gaussian processes, taken
 to be independent. Arrays of atoms and of weights are indexed by (draw, control, atom).
@@ -25,6 +25,7 @@ from kembo.models.learning import KernelPrior
 from kembo.models.location import LeftOut
 from kembo.models.runs import Runs
 from kembo.models.support import Support
+from kembo.models.warp import Warp, best_warp
 
 _MOST_ATOMS = 8  # for one side's outliers
 _UNKNOWN_CHANGE = 0.1  # if every result is the same, a different one is supposed to differ by this share of it
@@ -57,6 +58,7 @@ class Output:
         self.runs, self.sides = runs, np.zeros(len(runs))
         self.body: Body | None = None
         self.parts: list[_Part] = []
+        self._warp: Warp | None = None
         distinct, counts = np.unique(values, return_counts=True)
         self.ordinary: Mask = values == distinct[0]
         self.centre, self.spread = float(distinct[0]), float(np.ptp(distinct)) or 1.0
@@ -69,12 +71,13 @@ class Output:
         self.sides[loose] = screen(runs.controls[loose], values[loose])
         self.ordinary = loose & (self.sides == 0)
         kept = runs[self.ordinary]
-        standard, self.centre, self.spread = standardised(kept.values, otherwise=self.spread)
+        self._warp = hyperparameters.once("warp", lambda: best_warp(hyperparameters, kept.controls, kept.values, prior))
+        standard, self.centre, self.spread = standardised(self._warped(kept.values), otherwise=self.spread)
         self.body = body = Body(hyperparameters, kept.controls, standard, kept.states, prior, guarded=guarded)
         if self.ordinary.all():
             return
         levels = left_out(body.direct.regression, runs.controls, self.ordinary)[0]
-        offsets = (values - self.centre) / self.spread - levels
+        offsets = self.standard(values) - levels
         levels[self.ordinary] = body.with_level.at_runs
         inputs = body.with_level(runs.controls, levels)
         if tied is not None:
@@ -87,6 +90,17 @@ class Output:
                 self.parts.append(_Part(chance, loose, atoms, counts, about_location=True))
                 loose = loose & ~far
 
+    def standard(self, values: Vector) -> Vector:
+        """In the body's units."""
+        return (self._warped(values) - self.centre) / self.spread
+
+    def _warped(self, values: Vector) -> Vector:
+        return self._warp(values) if self._warp else values
+
+    def _natural(self, standard: Matrix) -> Matrix:
+        warped = self.centre + self.spread * standard
+        return self._warp.undo(warped) if self._warp else warped
+
     def _add_part(self, name: str, inputs: Matrix, events: Mask, atoms: Vector, prior: KernelPrior) -> None:
         chance = Chance(self._hyperparameters, name, inputs, events, prior)
         self.parts.append(_Part(chance, np.ones(len(events), dtype=bool), atoms, np.ones(len(atoms))))
@@ -97,7 +111,11 @@ class Output:
             return [part.chance.believe(controls, query) for part in self.parts]
         location, inputs = self.body.location(controls, query)
         chances = [part.chance.believe(inputs, query) for part in self.parts]
-        return [*chances, location, *self.body.spread(inputs, query, mean_only=mean_only)]
+        return [*chances, location, *self.body.spread(controls, inputs, query, mean_only=mean_only and not self._warp)]
+
+    def has_tilt(self, *, mean_only: bool) -> bool:
+        """Whether the last latent is the tilt. Under a warp, the mean depends on the whole shape."""
+        return bool((self._warp or not mean_only) and self.body and self.body.shape.tilts)
 
     @property
     def is_continuous(self) -> bool:
@@ -108,12 +126,19 @@ class Output:
         """The variance of an ordinary run, as a share of the variance between all of them."""
         return self.body.location(controls, ALONE)[0].noise if self.body else np.ones(len(controls))
 
+    def drift(self, times: Vector) -> tuple[float, float]:
+        """The slope of the ordinary results against time that the controls do not explain, and its standard error."""
+        assert self.body is not None
+        times = times[self.ordinary] - times[self.ordinary].mean()
+        slopes = self._warp.slope(self.runs.values[self.ordinary]) if self._warp else 1.0
+        return self.body.effect(times * slopes / self.spread)
+
     def left_out(self) -> list[Belief]:
         """The latents at each run, as the other runs give them."""
         latents = self.latents(self.runs.controls)
         fits = [(LeftOut.of(fit) if (fit := part.chance.regression) else None, part.among) for part in self.parts]
         if self.body:
-            others = map(LeftOut.of, (*(scale.logs for scale in self.body.scales), *self.body.shape.tilts))
+            others = (*self.body.left_out_scales, *map(LeftOut.of, self.body.shape.tilts))
             fits += [(each, self.ordinary) for each in (self.body.left_out, *others)]
         for latent, (alone, used) in zip(latents, fits, strict=True):
             if alone:
@@ -148,16 +173,20 @@ class Output:
     def _atoms_of(self, part: _Part, fields: list[Matrix]) -> Matrix:
         if not part.about_location:
             return part.atoms
-        return self._support.nearest(self.centre + self.spread * (fields[0][..., None] + part.atoms))
+        return self._support.nearest(self._natural(fields[0][..., None] + part.atoms))
 
     def _body(self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:
             return np.array([self.centre]), np.ones(1)
-        means = self._support.clip(self.centre + self.spread * self.body.mean(fields)[..., None])
-        if mean_only:
-            return means, np.ones(1)
+        centres = self.body.mean(fields)[..., None]
+        if mean_only and not self._warp:
+            return self._support.clip(self._natural(centres)), np.ones(1)
         deviations, weights = self.body.deviations(fields, rng)
-        return self._support.confine(means, self.spread * deviations, weights)
+        if self._warp:
+            atoms = self._natural(centres + deviations)
+            means = np.vecdot(atoms, weights)[..., None]
+            return self._support.confine(self._support.clip(means), atoms - means, weights)
+        return self._support.confine(self._support.clip(self._natural(centres)), self.spread * deviations, weights)
 
 
 def _alternatives(distinct: Vector) -> Vector:

@@ -13,7 +13,7 @@ from kembo.models.belief import Belief, Query
 from kembo.models.extremes import outliers
 from kembo.models.functional import Functional
 from kembo.models.hyperparameters import Hyperparameters
-from kembo.models.learning import KernelPrior
+from kembo.models.learning import OWN_PRIOR, KernelPrior
 from kembo.models.output import Output
 from kembo.models.runs import Runs
 from kembo.models.schedule import MOST_FOR_DECISIONS
@@ -28,7 +28,7 @@ _PRIOR = KernelPrior(
     noise=(0.4, 1.7),
     shared=(0.1, 2),
 )
-_LISTED_PRIOR = replace(_PRIOR, own=(0.1, 1.3))
+_LISTED_PRIOR = replace(_PRIOR, own=OWN_PRIOR)
 _MOST_FOR_KERNELS = 256
 _DRAWS, _LEFT_OUT_DRAWS = 384, 24
 # The fewer the runs, the more the hyperparameters matter, and the cheaper a member is.
@@ -144,7 +144,7 @@ def _chunks(
 ) -> Iterator[tuple[Matrix, Matrix]]:
     """The draws' atoms and weights, for a few controls at a time. `latents` has a list for each condition."""
     size, scores = max(_CHUNK // scores.shape[1] // len(latents), 1), scores[: len(latents[0])].copy()
-    if not mean_only and output.body and output.body.shape.tilts:
+    if output.has_tilt(mean_only=mean_only):
         scores[-1] = _TILT_CORRELATION * scores[len(output.parts)] + np.sqrt(1 - _TILT_CORRELATION**2) * scores[-1]
     for start in range(0, views.size, size):
         rows = slice(start, start + size)

@@ -70,6 +70,8 @@ class Scale:
 
     A gamma regression takes a small scale to mean small errors. It may instead mean `rare` ones, and then each run
     there says less. Tweedie's variance allows for that: it falls more slowly than the scale squared.
+
+    `offsets` are what is already known of the log scale at the runs. The process is then about the rest.
     """
 
     def __init__(
@@ -81,7 +83,9 @@ class Scale:
         prior: KernelPrior,
         *,
         rare: bool = False,
+        offsets: Vector | float = 0.0,
     ) -> None:
+        self.offsets, sizes = offsets, sizes / np.exp(offsets)
         self._typical = max(float(sizes.mean()), 1e-9)
         ratios = sizes / self._typical
         dispersion = np.full(len(sizes), max(ratios.var(), _LEAST_DISPERSION))
@@ -91,7 +95,7 @@ class Scale:
             noise = self.logs.noise * np.exp((_VARIANCE_POWER - 2) * logs)
             self.logs = regress(self.logs.kernel, inputs, self.logs.targets, noise_variances=noise)
             logs = self._settle(ratios, logs)
-        self._largest = logs.max() + _BEYOND_SEEN
+        self._largest = np.max(logs + offsets) + _BEYOND_SEEN
 
     def _settle(self, ratios: Vector, logs: Vector) -> Vector:
         """Fisher scoring, from these log scales."""

@@ -4,6 +4,7 @@ This pays when many controls act through a few states, for then f and the state'
 """
 
 import itertools
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from kembo.models.state_directions import directions, project, to_unit
 
 _FEWEST_RUNS = 6
 _MOST_COORDINATES = 3
-_WEAKEST_EFFECT = 0.1  # of a coordinate that is kept, beside the strongest
+_WEAKEST_EFFECT = 0.1  # of a coordinate that is kept, beside the strongest, unless it stands out from the noise
 _LOG_GATE = 0.2  # a state may be logged if its 10th percentile is under this share of its 90th
 _LOG_OFFSET = 0.1  # times the mean, added so that zero has a logarithm
 _FURTHEST = 2  # ranges of the state, as far as a prediction may go
@@ -75,21 +76,22 @@ class ThroughState:
             _Coordinate(hyperparameters, f"state {axis}", controls[stated], states[stated, axis], column)
             for axis, column in enumerate(inputs[stated].T)
         ]
-        self._locations = [coordinate.location for coordinate in self._coordinates]
+        self.locations = [coordinate.location for coordinate in self._coordinates]
         self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=states.shape[1])))
         self._by_state = hyperparameters.fit("value by state", inputs[stated], values[stated], _VALUE_PRIOR)
         if not stated.all():
             # A run without a state still tells of f: near its predicted state, and with that much more noise.
-            means, variances, noises = self._left_out_states()[:, ~stated]
+            means, variances, noises = self.left_out_states[:, ~stated]
             variances, shape = variances + noises, np.ones(len(values))
             blur = np.sum(self._average(means, variances)[1] ** 2 * variances, axis=1) / self._by_state.noise[0]
             inputs[~stated], shape[~stated] = self._in_units(means), 1 + blur + blur.mean()
             self._by_state = hyperparameters.fit("value by state", inputs, values, _VALUE_PRIOR, noise_shape=shape)
 
-    def _left_out_states(self) -> Matrix:
+    @cached_property
+    def left_out_states(self) -> Matrix:
         """Each run's state as the other runs predict it: the means, variances and noises, by run and coordinate."""
-        found, bare = np.empty((3, len(self._controls), len(self._locations))), self._controls[~self._stated]
-        for axis, location in enumerate(self._locations):
+        found, bare = np.empty((3, len(self._controls), len(self.locations))), self._controls[~self._stated]
+        for axis, location in enumerate(self.locations):
             found[:, self._stated, axis] = LeftOut.of(location.regression)
             if len(bare):
                 found[:, ~self._stated, axis] = *location.regression.predict(bare), location.noise(bare)
@@ -98,15 +100,23 @@ class ThroughState:
     def _in_units(self, embedded: Matrix) -> Matrix:
         return np.column_stack([each.in_units(embedded[:, axis]) for axis, each in enumerate(self._coordinates)])
 
+    def values_at(self, atoms: Matrix) -> Matrix:
+        """f at embedded states, whose coordinates lie along the last axis."""
+        return self._by_state.mean(self._in_units(atoms.reshape(-1, atoms.shape[-1]))).reshape(atoms.shape[:-1])
+
+    @property
+    def noise(self) -> float:
+        """The variance of a value whose state is known."""
+        return float(self._by_state.noise.min())
+
     def _average(self, means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
         """The mean of f over atoms one deviation to each side, and its slope along each embedded coordinate."""
         deviations = np.sqrt(variances + 1e-10)
-        atoms = means[:, None] + deviations[:, None] * self._corners
-        values = self._by_state.mean(self._in_units(atoms.reshape(-1, means.shape[1]))).reshape(atoms.shape[:2])
+        values = self.values_at(means[:, None] + deviations[:, None] * self._corners)
         return values.mean(axis=1), values @ self._corners / len(self._corners) / deviations
 
     def believe(self, controls: Matrix, query: Query) -> Belief:
-        states = [location.believe(controls, query) for location in self._locations]
+        states = [location.believe(controls, query) for location in self.locations]
         means, variances, noises = np.transpose([(each.mean, each.variance, each.noise) for each in states], (1, 2, 0))
         average, slopes = self._average(means, variances + noises)
         belief = believe(self._by_state, self._in_units(means), query)._replace(mean=average)
@@ -114,9 +124,10 @@ class ThroughState:
             belief += state.mapped(np.zeros(len(controls)), slope)
         return belief
 
+    @cached_property
     def left_out(self) -> LeftOut:
         """Each run's value as predicted from its controls and the other runs, whether or not it has a state."""
-        means, variances, noises = self._left_out_states()
+        means, variances, noises = self.left_out_states
         fit, expected = self._by_state, self._in_units(means)
         average, slopes = self._average(means, variances + noises)
         # Dropping run i moves f(x) by its weight at x times its own leave-one-out error.
@@ -124,7 +135,7 @@ class ThroughState:
         return LeftOut(
             average - weights * (fit.targets - fit.leave_one_out),
             fit.predict(expected)[1] + np.vecdot(slopes**2, variances),
-            fit.noise.min() + np.vecdot(slopes**2, noises),
+            self.noise + np.vecdot(slopes**2, noises),
         )
 
 
@@ -149,7 +160,8 @@ def through_state(
         flattened = (np.where(only, known.mean(axis=0), known) for only in np.eye(known.shape[1], dtype=bool))
         effects = np.array([np.std(fit.mean(inputs) - fit.fitted) for inputs in flattened])
         strongest = np.argsort(-effects, kind="stable")[:_MOST_COORDINATES]
-        return found[:, np.sort(strongest[effects[strongest] >= _WEAKEST_EFFECT * effects.max()])]
+        least = min(_WEAKEST_EFFECT * effects.max(), np.sqrt(fit.noise[0]))
+        return found[:, np.sort(strongest[effects[strongest] >= least])]
 
     chosen = hyperparameters.once("state directions", choose) if states.shape[1] else None
     return None if chosen is None else ThroughState(hyperparameters, controls, values, project(states, chosen))

@@ -15,7 +15,7 @@ from kembo.inference.rows import in_pieces
 from kembo.inference.trends import excess, probes, products
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.kernel import LearnedKernel
-from kembo.models.learning import DEFAULT_PRIOR, KernelPosterior, KernelPrior, standard
+from kembo.models.learning import DEFAULT_PRIOR, KernelPrior, most_probable, standard
 from kembo.models.regression import Regression, regress
 
 _NO_ROUGHNESS = 1e-12
@@ -129,8 +129,8 @@ class SimplestKernels(Hyperparameters):
             best, bends = rival, bends if self._careful else found[1]
         if bends > hint:
             prior = replace(prior, lengthscale_scatter=_LENGTHSCALE_SCATTER)
-            posterior = KernelPosterior(inputs, targets, shape, prior, self._most_runs)
-            kernel = posterior.kernel(posterior.mode(_TOLERANCE))
+            posterior, mode = most_probable(inputs, targets, shape, prior, self._most_runs, _TOLERANCE)
+            kernel = posterior.kernel(mode)
             for landmarks in _LANDMARKS if self._careful else _LANDMARKS[:2]:
                 rival = fitted(replace(kernel, matern_variance=_NO_ROUGHNESS) if landmarks == 1 else kernel, landmarks)
                 if loss(rival) < loss(best) - _WORTHWHILE:

@@ -12,11 +12,11 @@ from kembo.policies.adaptive.standing import MOST_RANKED, Standing
 from kembo.policies.problem import Given
 from kembo.runs.history import History, Status
 
-_EXPLOIT_EVERY = 4  # only tried settings are recommended, so one trial in four runs the best guess itself
+EXPLOIT_EVERY = 4  # only tried settings are recommended, so one trial in four runs the best guess itself
 _REWARD = 100  # the weight of a reward, which puts it on the scale of a log gain
 _UNPROVEN = 100  # in rewards, for each nat by which the limits are not known to hold
 _HORIZON, _SHORTEST_HORIZON = 0.5, 5  # the runs that may go to proving one setting: a share of those so far
-_NO_NOISE, _LITTLE_NOISE = 1e-4, 0.05  # as shares of the results' variance
+_NO_NOISE, LITTLE_NOISE = 1e-4, 0.05  # as shares of the results' variance
 _CONSOLATION = 0.5  # standard deviations by which the worst setting that meets the limits beats having none
 _RULED_OUT = 1e7
 # Only the latest of each are looked at, which bounds the cost of a proposal.
@@ -51,7 +51,7 @@ class Acquisition:
         futile = self._noiseless(self._head[:1])
         self._barred = keys(history.points[history.status != Status.CANCELLED] if futile else running)
         # A second best guess, made before the first is back, would land on the same spot.
-        its_turn = not len(history) % _EXPLOIT_EVERY and all(id % _EXPLOIT_EVERY for id in history.pending)
+        its_turn = not len(history) % EXPLOIT_EVERY and all(id % EXPLOIT_EVERY for id in history.pending)
         if len(outlook.problem.goals) > 1:
             self._score = self._front_gain if now.proven else self._feasibility
         elif its_turn:
@@ -97,7 +97,7 @@ class Acquisition:
         for readings, output in zip(self._outlook.readings, self._outlook.outputs, strict=True):
             noise = output.noise(readings.views(incumbent, self._context, 1).inputs[0])[0]
             latest = output.runs[-MOST_RANKED:]
-            if _NO_NOISE < noise < _LITTLE_NOISE:
+            if _NO_NOISE < noise < LITTLE_NOISE:
                 results = np.column_stack([latest.controls, latest.values])
                 noise *= not len(np.unique(latest.controls, axis=0)) == len(np.unique(results, axis=0)) < len(results)
             if noise > _NO_NOISE:

@@ -83,11 +83,11 @@ def _far_threshold(usable: Results, goal: Goal) -> list[str]:
 def _drift(output: Output, ids: Indices) -> list[str]:
     if output.body is None:
         return []
-    slope, error = output.body.drift(ids[output.ordinary].astype(float))
+    slope, error = output.drift(ids.astype(float))
     if abs(slope) < _DRIFT * error:
         return []
     return [
         f"results drift: whatever the setting, they {'rise' if slope > 0 else 'fall'} by about "
-        f"{abs(slope) * output.spread:.2g} from one trial to the next. The estimate takes no account of that, "
+        f"{abs(slope):.2g} from one trial to the next. The estimate takes no account of that, "
         "so new runs will differ from it."
     ]

@@ -10,21 +10,23 @@ from kembo._threads import one_thread
 from kembo.models.functional import Functional, for_search
 from kembo.models.output import Output
 from kembo.models.schedule import Schedule, first_change
-from kembo.policies.adaptive.acquisition import MOST_PENDING, Acquisition, keys
+from kembo.policies.adaptive.acquisition import EXPLOIT_EVERY, MOST_PENDING, Acquisition, keys
 from kembo.policies.adaptive.answers import Answers
 from kembo.policies.adaptive.inputs import Readings
 from kembo.policies.adaptive.outlook import Outlook
+from kembo.policies.adaptive.roughness import telling_repeat
 from kembo.policies.adaptive.search import maximise, middle, spread_out
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Engine, Policy
 from kembo.policies.problem import Problem
 from kembo.runs.history import History, Status
-from kembo.space import Space
+from kembo.space import Candidates, Space
 
 _LONGEST_START, _START_FOR_RISK = 12, 20
 _CONTROLS_FOR_A_CENTRE = 4  # with this many, random points all lie near some edge
 _EXPLORATION, _EXPLORATION_FOR_RISK = 1.6, 2.0
 _LEAST_VIABLE = 0.97
+_FIRST_REPEAT, _LAST_REPEAT = 1.5, 160  # times the start's length; and runs, past which kernels see only some of them
 _MOST_FAILED = 64  # only the latest are looked at, which bounds the cost of a proposal
 
 
@@ -60,9 +62,20 @@ class _Engine(Answers):
             if len(taken) < self._start or not self._has_a_lead(readings):
                 return spread_out(space, taken, rng, veto, inner=self._plain and len(taken) < self._start)
             outlook, pending = self._fit(readings)
+            if self._may_repeat() and (repeat := telling_repeat(outlook, self._given, history)) is not None:
+                return repeat
             exploration = _EXPLORATION if self._plain else _EXPLORATION_FOR_RISK
             score = Acquisition(outlook, self._given, history, pending, exploration, rng)
             return maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
+
+    def _may_repeat(self) -> bool:
+        """Midway between best guesses, in the search for one mean. Conditions cannot be repeated, and the rows of a
+        table have effects of their own anyway.
+        """
+        count, problem = len(self._history), self._problem
+        suits = self._plain and len(problem.questions) == 1 and not problem.context
+        due = count % EXPLOIT_EVERY == EXPLOIT_EVERY // 2 and _FIRST_REPEAT * self._start <= count < _LAST_REPEAT
+        return suits and due and not isinstance(self._space.definition, Candidates)
 
     def _has_a_lead(self, readings: list[Readings]) -> bool:
         """Whether every output has been read, some goal's has varied, and no limit is broken by every run alike."""
