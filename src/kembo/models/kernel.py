@@ -15,11 +15,17 @@ setting has to itself: unlike noise, it is the same in every run of that setting
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Mask, Matrix, Vector
 
 _WAVES = 5
-SAME = 1e-4  # a shorter distance is a rounding error
+SAME = 1e-4  # inputs that round to the same multiple of this are equal
+
+
+def same_setting(a: Matrix, b: Matrix) -> Mask:
+    """Whether each row of `a` equals each of `b`. Mere nearness is not transitive, so it would make no kernel."""
+    return cdist((a / SAME).round(), (b / SAME).round(), "chebyshev") == 0
 
 
 def matern_distances(a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
@@ -80,13 +86,12 @@ class LearnedKernel:
     def local_part(self, a: Matrix, b: Matrix) -> Matrix:
         """The Matérn part and each setting's own, which no finite features give."""
         distance, decay = matern_distances((a - 0.5) / self.lengthscales, (b - 0.5) / self.lengthscales)
-        same = distance < SAME if self.own else None
         distance += 1.5  # 1 + r + r^2 / 3 = ((r + 1.5)^2 + 0.75) / 3, which needs no more memory
         distance *= distance
         distance += 0.75
         decay *= distance
         decay *= self.matern_variance / 3
-        return decay if same is None else decay + self.own * same
+        return decay + self.own * same_setting(a, b) if self.own else decay
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""

@@ -12,7 +12,14 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.special import chdtr
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.kernel import SAME, LearnedKernel, matern_distances, trend_features, trend_shapes, weighed_shapes
+from kembo.models.kernel import (
+    LearnedKernel,
+    matern_distances,
+    same_setting,
+    trend_features,
+    trend_shapes,
+    weighed_shapes,
+)
 from kembo.models.regression import whiten
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.02, 100.0), (1e-5, 1e3), (1e-6, 10.0)  # the range of each hyperparameter
@@ -21,6 +28,7 @@ _DIFFERENCE = 1e-4  # the step in a logarithm that gives the Gram matrix's deriv
 _JITTER = 1e-8  # without it, exact repeats of a run that has no noise make the Gram matrix singular
 _CONTRADICTED = 0.05  # the chance of repeats that agree so well, below which a mode's noise is doubted
 _FEWEST_REPEATS = 2  # since counts often agree once by chance
+_SLIGHT = 1e-4  # a noise that is not worth doubting
 _NARROWER = 8  # a second search's first lengthscales, beside the prior's
 _OVERDISPERSION = 1.3  # the chain's reference is this much wider than Laplace's, which is too narrow on plateaus
 
@@ -123,7 +131,8 @@ class KernelPosterior:
         """
         at = self._width + 3
         squares, freedom = pure_error(self._inputs, self._targets, self._noise_shape + _JITTER)
-        if freedom < _FEWEST_REPEATS or chdtr(freedom, squares / math.exp(mode[at])) > _CONTRADICTED:
+        noise = math.exp(mode[at])
+        if freedom < _FEWEST_REPEATS or chdtr(freedom, (squares + freedom * _SLIGHT) / noise) > _CONTRADICTED:
             return ()
         narrower, rougher = self.median.copy(), np.r_[mode[: at + 2], mode[at]]
         narrower[: self._width] -= math.log(_NARROWER)
@@ -171,7 +180,7 @@ class KernelPosterior:
         distance, decay = matern_distances(scaled, scaled)
         slope = (1 + distance) * decay  # -2 dk/dr^2, but for the factor 5/3
         matern = slope + distance**2 * decay / 3
-        own = kernel.own * (distance < SAME)
+        own = kernel.own * same_setting(self._inputs, self._inputs) if kernel.own else 0.0
         gram = amplitude * matern + own + trends @ trends.T
         gram.flat[:: len(gram) + 1] += kernel.noise * self._noise_shape + _JITTER
         factor, singular = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
@@ -196,7 +205,7 @@ class KernelPosterior:
             by_shapes[1:].sum(),
             kernel.noise * by_gram.diagonal() @ self._noise_shape,
             by_common.sum(),
-            np.vdot(by_gram, own),
+            np.sum(by_gram * own) if kernel.own else 0.0,
         ]
         gradient = np.r_[by_matern - by_shapes.sum(axis=0) - by_common, np.array(by_variances) / 2][: len(logs)]
         by_prior = self._precision @ (logs - self.median)

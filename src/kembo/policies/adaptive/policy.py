@@ -69,12 +69,12 @@ class _Engine(Answers):
             return maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
 
     def _may_repeat(self) -> bool:
-        """Midway between best guesses, in the search for one mean. Conditions cannot be repeated, and the rows of a
+        """In place of a best guess, in the search for one mean. Conditions cannot be repeated, and the rows of a
         table have effects of their own anyway.
         """
         count, problem = len(self._history), self._problem
         suits = self._plain and len(problem.questions) == 1 and not problem.context
-        due = count % EXPLOIT_EVERY == EXPLOIT_EVERY // 2 and _FIRST_REPEAT * self._start <= count < _LAST_REPEAT
+        due = not count % EXPLOIT_EVERY and _FIRST_REPEAT * self._start <= count < _LAST_REPEAT
         return suits and due and not isinstance(self._space.definition, Candidates)
 
     def _has_a_lead(self, readings: list[Readings]) -> bool:
