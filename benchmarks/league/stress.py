@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 from playing import control, final_regret, mean_and_error, options, play, results
-from problems import PROBLEMS, _two_fields, closed_form, random_function
+from problems import PROBLEMS, _two_fields, closed_form, random_function, stateless
 
 import kembo
 
@@ -90,10 +90,25 @@ def failing(repeat):
     return allowed.regret(control(best.params) / [0.8, 1, 1, 1]), best.failures / 80
 
 
+def three_controls(repeat, state=None):
+    """A plain noisy mean. `state` is a function of the controls, and says nothing of the result."""
+    whole = stateless(repeat, dim=3, budget=60)
+    told = replace(whole, simulate=lambda u, seed: (state(u), whole.simulate(u, seed)[1]))
+    return final_regret(told if state else whole, repeat)
+
+
+def smooth_state(repeat):
+    fields = [random_function(np.random.default_rng([repeat, index]), 3, 0.7) for index in (1, 2)]
+    return three_controls(repeat, lambda u: np.array([field(u) for field in fields]))
+
+
+JOBS = {job.__name__: job for job in (three_controls, smooth_state, twenty_controls, mean_variance, mixed, failing)}
+
+
 def stress(case, repeat):
     name, _, option = case.partition(":")
     if not option:
-        return {job.__name__: job for job in (twenty_controls, mean_variance, mixed, failing)}[name](repeat)
+        return JOBS[name](repeat)
     change = {"batch": 8} if option == "batch" else {"change_state": STATES[option]}
     return final_regret(problem(name, repeat), repeat, **change)
 
@@ -102,7 +117,7 @@ CASES = [
     *(f"latent:{change}" for change in STATES),
     "activity_network:none",
     *(f"{name}:batch" for name in ("latent", "stateless", "long_tail")),
-    *("twenty_controls", "mean_variance", "mixed", "failing"),
+    *JOBS,
 ]
 
 if __name__ == "__main__":

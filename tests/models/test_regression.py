@@ -105,3 +105,9 @@ def test_weighting_recovers_a_moving_location_and_scale():
     belief = MeanLocation(Hyperparameters(most_runs=256), "y", inputs, targets, DEFAULT_PRIOR).believe(places, ALONE)
     assert belief.mean == pytest.approx([0.45, 2.55], abs=0.2)
     assert np.sqrt(belief.noise) == pytest.approx([0.25, 0.95], rel=0.25)
+
+
+def test_own_effects_make_a_kernel_however_close_the_settings_lie():
+    inputs = 0.5 + 2e-5 * np.arange(40)[:, None]
+    kernel = LearnedKernel(np.ones(1), 1, 0.1, 0.1, 0.1, 0, 1, own=1)
+    assert np.linalg.eigvalsh(kernel.local_part(inputs, inputs)).min() > -1e-6

@@ -1,7 +1,7 @@
 """A scale for results that are many times further out on one side, as the costs of a queue near overload are.
 
 On their own scale such a wall sets the kernel, and the valley beside it looks flat. This is a warped Gaussian
-process (Snelson, Rasmussen and Ghahramani 2004) whose warp is straight over the shorter side.
+process whose warp is straight over the shorter side.
 """
 
 from dataclasses import dataclass

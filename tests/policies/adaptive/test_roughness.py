@@ -1,0 +1,35 @@
+import numpy as np
+
+import kembo
+
+SPACE = {name: kembo.Real(0, 1) for name in "abc"}
+
+
+def bowl(params):
+    return 4 * sum((setting - 0.4) ** 2 for setting in params.values())
+
+
+def rippled(params):
+    return bowl(params) + 0.4 * sum(np.sin(300 * setting) for setting in params.values())
+
+
+def search(mean, noise, seed):
+    """The recommendation, and how many runs repeated a setting."""
+    study = kembo.Study(SPACE, direction="minimize", seed=seed)
+    study.optimize(lambda p, seed: mean(p) + noise * np.random.default_rng(seed).normal(), budget=40, progress=False)
+    return study.recommend(), int(study.table().duplicated(list(SPACE)).sum())
+
+
+def test_ripples_too_fine_to_resolve_are_not_taken_for_noise():
+    found = [search(rippled, 0.05, seed)[0] for seed in range(6)]
+    assert sum(best.lower <= rippled(best.params) <= best.upper for best in found) >= 5
+    assert np.mean([rippled(best.params) for best in found]) < -0.5  # the bowl alone leads to 0
+
+
+def test_real_noise_is_not_taken_for_ripples():
+    found = [search(bowl, 0.5, seed)[0] for seed in range(3)]
+    assert np.mean([best.estimate - best.best_draw for best in found]) > 0.5
+
+
+def test_a_smooth_function_without_noise_is_repeated_at_most_once():
+    assert max(search(bowl, 0, seed)[1] for seed in range(3)) <= 1
