@@ -322,10 +322,10 @@ def test_the_arviz_groups_hold_one_chain_of_the_same_draws(posterior):
     assert groups["observed_data"] == {"sum": [1.0], "gap": [-0.5]}
 
 
-def test_the_pair_plot_keeps_names_as_text(tmp_path):
+def test_the_pair_plot_keeps_names_as_text():
     prior = {"$\\oops$": stats.loguniform(0.01, 100), "b": stats.norm()}
     figure = infer(lambda p, seed: [p["b"] + seed / 2**31], prior, [0.5], budget=20).plot(truth={"b": 0})
-    figure.savefig(tmp_path / "pairs.png")
+    assert figure._repr_png_().startswith(b"\x89PNG")  # as a notebook shows it
     assert [(axes.get_xlabel(), axes.get_xscale()) for axes in figure.axes[1:]] == [
         ("$\\oops$", "log"),
         ("b", "linear"),

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from kembo._words import counted
 from kembo.cli.findings import Baseline, Findings
 from kembo.cli.measures import by_heading, named, named_limit
 from kembo.cli.outlook import LEVEL, Outlook, faults_of
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import counted, say, say_table
+from kembo.cli.terminal import say, say_table
 from kembo.objectives import Objective
-from kembo.space import Choice, Space
+from kembo.space import Space
 from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
-from kembo.study.wording import chance, rounded, setting, settings, with_interval
+from kembo.study.wording import chance, rounded, setting, settings, spans_of, with_interval
 from kembo.tables.table import listed
 
 _FAILURES_SHOWN = 3
@@ -24,8 +25,7 @@ class Words:
 
     def __init__(self, file: StudyFile, space: Space) -> None:
         self.value = file.columns.value
-        ranges = {name: each for name, each in space.parameters.items() if not isinstance(each, Choice)}
-        self._spans = {name: float(each.high - each.low) for name, each in ranges.items()}
+        self._spans = spans_of(space)
 
     def settings(self, params: Mapping[str, Any]) -> str:
         return settings(params, self._spans)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from kembo._words import counted
 from kembo.cli.as_json import confirmation_json, say_json
 from kembo.cli.as_text import Words
 from kembo.cli.outlook import LEVEL
@@ -13,7 +14,7 @@ from kembo.cli.run import dask_executor, interrupted_by_signals, running, simula
 from kembo.cli.settings import Shorthand, read_flags
 from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import command, counted, say
+from kembo.cli.terminal import command, say
 from kembo.errors import NotReady
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kembo._words import counted
 from kembo.cli.as_json import say_json
 from kembo.cli.command import Command, new_marker
 from kembo.cli.function import Function
@@ -17,7 +18,7 @@ from kembo.cli.inference_file import InferenceFile
 from kembo.cli.output import Output
 from kembo.cli.run import dask_executor, executor_for, interrupted_by_signals, job_for
 from kembo.cli.show import check_report, write_page
-from kembo.cli.terminal import counted, say, say_table
+from kembo.cli.terminal import say, say_table
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
 from kembo.inference.diagnostics import MISFIT

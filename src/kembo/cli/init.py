@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from kembo._files import whole_file
+from kembo._words import counted
 from kembo.cli.survey import Roles, Survey, survey
-from kembo.cli.terminal import command, counted, say
+from kembo.cli.terminal import command, say
 from kembo.space import RESERVED_NAMES
 from kembo.tables import check_new_sheet, write_sheet
 from kembo.tables.entries import SHEET_COLUMNS

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from kembo._words import counted
 from kembo.cli.as_json import outlook_json, say_json
 from kembo.cli.as_text import Words
 from kembo.cli.measures import by_heading, named_limit
 from kembo.cli.outlook import LEVEL, Outlook, outlooks
-from kembo.cli.settings import Plan, read_held, read_plans
+from kembo.cli.settings import PlannedRun, read_held, read_plans
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import counted, say, say_table
+from kembo.cli.terminal import say, say_table
 from kembo.errors import NotReady
 from kembo.space import Choice, Parameter
 from kembo.study.study import snapshot
@@ -51,7 +52,9 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
         )
 
 
-def _say(words: Words, source: Table, plans: Sequence[Plan], found: Sequence[Outlook], known: Sequence[str]) -> None:
+def _say(
+    words: Words, source: Table, plans: Sequence[PlannedRun], found: Sequence[Outlook], known: Sequence[str]
+) -> None:
     """If the table's first column is its own, it is likely to name the rows."""
     has_names = 0 in plans[0].others
     rows = [[*source.header[:has_names], *found[0].params, *known, *words.headings(found[0]), ""]]
@@ -64,7 +67,7 @@ def _say(words: Words, source: Table, plans: Sequence[Plan], found: Sequence[Out
 
 
 def _sheet(
-    source: Table, plans: Sequence[Plan], found: Sequence[Outlook], shown: Mapping[str, Parameter], value: str
+    source: Table, plans: Sequence[PlannedRun], found: Sequence[Outlook], shown: Mapping[str, Parameter], value: str
 ) -> list[list[Any]]:
     """The table's own columns, such as names, come first, so that its rows can be recognised.
 

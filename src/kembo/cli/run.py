@@ -9,12 +9,13 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from kembo._words import counted
 from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
 from kembo.cli.schema import Simulator
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import command, counted, say
+from kembo.cli.terminal import command, say
 from kembo.errors import KeepsFailing
 from kembo.study.study import Study, run_job, snapshot, stop_rule
 

@@ -104,7 +104,7 @@ def _only(pinned: Parameter) -> Any:
     return pinned.options[0] if isinstance(pinned, Choice) else pinned._decode(pinned.low)
 
 
-class Plan(NamedTuple):
+class PlannedRun(NamedTuple):
     """One row of a table of settings, numbered as a spreadsheet shows it. `others` holds its other cells, by column."""
 
     row: int
@@ -113,7 +113,7 @@ class Plan(NamedTuple):
     others: dict[int, Any]
 
 
-def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) -> tuple[Table, list[Plan]]:
+def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) -> tuple[Table, list[PlannedRun]]:
     """Every control needs a column, but for `Shorthand`. A condition may be blank, or have none."""
     known = {**space.parameters, **conditions}
     table = read_table(path, expect=list(known))
@@ -131,7 +131,7 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
             except ValueError as error:
                 raise ValueError(f"{table.place(row)}: {error}") from None
             context = inputs.read(row, conditions)
-            plans.append(Plan(row[0], params, context, {column: row[1][column] for column in others}))
+            plans.append(PlannedRun(row[0], params, context, {column: row[1][column] for column in others}))
     if not plans:
         raise ValueError(f"{table.name} has no rows of settings under its header")
     for remark in inputs.numbers.remarks:

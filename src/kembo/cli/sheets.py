@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from kembo._words import counted
 from kembo.cli.as_text import Words, say_outdated
 from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import command, counted, say, say_table
+from kembo.cli.terminal import command, say, say_table
 from kembo.runs.trials import Trial
 from kembo.study.study import Study, snapshot, tell_table
 from kembo.tables import check_new_sheet, write_sheet

@@ -165,7 +165,7 @@ class StudyFile:
             if self.contents.candidates and given.keys() < set(space.names):
                 given = Shorthand(space, given).complete(given)
             same_names(given, space.names, "it needs a setting for each control")
-        self.baseline = space.decode(space.encode(given))
+        self.baseline = space.checked(given)
 
     def _check_columns(self) -> None:
         value, state = self.columns.value, self.columns.state

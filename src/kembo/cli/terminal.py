@@ -51,10 +51,6 @@ def command(*words: object) -> str:
     return shlex.join(["kembo", *map(str, words)])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn every warning and error into one message, and every error into its exit code."""

@@ -7,13 +7,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from kembo._notebook import ShownFigure
+
 _BINS = 40
 
 
 def pair_plot(table: pd.DataFrame, logarithmic: Collection[str], truth: Mapping[str, float]) -> Figure:
     """Histograms on the diagonal, and each pair's draws below it."""
     names, draws, size = list(table), table.to_numpy(dtype=float), table.shape[1]
-    figure = Figure(figsize=(1.2 + 1.8 * size, 1 + 1.8 * size), layout="constrained")
+    figure = ShownFigure(figsize=(1.2 + 1.8 * size, 1 + 1.8 * size), layout="constrained")
     grid = figure.subplots(size, size, squeeze=False, sharex="col")
     edges, scales = [], []
     for name, values in zip(names, draws.T, strict=True):

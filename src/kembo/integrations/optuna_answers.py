@@ -25,7 +25,6 @@ from kembo.study.recommendation import Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 from kembo.study.study import snapshot
 
-_LONGEST_FRONT = 10
 _Answer = TypeVar("_Answer", Recommendation, TradeOff)
 
 
@@ -43,7 +42,7 @@ def front(
     found = _of_branches(study, settings, lambda branch: branch.front(objectives, level), level)
     ways = [each.objective.direction or study.direction.name.lower() for each in found[0].estimates]
     rewards = np.array([[each.estimate for each in option.estimates] for option in found]) * list(map(sign_of, ways))
-    return [found[row] for row in shortlist(rewards, _LONGEST_FRONT)]
+    return [found[row] for row in shortlist(rewards)]
 
 
 def _of_branches(

@@ -105,7 +105,7 @@ class Mirror:
         """None unless every control has a setting that it can express."""
         params = {control: numbers.get(name) for name, control in self._controls.items()} | self._fixed
         try:
-            return self._space.decode(self._space.encode(params))
+            return self._space.checked(params)
         except (TypeError, ValueError):
             return None
 

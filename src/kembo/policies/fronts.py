@@ -4,6 +4,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 
+_LONGEST_LIST = 10
 _CORNER = 0.1  # how far short of the front's worst reward the hypervolume starts, in ranges of all the rewards
 _PROBES = 8192
 
@@ -22,7 +23,7 @@ def corner_of(rewards: Matrix, front: Matrix) -> Vector:
     return front.min(axis=0) - _CORNER * np.ptp(rewards, axis=0) - 1e-9
 
 
-def shortlist(rewards: Matrix, count: int) -> Indices:
+def shortlist(rewards: Matrix, count: int = _LONGEST_LIST) -> Indices:
     """At most this many undominated rows: the best on each objective, then those that add most hypervolume."""
     rows = undominated(rewards)
     if len(rows) <= count:

@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from kembo._arrays import Vector, own_errstate
+from kembo._notebook import ShownFigure
 from kembo.report.ticks import number_axis
 from kembo.report.words import shortened, told_apart, width_of, wrapped
-from kembo.runs.notebook import ShownFigure
 
 BLUE, PALE, ORANGE, GREY, INK = "#1f5fa8", "#c9dcf2", "#c8501e", "#8794a3", "#1c2733"
 RED, AMBER = "#b3261e", "#d99a00"  # a limit is likely to be broken; it is in doubt

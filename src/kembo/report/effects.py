@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.report.charts import Chart
 from kembo.report.curves import MOST_OPTIONS, Curve, on_limits, panels
 from kembo.report.findings import LEVEL, Findings, exact
-from kembo.report.words import counted, listed
+from kembo.report.words import listed
 from kembo.space import Candidates, Choice, Int, Parameter
 
 _MOST_PANELS = 24

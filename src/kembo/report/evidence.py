@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kembo._arrays import Matrix
+from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.policies.problem import Limit
 from kembo.report.charts import BLUE, PALE, RED, Cell, Chart, Noted, Panel, Slots, Table
 from kembo.report.findings import LEVEL, Findings
 from kembo.report.measures import Measure, bound_of
-from kembo.report.words import capitalised, counted, sentence
+from kembo.report.words import capitalised, sentence
 from kembo.study.confirmation import Measurement
 from kembo.study.wording import chance
 

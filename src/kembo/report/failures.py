@@ -11,12 +11,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kembo._arrays import Indices, Vector
+from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.report.charts import LONGEST_LABEL, ORANGE, Cell, Chart, Noted, Slots, Table
 from kembo.report.curves import MOST_OPTIONS
 from kembo.report.findings import Findings, exact
 from kembo.report.ticks import number_axis
-from kembo.report.words import counted, shortened, told_apart
+from kembo.report.words import shortened, told_apart
 from kembo.runs.history import Status
 from kembo.space import Choice, Int, Parameter
 

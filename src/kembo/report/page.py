@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.report import distribution, effects, evidence, failures, runs, trade_offs
 from kembo.report.charts import Chart
@@ -10,7 +11,7 @@ from kembo.report.findings import LETTERS, Findings, exact, one_for_each_output
 from kembo.report.layout import render, section
 from kembo.report.measures import number
 from kembo.report.verdicts import limits_met, verdicts
-from kembo.report.words import counted, listed, sentence
+from kembo.report.words import listed, sentence
 from kembo.runs.history import Status
 from kembo.study.study import Study, snapshot
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kembo._arrays import Vector
+from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.models.extremes import off_the_chart
 from kembo.policies.goal import output_values
@@ -14,7 +15,7 @@ from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings, one_for_each_output
 from kembo.report.measures import Measure
 from kembo.report.ticks import number_axis
-from kembo.report.words import counted, sentence, told_apart
+from kembo.report.words import sentence, told_apart
 from kembo.runs.history import Status
 
 _MOST_STATES = 6

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kembo._arrays import Vector
+from kembo._words import counted
 from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings
 from kembo.report.measures import ROUNDING, Measure, Ranged
-from kembo.report.words import counted, listed
+from kembo.report.words import listed
 from kembo.study.wording import chance
 
 _Tone: TypeAlias = Literal["good", "unsure", "bad", "plain"]

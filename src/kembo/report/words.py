@@ -67,10 +67,6 @@ def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def capitalised(text: str) -> str:
     """For text that begins with our own word: a user's "pH" must stay as it is."""
     return text[:1].upper() + text[1:]

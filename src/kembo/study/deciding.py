@@ -23,7 +23,6 @@ from kembo.study.stopping import fewest_runs
 from kembo.study.unseen import unseen_gain
 from kembo.study.wording import spans_of
 
-_LONGEST_FRONT = 10
 _SURVEYED = 96  # settings from all over the space, for the remaining gain
 _SLIVER = 0.15  # standard deviations of the results, between limits that surely hold and those that only just pass
 _CLEARLY_BETTER = 0.8  # the chance at which a rival displaces the setting that was last put to a confirmation
@@ -115,7 +114,7 @@ class Decider:
         field = self._field(problem, level)
         draws, usable = model.draws(field.points[field.eligible], goals), self._usable(goals[0])
         front = []
-        for column in shortlist(np.median(draws, axis=1).T, _LONGEST_FRONT):
+        for column in shortlist(np.median(draws, axis=1).T):
             index = int(field.eligible[column])
             pairs = zip(goals, draws[..., column], strict=True)
             front.append(
