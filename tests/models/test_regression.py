@@ -10,7 +10,7 @@ from kembo.models.belief import ALONE
 from kembo.models.chance import Chance
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.kernel import LearnedKernel
-from kembo.models.learning import DEFAULT_PRIOR, KernelPosterior, KernelPrior, learn_kernel
+from kembo.models.learning import DEFAULT_PRIOR, KernelPosterior, KernelPrior, most_probable
 from kembo.models.location import MeanLocation
 from kembo.models.regression import regress
 
@@ -93,7 +93,9 @@ def test_a_chance_has_the_mean_and_variance_that_importance_sampling_gives():
 def test_learning_finds_the_noise_and_the_input_that_matters():
     rng = np.random.default_rng(1)
     inputs = rng.random((120, 3))
-    kernel = learn_kernel(inputs, np.sin(8 * inputs[:, 0]) + 0.1 * rng.normal(size=120))
+    targets = np.sin(8 * inputs[:, 0]) + 0.1 * rng.normal(size=120)
+    posterior, mode = most_probable(inputs, targets, None, DEFAULT_PRIOR, 120, tolerance=1e-5)
+    kernel = posterior.kernel(mode)
     assert kernel.spread * kernel.noise**0.5 == pytest.approx(0.1, rel=0.25)
     assert kernel.lengthscales[0] < kernel.lengthscales[1:].min() / 4
 

@@ -126,8 +126,9 @@ class KernelPosterior:
         return self._steps * minimize(scaled, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
     def second_starts(self, mode: Vector) -> tuple[Vector, ...]:
-        """None, unless repeats agree too well for the noise at this mode. Then a narrow peak may have passed for
-        noise, or else roughness has, and there is a start for each. The second ends with a setting's own variance.
+        """Where to search again, if repeats agree too well for the noise at this mode.
+
+        One start supposes a narrow peak. The other supposes roughness, and ends with a setting's own variance.
         """
         at = self._width + 3
         squares, freedom = pure_error(self._inputs, self._targets, self._noise_shape + _JITTER)
@@ -247,15 +248,3 @@ def most_probable(
             rough = KernelPosterior(inputs, targets, noise_shape, replace(prior, own=OWN_PRIOR), most_runs)
             found.append((rough, rough.mode(tolerance, starts[1])))
     return min(found, key=lambda each: each[0].cost(each[1])) if starts else found[0]
-
-
-def learn_kernel(
-    inputs: Matrix,
-    targets: Vector,
-    *,
-    noise_shape: Vector | None = None,
-    prior: KernelPrior = DEFAULT_PRIOR,
-    most_runs: int = 256,
-) -> LearnedKernel:
-    """The most probable kernel."""
-    return KernelPosterior.kernel(*most_probable(inputs, targets, noise_shape, prior, most_runs, tolerance=1e-5))

@@ -33,3 +33,16 @@ def test_real_noise_is_not_taken_for_ripples():
 
 def test_a_smooth_function_without_noise_is_repeated_at_most_once():
     assert max(search(bowl, 0, seed)[1] for seed in range(3)) <= 1
+
+
+def test_a_repeat_that_is_cancelled_is_not_asked_for_again():
+    study, rng = kembo.Study(SPACE, direction="minimize", seed=0), np.random.default_rng(0)
+    settings = [dict(zip(SPACE, row, strict=True)) for row in rng.random((24, 3)).tolist()]
+    for params in settings:
+        study.add(params, bowl(params) + rng.normal())
+    asked = []
+    for _ in range(9):
+        trial = study.ask()
+        asked.append(trial.params)
+        study.cancel(trial)
+    assert asked[0] in settings and asked[0] not in asked[1:]

@@ -21,11 +21,12 @@ def telling_repeat(outlook: Outlook, given: Given, history: History) -> Vector |
     """
     output, readings = outlook.outputs[0], outlook.readings[0]
     points = history.points[readings.ids]
-    _, settings, counts = np.unique(points, axis=0, return_inverse=True, return_counts=True)
-    repeats = len(points) - len(counts)
+    repeats = len(points) - len(np.unique(points, axis=0))
     if output.body is None or repeats >= _MOST_REPEATS or keys(points) & keys(history.points[list(history.pending)]):
         return None
-    single = np.flatnonzero((counts[settings.ravel()] == 1) & given.space.contains(points))
+    # Failed and cancelled trials count here, or a repeat that cannot be made would be asked for again and again.
+    _, settings, asked = np.unique(history.points, axis=0, return_inverse=True, return_counts=True)
+    single = np.flatnonzero((asked[settings.ravel()[readings.ids]] == 1) & given.space.contains(points))
     if not len(single):
         return None
     luckiest = single[np.argmax(outlook.problem.goals[0].sign * readings.values[single])]
