@@ -11,7 +11,7 @@ from kembo.models.runs import Runs
 
 _T = TypeVar("_T")
 _GROWTH = 1.3
-_MOST_FOR_KERNELS = 160
+MOST_FOR_KERNELS = 160
 MOST_FOR_DECISIONS = 600
 _RUNS_FOR_EACH_LAG, _LONGEST_LAG = 100, 32
 
@@ -43,7 +43,7 @@ class Schedule(Generic[_T]):
             prefix = longer
         count = len(runs) - (len(runs) - prefix) % min(1 + prefix // _RUNS_FOR_EACH_LAG, _LONGEST_LAG)
         if self._learned is None or self._learned[:2] != (revision, prefix):
-            hyperparameters = Hyperparameters(most_runs=_MOST_FOR_KERNELS)
+            hyperparameters = Hyperparameters(most_runs=MOST_FOR_KERNELS)
             model = self._build(hyperparameters, runs[:prefix].thinned(MOST_FOR_DECISIONS))
             self._learned = revision, prefix, hyperparameters
             self._latest = (revision, prefix, model) if prefix <= MOST_FOR_DECISIONS else None

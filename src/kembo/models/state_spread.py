@@ -25,7 +25,8 @@ def explained(through: ThroughState) -> float:
     if any(LeftOut.of(fit).skew(fit.targets)[0] > 0 for fit in fits):
         return 0.0
     means, _, noises = through.left_out_states
-    return 1 - float(np.median(through.noise / _semivariances(through, means, noises).mean(axis=0)))
+    sides = _semivariances(through, _quadrature(through), means, noises)
+    return 1 - float(np.median(through.noise / sides.mean(axis=0)))
 
 
 class StateSpread:
@@ -33,6 +34,7 @@ class StateSpread:
 
     def __init__(self, through: ThroughState, share: float, *, two_sided: bool) -> None:
         self._through, self.share, self._two_sided = through, share, two_sided
+        self._rule = _quadrature(through)
         means, _, noises = through.left_out_states
         logs = self._logs(means, noises)
         self._centre, self._least = logs.mean(axis=1, keepdims=True), logs.min(axis=1, keepdims=True) - _BELOW_SEEN
@@ -54,13 +56,13 @@ class StateSpread:
         return replace(prior, matern_variance=matern, linear=linear, curved=curved)
 
     def _logs(self, means: Matrix, noises: Matrix) -> Matrix:
-        sides = _semivariances(self._through, means, noises)
+        sides = _semivariances(self._through, self._rule, means, noises)
         return np.log(sides if self._two_sided else sides.mean(axis=0, keepdims=True)) / 2
 
 
-def _semivariances(through: ThroughState, means: Matrix, noises: Matrix) -> Matrix:
+def _semivariances(through: ThroughState, rule: tuple[Matrix, Vector], means: Matrix, noises: Matrix) -> Matrix:
     """Two rows, for below a run's mean and above it. Each equals the variance if the results are symmetric."""
-    nodes, weights = _quadrature(through)
+    nodes, weights = rule
     values = through.values_at(means[:, None] + np.sqrt(noises)[:, None] * nodes)
     deviations = values - (values @ weights)[:, None]
     return np.array([2 * np.maximum(side * deviations, 0) ** 2 @ weights for side in (-1, 1)]) + through.noise

@@ -9,7 +9,7 @@ from kembo._arrays import Indices, Vector
 from kembo._threads import one_thread
 from kembo.models.functional import Functional, for_search
 from kembo.models.output import Output
-from kembo.models.schedule import Schedule, first_change
+from kembo.models.schedule import MOST_FOR_KERNELS, Schedule, first_change
 from kembo.policies.adaptive.acquisition import EXPLOIT_EVERY, MOST_PENDING, Acquisition, keys
 from kembo.policies.adaptive.answers import Answers
 from kembo.policies.adaptive.inputs import Readings
@@ -26,7 +26,7 @@ _LONGEST_START, _START_FOR_RISK = 12, 20
 _CONTROLS_FOR_A_CENTRE = 4  # with this many, random points all lie near some edge
 _EXPLORATION, _EXPLORATION_FOR_RISK = 1.6, 2.0
 _LEAST_VIABLE = 0.97
-_FIRST_REPEAT, _LAST_REPEAT = 1.5, 160  # times the start's length; and runs, past which kernels see only some of them
+_FIRST_REPEAT = 1.5  # times the start's length
 _MOST_FAILED = 64  # only the latest are looked at, which bounds the cost of a proposal
 
 
@@ -69,12 +69,13 @@ class _Engine(Answers):
             return maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
 
     def _may_repeat(self) -> bool:
-        """In place of a best guess, in the search for one mean. Conditions cannot be repeated, and the rows of a
-        table have effects of their own anyway.
+        """In place of a best guess, in the search for one mean, while its kernels are learned from every run.
+
+        Conditions cannot be repeated, and the rows of a table have effects of their own anyway.
         """
         count, problem = len(self._history), self._problem
         suits = self._plain and len(problem.questions) == 1 and not problem.context
-        due = not count % EXPLOIT_EVERY and _FIRST_REPEAT * self._start <= count < _LAST_REPEAT
+        due = not count % EXPLOIT_EVERY and _FIRST_REPEAT * self._start <= count < MOST_FOR_KERNELS
         return suits and due and not isinstance(self._space.definition, Candidates)
 
     def _has_a_lead(self, readings: list[Readings]) -> bool:
