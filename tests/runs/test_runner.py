@@ -277,7 +277,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
 
         def simulate(params, seed):
             if Path(f"{os.getpid()}.once").exists():
-                subprocess.run(["sh", "-c", f"touch {os.getpid()}.stuck; exec sleep 600"])
+                subprocess.run(["sh", "-c", f"trap '' INT; touch {os.getpid()}.stuck; exec sleep 600"])
             Path(f"{os.getpid()}.once").touch()
             return 1.0
 
@@ -286,7 +286,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
         study.optimize(simulate, budget=5, workers=2)
         """
     )
-    until(lambda: len(list(path.parent.glob("*.stuck"))) == 2)
+    until(lambda: len(list(path.parent.glob("*.stuck"))) == 2 and not list(path.parent.glob("*-asking")))
     os.killpg(process.pid, signal.SIGINT) if how == "ctrl-c" else process.kill()
     errors = process.communicate(timeout=120)[1]  # the pipes stay open for as long as any worker or its program lives
     assert errors.count("KeyboardInterrupt") == (how == "ctrl-c")
