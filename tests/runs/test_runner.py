@@ -277,7 +277,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
 
         def simulate(params, seed):
             if Path(f"{os.getpid()}.once").exists():
-                subprocess.run(["sh", "-c", f"trap '' INT; touch {os.getpid()}.stuck; exec sleep 600"])
+                subprocess.run(["sh", "-c", f"touch {os.getpid()}.stuck; exec sleep 600"])
             Path(f"{os.getpid()}.once").touch()
             return 1.0
 
@@ -286,7 +286,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
         study.optimize(simulate, budget=5, workers=2)
         """
     )
-    until(lambda: len(list(path.parent.glob("*.stuck"))) == 2 and not list(path.parent.glob("*-asking")))
+    until(lambda: len(list(path.parent.glob("*.stuck"))) == 2)
     os.killpg(process.pid, signal.SIGINT) if how == "ctrl-c" else process.kill()
     errors = process.communicate(timeout=120)[1]  # the pipes stay open for as long as any worker or its program lives
     assert errors.count("KeyboardInterrupt") == (how == "ctrl-c")
@@ -294,6 +294,38 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
     study.optimize(lambda params, seed: 2.0, budget=5)
     assert study.table().status.tolist() == ["pending"] + ["done"] * 5
     assert sorted(study.table().value[1:]) == [1, 1, 2, 2, 2]
+    assert list(path.parent.glob("study.db*")) == [path]
+
+
+def test_a_run_that_ctrl_c_cut_short_is_not_recorded_however_slow_the_caller_is_to_stop(path, launch, until):
+    process = launch(
+        """
+        import signal, subprocess
+        from pathlib import Path
+        import kembo
+
+        def simulate(params, seed):
+            if Path("started").exists():
+                return 2.0
+            subprocess.run(["sh", "-c", "touch started; exec sleep 600"])
+            return 1.0
+
+        signal.signal(signal.SIGINT, lambda *_: None)
+        study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", path="study.db")
+        study.optimize(simulate, budget=1, workers=2)
+        """
+    )
+    until((path.parent / "started").exists)
+    os.killpg(process.pid, signal.SIGINT)
+    process.communicate(timeout=120)
+    assert kembo.Study.open(path).table().value.tolist() == [2.0]
+
+
+def test_a_finished_search_removes_the_lock_file_of_a_killed_ask(path):
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", path=path)
+    study.optimize(in_turn(1.0), budget=1)
+    path.with_name(f"{path.name}-asking").touch()
+    study.optimize(in_turn(1.0), budget=1)
     assert list(path.parent.glob("study.db*")) == [path]
 
 

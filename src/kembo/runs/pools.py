@@ -14,6 +14,7 @@ from kembo.runs.dask import Dask
 from kembo.runs.trials import Trial
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_interrupts: list[int] = []  # in a local worker, those that have come during its run
 
 
 class Pool(Protocol):
@@ -82,7 +83,7 @@ class _Processes:
         idle = (pool for pool, run in self._latest.items() if run is None or run.done())
         pool = next(idle, None) or self._start()
         try:
-            future = pool.submit(attempt_in_worker, job, trial)
+            future = pool.submit(_attempt_undisturbed, job, trial)
         except BrokenExecutor:
             del self._latest[pool]
             pool.shutdown()
@@ -121,8 +122,17 @@ def _serve(coordinator: int) -> None:
                 child.kill()
         os._exit(1)
 
-    signal.signal(signal.SIGINT, lambda *_: None)  # SIG_IGN would pass to the programs that a run starts
+    signal.signal(signal.SIGINT, lambda number, _: _interrupts.append(number))
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _attempt_undisturbed(job: Job, trial: Trial) -> Result:
+    """Ctrl-C also ends the programs that a run has started, so whatever the run then returns cannot be trusted."""
+    _interrupts.clear()
+    result = attempt_in_worker(job, trial)
+    if _interrupts:
+        raise CancelledError("it was interrupted")
+    return result
 
 
 class _Borrowed:
