@@ -112,3 +112,12 @@ def test_a_few_late_runs_with_a_state_do_not_overrule_the_many_without(repeats):
     states = np.r_[np.full(50, np.nan), values[50:] + 0.01 * rng.normal(size=8)][:, None]
     told, untold = (estimates(controls, values, each, places) - mean(places) for each in (states, states[:, :0]))
     assert np.std(told) < 1.2 * np.std(untold)
+
+
+def test_a_state_that_only_moves_with_the_controls_changes_no_estimate():
+    rng = np.random.default_rng(0)
+    controls = rng.random((60, 3))
+    states = np.sin(controls[:40] @ rng.normal(size=(3, 2)))
+    values = np.sin(4 * controls[:40]).sum(axis=1) + 0.5 * rng.normal(size=40)
+    with_state, without = (estimates(controls[:40], values, each, controls[40:]) for each in (states, states[:, :0]))
+    assert with_state == pytest.approx(without)

@@ -13,7 +13,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.belief import Belief, Query, believe
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.learning import KernelPrior
-from kembo.models.location import NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation, slope_beside
+from kembo.models.location import CLEARLY, NORMAL_SIZE, LeftOut, MeanLocation, RobustLocation, slope_beside
 from kembo.models.scale import SIDE_PRIOR, SPREAD_PRIOR, Scale, WithLevel, skewed_scores
 from kembo.models.shape import Shape
 from kembo.models.state import ThroughState, through_state
@@ -77,10 +77,17 @@ class Body:
         return excess, _SKEW_DOUBT * error
 
     def _weigh(self) -> tuple[float, float]:
-        """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error."""
+        """The blend of the two estimates of the mean that predicts left-out runs best, and its standard error.
+
+        The state counts only if a run's own state predicts its value clearly better than its controls do. One that
+        merely moves with the controls fits the runs too, but hides whatever else the controls change.
+        """
         if not self._states.size or self._is_formula or self._through is None:
             return 0.0, 0.0
-        direct, through = LeftOut.of(self._least_squares.regression), self._through.left_out
+        direct = LeftOut.of(self._least_squares.regression)
+        if direct.misfit(self._values) - self._through.given_state.misfit(self._values) < CLEARLY:
+            return 0.0, 0.0
+        through = self._through.left_out
         deviation = np.sqrt(direct.noise + direct.variance)
         lead, error = (through.mean - direct.mean) / deviation, (self._values - direct.mean) / deviation
         precision = lead @ lead + _STATE_TRUST

@@ -124,6 +124,11 @@ class ThroughState:
             belief += state.mapped(np.zeros(len(controls)), slope)
         return belief
 
+    @property
+    def given_state(self) -> LeftOut:
+        """Each run's value as predicted from its own state and the other runs."""
+        return LeftOut.of(self._by_state)
+
     @cached_property
     def left_out(self) -> LeftOut:
         """Each run's value as predicted from its controls and the other runs, whether or not it has a state."""
