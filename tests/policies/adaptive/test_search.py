@@ -36,6 +36,17 @@ def test_a_noiseless_table_is_solved_without_repeating_a_row(side):
     assert study.table().duplicated(["a", "b"]).sum() <= 1
 
 
+def test_a_search_that_has_settled_on_a_hill_still_finds_a_peak_that_no_run_has_touched():
+    def height(x):
+        return -8 * (x - 0.2) ** 2 + 6 * np.exp(-(((x - 0.7) / 0.03) ** 2))
+
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="maximize", seed=0)
+    for x in [*np.linspace(0, 0.6, 13), 0.8, 0.9, 1]:
+        study.add({"x": x}, height(x))
+    study.optimize(lambda params, seed: height(params["x"]) + 0.02 * noise(seed), budget=50)
+    assert study.recommend().params["x"] == pytest.approx(0.7, abs=0.02)
+
+
 def test_a_batch_takes_account_of_its_own_pending_trials():
     study = kembo.Study({"a": kembo.Real(0, 1), "b": kembo.Real(0, 1)}, direction="maximize", seed=0)
     study.optimize(lambda params, seed: np.sin(5 * params["a"]) * params["b"] + 0.02 * noise(seed), budget=10)

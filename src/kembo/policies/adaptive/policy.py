@@ -1,5 +1,6 @@
 """The default policy: a space-filling start, then the runs that the models of the outputs value most."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,6 +28,7 @@ _CONTROLS_FOR_A_CENTRE = 4  # with this many, random points all lie near some ed
 _EXPLORATION, _EXPLORATION_FOR_RISK = 1.6, 2.0
 _LEAST_VIABLE = 0.97
 _FIRST_REPEAT = 1.5  # times the start's length
+_NEGLIGIBLE = math.log(0.003)  # a run's expected gain, in standard deviations of the results
 _MOST_FAILED = 64  # only the latest are looked at, which bounds the cost of a proposal
 
 
@@ -66,15 +68,31 @@ class _Engine(Answers):
                 return repeat
             exploration = _EXPLORATION if self._plain else _EXPLORATION_FOR_RISK
             score = Acquisition(outlook, self._given, history, pending, exploration, rng)
-            return maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
+            point = maximise(space, lambda points: score(points) + veto(points), score.starts, rng)
+            if self._may_survey() and score(point[None])[0] < _NEGLIGIBLE:
+                gap = spread_out(space, taken, rng, veto, inner=False)
+                return point if gap.tobytes() in keys(taken) else gap
+            return point
+
+    @property
+    def _seeks_one_mean(self) -> bool:
+        return self._plain and len(self._problem.questions) == 1
+
+    def _may_survey(self) -> bool:
+        """A model that expects no more gain may be wrong, and only a run far from the others can show it.
+
+        The n-th trial is due about once in sqrt(n): often enough to leave no gap for ever, but an ever smaller share.
+        """
+        count = len(self._history)
+        due = math.isqrt(4 * count) > math.isqrt(4 * count - 4) and count % EXPLOIT_EVERY > 0
+        return self._seeks_one_mean and due
 
     def _may_repeat(self) -> bool:
         """In place of a best guess, in the search for one mean, while its kernels are learned from every run.
 
         Conditions cannot be repeated, and the rows of a table have effects of their own anyway.
         """
-        count, problem = len(self._history), self._problem
-        suits = self._plain and len(problem.questions) == 1 and not problem.context
+        count, suits = len(self._history), self._seeks_one_mean and not self._problem.context
         due = not count % EXPLOIT_EVERY and _FIRST_REPEAT * self._start <= count < MOST_FOR_KERNELS
         return suits and due and not isinstance(self._space.definition, Candidates)
 
