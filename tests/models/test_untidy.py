@@ -1,5 +1,6 @@
 """Results that once gave a confident wrong answer."""
 
+import re
 import warnings
 
 import numpy as np
@@ -97,7 +98,10 @@ def test_a_drift_is_named(slope):
     study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", seed=0)
     rng = np.random.default_rng(0)
     study.optimize(lambda p, seed: (p["u"] - 0.5) ** 2 + slope * next(count) + 0.05 * rng.normal(), budget=40)
-    assert ("results drift: whatever the setting, they fall by about 0.02" in str(study.recommend())) == bool(slope)
+    said = str(study.recommend())
+    assert ("results drift" in said) == bool(slope)
+    falls = re.findall(r"whatever the setting, they fall by about ([\d.]+)", said)
+    assert -sum(map(float, falls)) == pytest.approx(slope, abs=0.0015)  # two standard errors of a least-squares slope
 
 
 def test_three_runs_leave_single_runs_less_certain_than_their_mean():
