@@ -131,7 +131,7 @@ class FileStore:
             with FileStore(self.path, kind=self.kind).writing():
                 for left in self.path.parent.glob(glob.escape(f"{self.path.name}-running-") + "[0-9a-f]" * 12):
                     locks.is_held(left)
-                locks.is_held(self._beside("asking"))
+                locks.is_held(self._beside("asking"))  # which removes the file, if its holder has died
                 held.enter_context(locks.holding(self._beside(f"running-{runner}")))
             yield runner
 

@@ -131,7 +131,7 @@ def _attempt_undisturbed(job: Job, trial: Trial) -> Result:
     _interrupts.clear()
     result = attempt_in_worker(job, trial)
     if _interrupts:
-        raise CancelledError("it was interrupted")
+        raise CancelledError("it was interrupted")  # as for a lost worker, the trial is run again
     return result
 
 
