@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -11,7 +13,7 @@ from kembo.models.chance import Chance
 from kembo.models.hyperparameters import Hyperparameters
 from kembo.models.kernel import LearnedKernel
 from kembo.models.learning import DEFAULT_PRIOR, KernelPosterior, KernelPrior, most_probable
-from kembo.models.location import MeanLocation
+from kembo.models.location import MeanLocation, with_local_doubt
 from kembo.models.regression import regress
 
 KERNEL = LearnedKernel(np.array([0.3, 0.8]), 0.7, 0.2, 0.1, noise=0.05, centre=1.0, spread=2.0, shared=1.5)
@@ -107,6 +109,31 @@ def test_weighting_recovers_a_moving_location_and_scale():
     belief = MeanLocation(Hyperparameters(most_runs=256), "y", inputs, targets, DEFAULT_PRIOR).believe(places, ALONE)
     assert belief.mean == pytest.approx([0.45, 2.55], abs=0.2)
     assert np.sqrt(belief.noise) == pytest.approx([0.25, 0.95], rel=0.25)
+
+
+@FORMS
+def test_local_doubt_moves_the_mean_as_a_change_in_the_kernels_variance_would(exact_up_to):
+    def mean(log_factor):
+        kernel = replace(KERNEL, spread=KERNEL.spread * np.exp(log_factor / 2))
+        return regress(kernel, INPUTS, TARGETS, noise_variances=NOISE).mean(QUERIES)
+
+    fit, cache = (
+        regress(KERNEL, INPUTS, TARGETS, noise_variances=NOISE, exact_up_to=exact_up_to),
+        Hyperparameters(most_runs=9),
+    )
+    assert with_local_doubt(cache, "y", fit) is fit
+    means = np.array([with_local_doubt(view, "y", fit).mean(QUERIES) for view in cache.draws(200)])
+    assert means.mean(axis=0) == pytest.approx(mean(0))
+    assert means.std(axis=0) == pytest.approx(1.5 * np.abs(mean(1e-4) - mean(-1e-4)) / 2e-4, rel=0.01)
+
+
+def test_local_doubt_is_greatest_at_a_tip_that_the_fit_rounds_off():
+    inputs, places = np.linspace(0, 1, 200)[:, None], np.array([[0.5], [0.15], [0.85]])
+    targets = np.exp(-20 * np.abs(inputs[:, 0] - 0.5)) + 0.1 * np.random.default_rng(0).normal(size=200)
+    views = Hyperparameters(most_runs=256).draws(16)
+    means = [MeanLocation(view, "y", inputs, targets, DEFAULT_PRIOR).believe(places, ALONE).mean for view in views]
+    at_tip, *elsewhere = np.std(means, axis=0)
+    assert at_tip > 0.04 > 2 * max(elsewhere)
 
 
 def test_own_effects_make_a_kernel_however_close_the_settings_lie():

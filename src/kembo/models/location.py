@@ -21,6 +21,7 @@ _MILD_SKEW = 0.9  # below this, one scale and a tilt serve as well, and need few
 _TRIMMED = 0.05  # the share at each end that a robust fit's pilot clips
 _SIZE_FLOOR = 0.3  # medians, added before the logarithm so that the smallest errors do not dominate it
 _DEGREES_OF_FREEDOM = 5
+_LOCAL_DOUBT = 1.5  # how far the kernel's variance may be off near one setting, as the sd of its logarithm
 _CORE_PRIOR = KernelPrior(
     lengthscale=(0.45, 0.5),
     lengthscale_scatter=0.5,
@@ -78,6 +79,16 @@ def slope_beside(fit: Regression, values: Vector, column: Vector) -> tuple[float
     return float(solved @ (values - fit.kernel.centre)) / information, information**-0.5
 
 
+def with_local_doubt(hyperparameters: Hyperparameters, name: str, fit: Regression) -> Regression:
+    """The fit under a draw of how rough the function is locally, which a kernel learned from all runs cannot say.
+
+    The mean's derivative by the log of the kernel's variance is the residuals, smoothed again: Tukey's twicing. It
+    is large only where the runs nearby lean one way, as at a sharp peak or beside a cliff.
+    """
+    change = hyperparameters.estimate(f"{name} roughness", lambda: (0.0, _LOCAL_DOUBT))
+    return fit.retarget(fit.targets + change * (fit.targets - fit.fitted)) if change else fit
+
+
 class MeanLocation:
     """A least-squares Gaussian process. Runs are weighted by their scale if that clearly predicts them better."""
 
@@ -106,6 +117,7 @@ class MeanLocation:
 
         if hyperparameters.estimate(f"{name} varies", odds) > 0:
             self._scale, self.regression, self._noise_factor = weighted()
+        self._believed = with_local_doubt(hyperparameters, name, self.regression)
 
     def noise(self, controls: Matrix) -> Vector:
         if self._scale is None:
@@ -114,7 +126,7 @@ class MeanLocation:
         return self._noise_factor * self._scale.of(logs + variances) ** 2
 
     def believe(self, controls: Matrix, query: Query) -> Belief:
-        return believe(self.regression, controls, query, self.noise(controls))
+        return believe(self._believed, controls, query, self.noise(controls))
 
 
 class RobustLocation:
@@ -136,6 +148,7 @@ class RobustLocation:
         prior = replace(_ROBUST_PRIOR, noise=_ROBUST_NOISE, own=own, fixed_units=(self._centre, spread))
         self.regression = hyperparameters.fit("robust", controls, targets, prior, noise_shape=noise / spread**2)
         self._unit = unit * self.regression.kernel.noise**0.5
+        self._believed = with_local_doubt(hyperparameters, "location", self.regression)
 
     def believe(self, controls: Matrix, query: Query) -> Belief:
-        return believe(self.regression, controls, query, (self._unit * np.exp(self._core.mean(controls))) ** 2)
+        return believe(self._believed, controls, query, (self._unit * np.exp(self._core.mean(controls))) ** 2)
