@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from kembo._arrays import Mask, Matrix, Vector
+
+_FEWEST_LEVELS = 5  # with fewer distinct results, repeats agree by chance
 
 
 @dataclass(frozen=True)
@@ -22,3 +26,9 @@ class Runs:
     def thinned(self, most: int) -> "Runs":
         """At most this many, evenly spaced."""
         return self[:: -(-len(self) // most)]
+
+
+def may_be_exact(points: Matrix, values: Vector) -> bool:
+    """Whether the results could be a function of the settings: they vary, but no setting has given two."""
+    outcomes = np.unique(np.column_stack([points, values]), axis=0)
+    return len(outcomes) == len(np.unique(points, axis=0)) and len(np.unique(values)) >= _FEWEST_LEVELS

@@ -9,6 +9,7 @@ import numpy as np
 from kembo._arrays import Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.extremes import stand_ins
+from kembo.models.runs import may_be_exact
 from kembo.objectives import Probability, Subject
 from kembo.policies.goal import Goal, output_values
 from kembo.policies.problem import Limit, Problem
@@ -18,7 +19,6 @@ from kembo.study.confirmation import Confirmation, Measurement, Verdict
 from kembo.study.intervals import EXACT, Background, Interval, clopper_pearson, interval, runs_to_see
 from kembo.study.wording import spans_of, with_interval
 
-_LEVELS_OF_A_FORMULA = 5  # distinct results that an output must have given before it can pass for noiseless
 _DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
 
 
@@ -230,10 +230,10 @@ class _Evidence:
 
     def _noiseless(self, points: Matrix, values: Vector) -> bool:
         """Whether the output looks like a formula of the controls, such as a price."""
-        distinct = np.unique(np.column_stack([points, values]), axis=0)
-        settings, results = distinct[:, :-1], distinct[:, -1]
-        if len(np.unique(settings, axis=0)) < len(settings) or len(np.unique(results)) < _LEVELS_OF_A_FORMULA:
+        if not may_be_exact(points, values):
             return False
+        settings, first = np.unique(points, axis=0, return_index=True)
+        results = values[first]
         # A floor or a ceiling that several settings reach is what rare events look like.
         own = results[(settings[:, None] == self._points).all(axis=2).any(axis=1)]
         return not any(end in own and np.sum(results == end) > 1 for end in (results.min(), results.max()))

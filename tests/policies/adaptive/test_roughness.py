@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import kembo
 
@@ -33,6 +34,25 @@ def test_real_noise_is_not_taken_for_ripples():
 
 def test_a_smooth_function_without_noise_is_repeated_at_most_once():
     assert max(search(bowl, 0, seed)[1] for seed in range(3)) <= 1
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+def test_intervals_hold_each_result_until_a_repeat_differs(direction):
+    study, rng = kembo.Study(SPACE, direction=direction), np.random.default_rng(0)
+    settings = [dict(zip(SPACE, row, strict=True)) for row in rng.random((40, 3)).tolist()]
+    values = np.array([rippled(params) for params in settings])
+
+    def held():
+        found = study.predict(settings)
+        return np.mean((found.lower <= values) & (values <= found.upper))
+
+    for params, value in zip(settings, values, strict=True):
+        study.add(params, value)
+    assert held() < 0.9  # the ripples pass for noise
+    study.add(settings[0], values[0])
+    assert held() == 1
+    study.add(settings[1], values[1] + 0.5)
+    assert held() < 0.9
 
 
 def test_a_repeat_that_is_cancelled_is_not_asked_for_again():

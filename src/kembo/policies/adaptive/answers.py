@@ -59,6 +59,11 @@ class Answers:
             np.r_[interval(each, level), np.quantile(each, [_MERIT], axis=0)] for (each,) in self._parts(points, [goal])
         ]
         estimate, lower, upper, merit = np.hstack(parts)
+        # A few repeats that agree do not prove that there is no noise, but the interval must allow for it.
+        exact = self._model(goal.objective.of)[0].if_exact(points)
+        known = ~np.isnan(exact)
+        exact[known] = goal.reward(exact[known, None], np.ones((known.sum(), 1)))
+        lower, upper = np.fmin(lower, exact), np.fmax(upper, exact)
         merit = np.argsort(np.lexsort([estimate, merit, self.vetoes(points, Problem((goal,)))])).astype(float)
         return Assessment(estimate, lower, upper, merit, "estimated", level)
 

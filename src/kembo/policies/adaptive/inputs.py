@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
-from kembo.models.runs import Runs
+from kembo.models.runs import Runs, may_be_exact
 from kembo.models.views import Views
 from kembo.objectives import Subject
 from kembo.policies.goal import results
@@ -42,6 +42,14 @@ class Readings:
         # A named state would be its own best predictor, so no other could add to it.
         own = [history.state_names.index(self.of)] if isinstance(self.of, str) else slice(None)
         return Runs(inputs, self.values, history.states[ids][:, own])
+
+    def if_exact(self, points: Matrix) -> Vector:
+        """The result at each point that was tried, if repeats were made and all agreed; and otherwise NaN."""
+        tried = self._history.points[self.ids]
+        known = {point.tobytes(): value for point, value in zip(tried, self.values, strict=True)}
+        if len(known) == len(tried) or not may_be_exact(tried, self.values):
+            known = {}
+        return np.array([known.get(point.tobytes(), np.nan) for point in points])
 
     def views(self, points: Matrix, contexts: Matrix, most: int) -> Views:
         """The points under these conditions. Up to `most` typical ones stand in for any that are not known."""
