@@ -37,6 +37,10 @@ def spot(t):
     return t[2] * np.exp(-((PIXELS[:, None] - t[0]) ** 2 + (PIXELS - t[1]) ** 2) / 2 / t[3] ** 2)
 
 
+def loudness(t):
+    return 1 + t[0] * np.exp(-(((CHANNELS - t[1]) / t[2]) ** 2) / 2)
+
+
 def autoregression(t, random):
     from scipy.signal import lfilter
 
@@ -101,6 +105,13 @@ TASKS = {
         [2, 1.5],
         8,
     ),
+    "burst_of_noise": task(
+        box(height=(0, 4), place=(0, 1), width=(0.03, 0.3)),
+        lambda t, random: random.normal(0, loudness(t)),
+        lambda t, x: stats.norm.logpdf(x, 0, loudness(t)).sum(),
+        [1.5, 0.4, 0.12],
+        9,
+    ),
 }
 
 # Each task's posterior (mean, sd), as printed by --reference.
@@ -113,6 +124,7 @@ REFERENCE = {
     "autoregression": ([1.0078, 0.73245, 0.83618], [0.18778, 0.039336, 0.033713]),
     "paired_sample": ([0.95341, 1.4018, 0.63933], [0.12389, 0.10581, 0.06748]),
     "gamma_sample": ([1.8978, 1.7271], [0.20055, 0.21207]),
+    "burst_of_noise": ([1.5651, 0.39049, 0.11756], [0.22807, 0.014544, 0.01417]),
 }  # fmt: skip
 
 if __name__ == "__main__":
