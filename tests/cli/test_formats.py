@@ -1,4 +1,7 @@
-"""The files in format1/ are as kembo 0.1.0 wrote or read them. Never write them again."""
+"""The files in format1/ are as a release wrote or read them. Never write them again.
+
+blend.* and check.csv are those of kembo 0.2.0, and the rest those of 0.1.0.
+"""
 
 import json
 import shutil
@@ -6,9 +9,22 @@ import sys
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 
-from kembo import Choice, CVaR, Int, LinearConstraint, MeanVariance, Real, Study
+from kembo import (
+    Choice,
+    CVaR,
+    Int,
+    LinearConstraint,
+    Mean,
+    MeanVariance,
+    OutcomeConstraint,
+    Probability,
+    Quantile,
+    Real,
+    Study,
+)
 from kembo.cli.study_file import StudyFile
 
 
@@ -36,6 +52,31 @@ def test_a_study_file_of_candidates_still_opens():
     study = StudyFile(Path("stock.toml")).open(create=False)
     assert study.objective == MeanVariance(aversion=0.5)
     assert study.space.rows[2] == {"minutes": 40, "dose": 2, "solvent": "-OH"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_limits_conditions_and_a_changed_plan_still_mean_the_same():
+    before = Path("blend.db").read_bytes()
+    for study in (Study.open("blend.db"), StudyFile(Path("blend.toml")).open(create=False)):
+        assert study.objective == (Quantile(level=0.25), Mean(of="cost", direction="minimize"))
+        assert study.constraints == (
+            LinearConstraint({"resin": 1, "filler": 1}, at_least=100, at_most=100),
+            OutcomeConstraint(Probability(of="haze", above=8), at_most=0.2),
+        )
+        assert (study.context, study.space["mould"]) == ({"humidity": Real(20, 80)}, Choice(["steel", "glass"]))
+        table = study.table()
+        assert table.mould[:4].tolist() == ["steel", "glass", "wax", "steel"]
+        assert table.cure.tolist() == [3, 3, 3, 3, 5, 3, 5, 3]
+        assert table.humidity.dropna().to_dict() == {0: 30, 2: 55, 3: 70}
+    assert Path("blend.db").read_bytes() == before
+
+
+def test_a_confirmation_that_was_handed_out_can_still_be_finished(kembo, shown):
+    sheet = pd.read_csv("check.csv").assign(strength=[20, 12, 23, 10], cost=[7, 4, 8, 4], haze=1)
+    sheet.to_csv("check.csv", index=False)
+    kembo("tell", "blend.toml", "check.csv")
+    found = shown("blend.toml")["confirmation"]
+    assert (found["finished"], found["runs"], found["differences"][1]["estimate"]) == (True, 4, 3.5)
 
 
 def test_a_store_still_knows_the_rows_of_the_table_that_filled_it(kembo):
