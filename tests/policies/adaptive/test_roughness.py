@@ -36,9 +36,9 @@ def test_a_smooth_function_without_noise_is_repeated_at_most_once():
     assert max(search(bowl, 0, seed)[1] for seed in range(3)) <= 1
 
 
-@pytest.mark.parametrize("direction", ["minimize", "maximize"])
-def test_intervals_hold_each_result_until_a_repeat_differs(direction):
-    study, rng = kembo.Study(SPACE, direction=direction), np.random.default_rng(0)
+@pytest.mark.parametrize(("direction", "objective"), [("minimize", kembo.Mean()), ("maximize", kembo.CVaR(tail=0.3))])
+def test_intervals_hold_each_result_until_a_repeat_differs(direction, objective):
+    study, rng = kembo.Study(SPACE, direction=direction, objective=objective), np.random.default_rng(0)
     settings = [dict(zip(SPACE, row, strict=True)) for row in rng.random((40, 3)).tolist()]
     values = np.array([rippled(params) for params in settings])
 

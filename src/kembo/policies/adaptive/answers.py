@@ -61,8 +61,8 @@ class Answers:
         estimate, lower, upper, merit = np.hstack(parts)
         # A few repeats that agree do not prove that there is no noise, but the interval must allow for it.
         exact = self._model(goal.objective.of)[0].if_exact(points)
-        known = ~np.isnan(exact)
-        exact[known] = goal.reward(exact[known, None], np.ones((known.sum(), 1)))
+        if (known := ~np.isnan(exact)).any():
+            exact[known] = goal.reward(exact[known, None], np.ones((known.sum(), 1)))
         lower, upper = np.fmin(lower, exact), np.fmax(upper, exact)
         merit = np.argsort(np.lexsort([estimate, merit, self.vetoes(points, Problem((goal,)))])).astype(float)
         return Assessment(estimate, lower, upper, merit, "estimated", level)
