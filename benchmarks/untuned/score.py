@@ -38,6 +38,10 @@ def peer_regrets(name: str) -> dict[str, list[float]]:
     return {label: regrets for label, regrets in variants.items() if len(regrets) >= FEWEST_REPEATS}
 
 
+def variants_of(peers: dict[str, list[float]], peer: str) -> list[list[float]]:
+    return [regrets for label, regrets in peers.items() if label.split()[0] == peer]
+
+
 def report_gaps(names: list[str]) -> None:
     for method in (BASELINE, *PEERS):
         counts = {
@@ -54,7 +58,7 @@ def report_gaps(names: list[str]) -> None:
 
 def compare(names: list[str], results_on: Callable[[str], list[Result]]) -> None:
     rng = np.random.default_rng(0)
-    ratios: dict[str, dict[str, Ratio]] = {"the best peer": {}, "the baseline": {}}
+    ratios: dict[str, dict[str, Ratio]] = {other: {} for other in ("the best peer", "the baseline", *PEERS)}
     covered: dict[str, list[bool]] = defaultdict(list)
     for name in names:
         start, results = time.process_time(), results_on(name)
@@ -72,6 +76,9 @@ def compare(names: list[str], results_on: Callable[[str], list[Result]]) -> None
             ratios["the best peer"][name] = ratio_to_best(regrets, list(peers.values()), rng)
             best = min(peers, key=lambda label: np.mean(peers[label]))
             line += f"  to the best peer {ratios['the best peer'][name]} ({best}, {np.mean(peers[best]):.3f})"
+        for peer in PEERS:
+            if variants := variants_of(peers, peer):
+                ratios[peer][name] = ratio_to_best(regrets, variants, np.random.default_rng([1, *name.encode()]))
         print(line, flush=True)
     for other, found in ratios.items():
         if found:
