@@ -117,10 +117,8 @@ def test_local_doubt_moves_the_mean_as_a_change_in_the_kernels_variance_would(ex
         kernel = replace(KERNEL, spread=KERNEL.spread * np.exp(log_factor / 2))
         return regress(kernel, INPUTS, TARGETS, noise_variances=NOISE).mean(QUERIES)
 
-    fit, cache = (
-        regress(KERNEL, INPUTS, TARGETS, noise_variances=NOISE, exact_up_to=exact_up_to),
-        Hyperparameters(most_runs=9),
-    )
+    fit = regress(KERNEL, INPUTS, TARGETS, noise_variances=NOISE, exact_up_to=exact_up_to)
+    cache = Hyperparameters(most_runs=30)
     assert with_local_doubt(cache, "y", fit) is fit
     means = np.array([with_local_doubt(view, "y", fit).mean(QUERIES) for view in cache.draws(200)])
     assert means.mean(axis=0) == pytest.approx(mean(0))
