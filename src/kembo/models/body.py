@@ -61,7 +61,7 @@ class Body:
         return MeanLocation(self._hyperparameters, "location", self._controls, self._values, self._prior)
 
     @property
-    def _is_formula(self) -> bool:
+    def is_formula(self) -> bool:
         """Whether the controls all but determine the values, as they do a price. Then there is no noise to model."""
         return bool(np.std(self._values - self._least_squares.regression.leave_one_out) < _FORMULA_ERROR)
 
@@ -71,7 +71,7 @@ class Body:
 
     def _skew(self) -> tuple[float, float]:
         """How far the skewness of the least-squares errors is past the threshold, and its standard error."""
-        if len(self._values) < _FEWEST_FOR_SKEW or self._is_formula:
+        if len(self._values) < _FEWEST_FOR_SKEW or self.is_formula:
             return -1.0, 0.0
         excess, error = LeftOut.of(self._least_squares.regression).skew(self._values)
         return excess, _SKEW_DOUBT * error
@@ -82,7 +82,7 @@ class Body:
         The state counts only if a run's own state predicts its value clearly better than its controls do. One that
         merely moves with the controls fits the runs too, but hides whatever else the controls change.
         """
-        if not self._states.size or self._is_formula or self._through is None:
+        if not self._states.size or self.is_formula or self._through is None:
             return 0.0, 0.0
         direct = LeftOut.of(self._least_squares.regression)
         if direct.misfit(self._values) - self._through.given_state.misfit(self._values) < CLEARLY:

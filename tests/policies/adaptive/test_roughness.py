@@ -55,6 +55,25 @@ def test_intervals_hold_each_result_until_a_repeat_differs(direction, objective)
     assert held() < 0.9
 
 
+def luck_notes(best):
+    return [note for note in best.notes if "allows for luck" in note]
+
+
+def test_a_simulator_that_ignores_its_seed_is_pointed_out():
+    best = search(rippled, 0, 0)[0]
+    (note,) = luck_notes(best)
+    assert f"this setting gave {rippled(best.params):g}." in note
+
+
+@pytest.mark.parametrize(("mean", "noise"), [(bowl, 0), (rippled, 0.05)])
+def test_a_formula_or_a_random_result_is_not(mean, noise):
+    study, rng = kembo.Study(SPACE, direction="minimize"), np.random.default_rng(0)
+    for row in [*rng.random((40, 3)).tolist(), [0.5] * 3, [0.5] * 3]:
+        params = dict(zip(SPACE, row, strict=True))
+        study.add(params, mean(params) + noise * rng.normal())
+    assert not luck_notes(study.recommend())
+
+
 def test_a_repeat_that_is_cancelled_is_not_asked_for_again():
     study, rng = kembo.Study(SPACE, direction="minimize", seed=0), np.random.default_rng(0)
     settings = [dict(zip(SPACE, row, strict=True)) for row in rng.random((24, 3)).tolist()]

@@ -95,7 +95,7 @@ class Answers:
         with one_thread():
             readings, posterior = self._model(goal.objective.of)
             inputs = readings.views(point[None], self._given.context, 1).inputs[0, 0]
-            return notes(posterior.likeliest, readings, self._history, goal, inputs)
+            return notes(posterior.likeliest, readings, self._history, goal, point, inputs)
 
     def contenders(self, points: Matrix, problem: Problem) -> Indices:
         if len(points) <= _CONTENDERS:

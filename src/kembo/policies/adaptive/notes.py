@@ -4,6 +4,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Vector
 from kembo.models.extremes import off_the_chart
+from kembo.models.functional import Functional
 from kembo.models.output import Output
 from kembo.objectives import Probability
 from kembo.policies.adaptive.inputs import Readings
@@ -15,13 +16,15 @@ _OWN_SEEDS = 0.8  # with fewer seeds than this for each run that is modelled, th
 _DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
 
 
-def notes(output: Output, readings: Readings, history: History, goal: Goal, control: Vector) -> list[str]:
-    usable, of = readings.usable, goal.objective.of
+def notes(
+    output: Output, readings: Readings, history: History, goal: Goal, point: Vector, control: Vector
+) -> list[str]:
+    """`control` is the model's input at the `point`."""
+    usable = readings.usable
     said = _unusable(usable, goal) + _unseen_tail(output, goal, control) + _drift(output, readings.ids)
-    said += _far_threshold(usable, goal)
+    said += _far_threshold(usable, goal) + _not_random(output, goal, readings.if_exact(point[None])[0])
     if not np.ptp(usable.values):
-        which = "result" if of is None else f"reading of {getattr(of, '__name__', of)}"
-        said.append(f"every {which} so far is the same, so no setting stands out.")
+        said.append(f"every {_result(goal)} so far is the same, so no setting stands out.")
     if (seeds := len(np.unique(history.seeds[readings.ids]))) < _OWN_SEEDS * len(readings.ids):
         said.append(
             f"the {len(usable.ids)} runs have only {seeds} different seeds between them, so the estimate and its "
@@ -37,6 +40,11 @@ def notes(output: Output, readings: Readings, history: History, goal: Goal, cont
 
 def _trials(ids: Indices) -> str:
     return f"trial {ids[0]}" + (f" and {len(ids) - 1} more" if len(ids) > 1 else "")
+
+
+def _result(goal: Goal) -> str:
+    of = goal.objective.of
+    return "result" if of is None else f"reading of {getattr(of, '__name__', of)}"
 
 
 def _unusable(usable: Results, goal: Goal) -> list[str]:
@@ -77,6 +85,19 @@ def _far_threshold(usable: Results, goal: Goal) -> list[str]:
         f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "
         f"Check its units. The estimate assumes that no rare result lies so far out, though {len(usable.ids)} runs "
         "cannot rule one out."
+    ]
+
+
+def _not_random(output: Output, goal: Goal, exact: float) -> list[str]:
+    """Runs often tie between rare events, so ties prove nothing once one is seen, or when a tail is asked about."""
+    if np.isnan(exact) or output.body is None or output.body.is_formula or output.parts:
+        return []
+    if not Functional(goal.reward).is_mean:
+        return []
+    return [
+        f"no repeat of a setting has given another {_result(goal)}, but the estimate still allows for luck. If there "
+        f"is none, go by the runs themselves: this setting gave {exact:g}. If there should be, check that each run "
+        "uses its own seed."
     ]
 
 
