@@ -226,13 +226,17 @@ class Study:
         value: str,
         state: Sequence[str] = (),
         repeats: Literal["independent", "average"] | None = None,
+        new: bool | None = None,
     ) -> int:
         """Record the runs in a DataFrame or a CSV, TSV or xlsx file, all or none; return how many were new.
 
         `value` and `state` name columns. Where settings repeat, `repeats` must say whether the rows are
         "independent" runs or readings to "average".
+
+        With `new=True` every row is a new run. With `new=False` rows that match recorded runs are those runs. Left
+        out, a table that could be either is refused.
         """
-        events, tally = add_table(self._ledger, table, value=value, state=state, repeats=repeats)
+        events, tally = add_table(self._ledger, table, value=value, state=state, repeats=repeats, new=new)
         self._review(events)
         return tally["added"]
 
@@ -529,10 +533,8 @@ def ask_confirmation(
     return trials
 
 
-def tell_table(
-    study: Study, table: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool
-) -> Counter[str]:
-    """Record a sheet whose rows may name trials, and count what became of them."""
-    events, tally = record_table(study._ledger, table, value=value, state=state, repeats=repeats, correct=correct)
+def tell_table(study: Study, table: Any, **options: Any) -> Counter[str]:
+    """Record a sheet whose rows may name trials, and count what became of them. The options are `record_table`'s."""
+    events, tally = record_table(study._ledger, table, **options)
     study._review(events)
     return tally

@@ -16,7 +16,7 @@ from kembo.tables.receipt import Receipt, assumptions, other_column, outside, un
 
 
 def add_table(
-    ledger: Ledger, table: Any, *, value: str, state: Sequence[str], repeats: str | None
+    ledger: Ledger, table: Any, *, value: str, state: Sequence[str], repeats: str | None, new: bool | None
 ) -> tuple[Sequence[Event], Counter[str]]:
     """Add runs made elsewhere. An `id` column means nothing here."""
     state = [state] if isinstance(state, str) else list(state)
