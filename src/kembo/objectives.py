@@ -90,6 +90,11 @@ class Objective(ABC):
         return 1.0
 
     @property
+    def _is_mean(self) -> bool:
+        """Whether it depends on the mean alone."""
+        return False
+
+    @property
     def _tail_name(self) -> str:
         return f"the most extreme {100 * self._tail_share:g}%"
 
@@ -117,6 +122,10 @@ class Mean(Objective):
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         return np.vecdot(weights, values)
+
+    @property
+    def _is_mean(self) -> bool:
+        return True
 
     def _noun(self, subject: str) -> str:
         return f"average {subject}"

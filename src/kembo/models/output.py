@@ -1,34 +1,43 @@
-"""One output's distribution at any control, as a weighted sample.
+"""One output's distribution at any setting, as a weighted sample.
 
-A run falls in one of a few special parts, each with a chance that depends on the controls, or else in the body:
+A run falls in one of a few special parts, each with a chance that depends on the setting, or else in the continuous
+component:
 
     a spike        one value that many runs give exactly, such as zero or "yes"
-    far outliers   location(u) + offset, for those far below the rest and for those far above
-    the body       location(u) + scale(u) * residual, on a warped scale if one side is far longer
+    far outliers   for those far below the rest, and for those far above
+    otherwise      location(u) + scale(u) * residual, on a warped scale if one side is far longer
 
-The location, the log scales, the shape's tilt and each part's log odds are the *latents*: Gaussian processes, taken
-to be independent. Arrays of atoms and of weights are indexed by (draw, control, atom).
+Each part's probit, the location, the log scales and the shape's tilts are the *latents*: Gaussian processes, taken to
+be independent. Arrays of atoms and of weights are indexed by (draw, setting, atom).
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.models.belief import ALONE, Belief, Query
+from kembo.gp import priors
+from kembo.gp.process import Belief, Learner
 from kembo.models.body import Body
-from kembo.models.chance import CHANCE_PRIOR, STEEP_PRIOR, Chance
-from kembo.models.extremes import left_out, spike, standardised
-from kembo.models.hyperparameters import Hyperparameters
-from kembo.models.learning import KernelPrior
+from kembo.models.censoring import completed
+from kembo.models.chance import Chance
+from kembo.models.extremes import standardised
 from kembo.models.location import LeftOut
 from kembo.models.runs import Runs
+from kembo.models.settings import Settings
+from kembo.models.structure import Structure, choose_structure
 from kembo.models.support import Support
-from kembo.models.warp import Warp, best_warp
 
+_MOST_TO_CHOOSE = 600  # rows
 _MOST_ATOMS = 8  # for one side's outliers
 _UNKNOWN_CHANGE = 0.1  # if every result is the same, a different one is supposed to differ by this share of it
+
+
+class Latent(Protocol):
+    def believe(self, inputs: Matrix, anchors: int) -> Belief: ...
+
+    def draws(self, inputs: Matrix) -> Matrix: ...
 
 
 @dataclass(frozen=True)
@@ -39,158 +48,120 @@ class _Part:
     among: Mask  # the runs that are in no earlier part
     atoms: Vector
     counts: Vector
-    about_location: bool = False  # the atoms are offsets, in standard units
+    about_mean: bool  # the atoms are offsets from the continuous component's
 
 
-class Output:
-    """`screen(controls, values)` gives +1 for each far outlier above, -1 for each below, and 0 for the other runs."""
-
-    def __init__(
-        self,
-        hyperparameters: Hyperparameters,
-        runs: Runs,
-        prior: KernelPrior,
-        screen: Callable[[Matrix, Vector], Vector],
-        *,
-        guarded: bool = False,
-    ) -> None:
-        self._hyperparameters, values = hyperparameters, runs.values
-        self.runs, self.sides = runs, np.zeros(len(runs))
-        self.body: Body | None = None
-        self.parts: list[_Part] = []
-        self._warp: Warp | None = None
-        distinct, counts = np.unique(values, return_counts=True)
-        self.ordinary: Mask = values == distinct[0]
-        self.centre, self.spread = float(distinct[0]), float(np.ptp(distinct)) or 1.0
-        if len(distinct) <= 2 and (counts.min() > 1 or set(distinct.tolist()) <= {0, 1}):
-            self._add_part("other", runs.controls, ~self.ordinary, _alternatives(distinct), STEEP_PRIOR)
+class OutputModel:
+    def __init__(self, runs: Runs, structure: Structure, learner: Learner, settings: Settings) -> None:
+        """The runs' censored values must have been `completed`."""
+        self.runs, self.structure, self.settings, self._learner = runs, structure, settings, learner
+        support, values, runs = structure.support, runs.values, runs.in_eras(structure.eras)
+        loose = np.ones(len(runs), dtype=bool)
+        self.ordinary, self.parts, self.body = support.ordinary(values), list[_Part](), None
+        self.centre, self.spread = float(values.min()), float(np.ptp(values)) or 1.0
+        if support.levels:
+            self._add_part("other", runs, loose, values != self.centre, _alternatives(support.levels), priors.STEEP_CHANCE)
             return
-        tied = spike(runs.controls, values)
-        loose = values != tied
-        self._support = Support.of(values, tied)
-        self.sides[loose] = screen(runs.controls[loose], values[loose])
-        self.ordinary = loose & (self.sides == 0)
+        jumps = np.zeros(len(runs))
+        jumps[self.ordinary] = structure.jumped(learner, self.runs[self.ordinary])
+        self.ordinary &= jumps == 0
         kept = runs[self.ordinary]
-        self._warp = hyperparameters.once("warp", lambda: best_warp(hyperparameters, kept.controls, kept.values, prior))
-        standard, self.centre, self.spread = standardised(self._warped(kept.values), otherwise=self.spread)
-        self.body = body = Body(hyperparameters, kept.controls, standard, kept.states, prior, guarded=guarded)
-        if self.ordinary.all():
-            return
-        levels = left_out(body.direct.regression, runs.controls, self.ordinary)[0]
-        offsets = self.standard(values) - levels
-        levels[self.ordinary] = body.with_level.at_runs
-        inputs = body.with_level(runs.controls, levels)
-        if tied is not None:
-            self._add_part("spike", inputs, ~loose, np.array([tied]), CHANCE_PRIOR)
-        for side, name in ((-1, "low"), (1, "high")):
-            if (far := self.sides == side).any():
-                chance = Chance(hyperparameters, name, inputs[loose], far[loose], STEEP_PRIOR)
-                groups = np.array_split(np.sort(offsets[far]), min(far.sum(), _MOST_ATOMS))
-                atoms, counts = np.array([(group.mean(), len(group)) for group in groups]).T
-                self.parts.append(_Part(chance, loose, atoms, counts, about_location=True))
+        targets, self.centre, self.spread = standardised(structure.warp(kept.values), otherwise=self.spread)
+        self.body = Body(learner, replace(kept, values=targets, bounds=self.standard(kept.bounds)), structure, settings)
+        if support.spike is not None:
+            self._add_part("spike", runs, loose, values == support.spike, np.array([support.spike]), priors.CHANCE)
+        loose = values != support.spike
+        for name, far in (("low", values < support.chart[0]), ("high", values > support.chart[1])):
+            if (far := far & loose).any():
+                self._add_part(name, runs, loose, far, values[far], priors.STEEP_CHANCE)
                 loose = loose & ~far
+        if jumps.any():
+            self._add_part("jump", runs, loose, jumps != 0, jumps[jumps != 0], priors.CHANCE)
+
+    @classmethod
+    def learn(cls, runs: Runs, settings: Settings, most_rows: int) -> Self:
+        """A model of some of the runs, for its structure and for its kernels, which come from at most `most_rows`."""
+        runs = completed(runs.thinned(_MOST_TO_CHOOSE), learner := Learner(most_rows))
+        return cls(runs, choose_structure(runs, learner, settings), learner, settings)
+
+    def updated(self, runs: Runs) -> "OutputModel":
+        """The same structure and kernels on more runs, unless they need other parts."""
+        if len(runs) == len(self.runs):
+            return self
+        whole = completed(runs, learner := self._learner.copy())
+        support, exact = Support.of(whole), self.structure.exact and whole.repeats_agree
+        if (support.kind, exact) != (self.structure.support.kind, self.structure.exact) and runs.thinned(_MOST_TO_CHOOSE) is runs:
+            return self.learn(runs, self.settings, learner.most_rows)
+        return OutputModel(whole, replace(self.structure, support=support, exact=exact), learner, self.settings)
+
+    def _add_part(self, name: str, runs: Runs, among: Mask, events: Mask, results: Vector, prior: priors.KernelPrior) -> None:
+        design = runs[among].design
+        design = design.at(self.body.direct.level(design.inputs)) if self.body else design
+        chance = Chance(self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high"))
+        groups = np.array_split(np.sort(results), min(len(results), _MOST_ATOMS))
+        self.parts.append(_Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump"))
 
     def standard(self, values: Vector) -> Vector:
-        """In the body's units."""
-        return (self._warped(values) - self.centre) / self.spread
+        """In the units of the continuous component."""
+        return (self.structure.warp(values) - self.centre) / self.spread
 
-    def _warped(self, values: Vector) -> Vector:
-        return self._warp(values) if self._warp else values
-
-    def _natural(self, standard: Matrix) -> Matrix:
-        warped = self.centre + self.spread * standard
-        return self._warp.undo(warped) if self._warp else warped
-
-    def _add_part(self, name: str, inputs: Matrix, events: Mask, atoms: Vector, prior: KernelPrior) -> None:
-        chance = Chance(self._hyperparameters, name, inputs, events, prior)
-        self.parts.append(_Part(chance, np.ones(len(events), dtype=bool), atoms, np.ones(len(atoms))))
-
-    def latents(self, controls: Matrix, query: Query = ALONE, *, mean_only: bool = False) -> list[Belief]:
-        """Each part's log odds, then the location, the log scales and the tilt, or as many as the mean depends on."""
+    def latents(self, inputs: Matrix, *, mean_only: bool) -> list[tuple[Latent, Matrix]]:
+        """Each with its own inputs: the parts' probits, the location and the spreads, or as many as the mean needs."""
+        if self.structure.eras:
+            inputs = np.column_stack([inputs, np.ones(len(inputs))])
         if self.body is None:
-            return [part.chance.believe(controls, query) for part in self.parts]
-        location, inputs = self.body.location(controls, query)
-        chances = [part.chance.believe(inputs, query) for part in self.parts]
-        return [*chances, location, *self.body.spread(controls, inputs, query, mean_only=mean_only and not self._warp)]
+            return [(part.chance, inputs) for part in self.parts]
+        spreads = self.body.spreads(mean_only=mean_only and not self.structure.warp)
+        levelled = self.body.direct.level(inputs) if spreads or self.parts else inputs
+        found: list[tuple[Latent, Matrix]] = [(part.chance, levelled) for part in self.parts]
+        return [*found, (self.body.location, inputs), *((each, levelled) for each in spreads)]
 
-    def has_tilt(self, *, mean_only: bool) -> bool:
-        """Whether the last latent is the tilt. Under a warp, the mean depends on the whole shape."""
-        return bool((self._warp or not mean_only) and self.body and self.body.shape.tilts)
-
-    @property
-    def is_continuous(self) -> bool:
-        """Whether no single value has a chance of its own."""
-        return self.body is not None and not self._support.whole and all(part.about_location for part in self.parts)
-
-    def noise(self, controls: Matrix) -> Vector:
-        """The variance of an ordinary run, as a share of the variance between all of them."""
-        return self.body.location(controls, ALONE)[0].noise if self.body else np.ones(len(controls))
-
-    def drift(self, times: Vector) -> tuple[float, float]:
-        """The slope of the ordinary results against time that the controls do not explain, and its standard error."""
-        assert self.body is not None
-        times = times[self.ordinary] - times[self.ordinary].mean()
-        slopes = self._warp.slope(self.runs.values[self.ordinary]) if self._warp else 1.0
-        return self.body.effect(times * slopes / self.spread)
-
-    def left_out(self) -> list[Belief]:
-        """The latents at each run, as the other runs give them."""
-        latents = self.latents(self.runs.controls)
-        fits = [(LeftOut.of(fit) if (fit := part.chance.regression) else None, part.among) for part in self.parts]
+    def left_out(self) -> list[Matrix]:
+        """Each latent's mean and variance at each run, as the other runs give them."""
+        fits = [(part.chance.left_out, part.among) for part in self.parts]
         if self.body:
-            others = (*self.body.left_out_scales, *map(LeftOut.of, self.body.shape.tilts))
-            fits += [(each, self.ordinary) for each in (self.body.left_out, *others)]
-        for latent, (alone, used) in zip(latents, fits, strict=True):
-            if alone:
-                latent.mean[used], latent.variance[used] = alone.mean, alone.variance
-        return latents
+            spreads = (LeftOut.of(each.regression) for each in self.body.spreads(mean_only=False))
+            fits += [(each[:2], self.ordinary) for each in (self.body.location.left_out, *spreads)]
+        found = [np.empty((2, len(self.runs))) for _ in fits]
+        for at, (own, (alone, used)) in enumerate(zip(found, fits, strict=True)):
+            own[:, used] = alone
+            if not used.all():
+                latent, inputs = self.latents(self.runs.inputs[~used], mean_only=False)[at]
+                own[:, ~used] = latent.believe(inputs, 0)[:2]
+        return found
 
-    def sample(
-        self,
-        latents: Sequence[Belief],
-        scores: Matrix,
-        rng: np.random.Generator | None = None,
-        *,
-        mean_only: bool = False,
-    ) -> tuple[Matrix, Matrix]:
-        """The atoms and weights with the latents at standard normal `scores`, indexed by (latent, draw, control).
+    def sample(self, fields: list[Matrix], rng: np.random.Generator | None = None, *, mean_only: bool) -> tuple[Matrix, Matrix]:
+        """The atoms and weights at these values of the latents, each indexed by (draw, setting).
 
-        With `rng`, the pooled shapes are drawn too. With `mean_only`, the body is one atom at its mean.
+        With `rng`, the pooled shapes are drawn too. With `mean_only`, the continuous component is one atom at its mean.
         """
-        count, draws = len(self.parts), scores.shape[1]
-        fields = self.body.fields(latents[count:], scores[count:]) if self.body else []
-        pieces, left = [], np.ones((draws, len(latents[0].mean), 1))
-        for part, latent, row in zip(self.parts, latents, scores, strict=False):
-            chance = part.chance.at(latent, row)[..., None]
-            shares = part.counts if rng is None else rng.gamma(part.counts, size=(draws, 1, len(part.counts)))
-            pieces.append((self._atoms_of(part, fields), left * chance * shares / shares.sum(axis=-1, keepdims=True)))
+        pieces, left = [], np.ones((*fields[0].shape, 1))
+        atoms, weights = self._continuous(fields[len(self.parts) :], rng, mean_only)
+        for part, field in zip(self.parts, fields, strict=False):
+            chance = part.chance.of(field)[..., None]
+            shares = part.counts if rng is None else rng.gamma(part.counts, size=(len(field), 1, len(part.counts)))
+            own = self.structure.support.clip(part.atoms + np.vecdot(atoms, weights)[..., None]) if part.about_mean else part.atoms
+            pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
-        atoms, weights = self._body(fields, rng, mean_only)
-        pieces.append((atoms, left * weights))
-        atoms, weights = zip(*(np.broadcast_arrays(*piece) for piece in pieces), strict=True)
+        atoms, weights = zip(*(np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]), strict=True)
         return np.concatenate(atoms, axis=-1), np.concatenate(weights, axis=-1)
 
-    def _atoms_of(self, part: _Part, fields: list[Matrix]) -> Matrix:
-        if not part.about_location:
-            return part.atoms
-        return self._support.nearest(self._natural(fields[0][..., None] + part.atoms))
-
-    def _body(self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool) -> tuple[Matrix, Matrix]:
+    def _continuous(self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:
             return np.array([self.centre]), np.ones(1)
-        centres = self.body.mean(fields)[..., None]
-        if mean_only and not self._warp:
-            return self._support.clip(self._natural(centres)), np.ones(1)
-        deviations, weights = self.body.deviations(fields, rng)
-        if self._warp:
-            atoms = self._natural(centres + deviations)
+        means, warp = self.centre + self.spread * self.body.mean(fields)[..., None], self.structure.warp
+        if warp or not mean_only:
+            deviations, weights = self.body.deviations(fields, rng)
+            atoms = warp.undo(means + self.spread * deviations)
             means = np.vecdot(atoms, weights)[..., None]
-            return self._support.confine(self._support.clip(means), atoms - means, weights)
-        return self._support.confine(self._support.clip(self._natural(centres)), self.spread * deviations, weights)
+            if not mean_only:
+                return self.structure.support.confine(means, atoms - means, weights)
+        # A search must still see which way is down where its estimate has reached a bound.
+        return means if rng is None else self.structure.support.clip(means), np.ones(1)
 
 
-def _alternatives(distinct: Vector) -> Vector:
+def _alternatives(levels: tuple[float, ...]) -> Vector:
     """What a run gives when it does not give the first of at most two values."""
-    if len(distinct) == 2:
-        return distinct[1:]
-    return 1 - distinct if distinct[0] in (0, 1) else distinct[0] * (1 + np.array([-1, 1]) * _UNKNOWN_CHANGE)
+    if len(levels) == 2:
+        return np.array(levels[1:])
+    return np.array([1 - levels[0]]) if levels[0] in (0, 1) else levels[0] * (1 + np.array([-1, 1]) * _UNKNOWN_CHANGE)

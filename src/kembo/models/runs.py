@@ -1,34 +1,56 @@
 """What a model is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from kembo._arrays import Mask, Matrix, Vector
-
-_FEWEST_LEVELS = 5  # with fewer distinct results, repeats agree by chance
+from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo.gp.design import Design, setting_keys
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Controls in unit coordinates, one output's values in the user's units, and the states, NaN where missing."""
+    """One output's results, in the user's units. A censored run has a `side`: +1 if it lay above its bound, -1 if below."""
 
-    controls: Matrix
+    inputs: Matrix  # the controls and the conditions, in unit coordinates
     values: Vector
-    states: Matrix
+    states: Matrix  # NaN where missing
+    seeds: Indices
+    times: Indices  # which order the runs
+    sides: Vector
+    bounds: Vector
+    listed: bool = False  # whether the settings are rows of a table, whose columns seldom describe them fully
+    repeatable: bool = True  # unless conditions are among the inputs
+    checks: tuple[int, ...] = ()  # the times at which confirmations began
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: slice | Mask) -> "Runs":
-        return Runs(self.controls[rows], self.values[rows], self.states[rows])
+    def __getitem__(self, rows: slice | Mask) -> Self:
+        if isinstance(rows, np.ndarray) and rows.all():
+            return self
+        arrays = ("inputs", "values", "states", "seeds", "times", "sides", "bounds")
+        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
 
-    def thinned(self, most: int) -> "Runs":
-        """At most this many, evenly spaced."""
-        return self[:: -(-len(self) // most)]
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(self.inputs, self.seeds)
 
+    @cached_property
+    def repeats_agree(self) -> bool:
+        """Whether no setting has given two results."""
+        _, firsts, setting = np.unique(setting_keys(self.inputs), return_index=True, return_inverse=True)
+        return bool(np.all(self.values == self.values[firsts][setting]))
 
-def may_be_exact(points: Matrix, values: Vector) -> bool:
-    """Whether the results could be a function of the settings: they vary, but no setting has given two."""
-    outcomes = np.unique(np.column_stack([points, values]), axis=0)
-    return len(outcomes) == len(np.unique(points, axis=0)) and len(np.unique(values)) >= _FEWEST_LEVELS
+    def thinned(self, most_rows: int) -> Self:
+        kept = np.zeros(len(self.design.inputs), dtype=bool)
+        kept[self.design.some_rows(most_rows)] = True
+        return self[kept[self.design.row]]
+
+    def in_eras(self, starts: tuple[int, ...]) -> Self:
+        """With one more input, which rises from 0 to 1 in a step at each of these times."""
+        if not starts:
+            return self
+        return replace(self, inputs=np.column_stack([self.inputs, np.searchsorted(starts, self.times, "right") / len(starts)]))

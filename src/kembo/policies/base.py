@@ -68,8 +68,8 @@ class Decides(Explains, Protocol):
     def prospects(self, problem: Problem, leader: Vector, *, hopeful: bool) -> Matrix:
         """Allowed points, tried or not, that are likeliest to be best; or if `hopeful`, that might beat the leader."""
 
-    def draws(self, points: Matrix, goals: Sequence[Goal], *, joint: bool = False) -> Matrix:
-        """Equally likely rewards, indexed by (goal, draw, point). Only `joint` ones relate one point to another."""
+    def draws(self, points: Matrix, goals: Sequence[Goal], *, guarded: bool = False) -> Matrix:
+        """Equally likely rewards, indexed by (goal, draw, point). `guarded` ones suppose the worst of failed runs."""
 
     def vetoes(self, points: Matrix, problem: Problem) -> Vector:
         """Zero, or less where runs clearly give no usable result."""

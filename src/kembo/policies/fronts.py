@@ -18,6 +18,18 @@ def undominated(rewards: Matrix) -> Indices:
     return np.array(kept, dtype=np.intp)
 
 
+def best_first(rewards: Matrix, count: int) -> Indices:
+    """About this many rows, by peeling off one front after another."""
+    if rewards.shape[1] == 1:
+        return np.argsort(-rewards[:, 0], kind="stable")[:count]
+    left, found = np.arange(len(rewards)), np.empty(0, dtype=np.intp)
+    while len(left) and len(found) < count:
+        front = undominated(rewards[left])
+        room = np.unique(np.linspace(0, len(front) - 1, count - len(found)).round().astype(int))
+        left, found = np.delete(left, front), np.r_[found, left[front[room]]]
+    return found
+
+
 def corner_of(rewards: Matrix, front: Matrix) -> Vector:
     """The reference point of the hypervolume."""
     return front.min(axis=0) - _CORNER * np.ptp(rewards, axis=0) - 1e-9

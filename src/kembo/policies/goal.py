@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.models.extremes import stand_ins
+from kembo.models.extremes import sentinels
 from kembo.objectives import Direction, Objective, Subject
 from kembo.runs.history import History, Status
 
@@ -58,7 +58,7 @@ class Results(NamedTuple):
     ids: Indices
     values: Vector
     missing: Indices  # done trials that lack the output
-    stand_ins: Indices  # and those that gave a number such as 1e50 in its place
+    sentinels: Indices  # and those that gave a number such as 1e50 in its place
 
     @property
     def first(self) -> float:
@@ -68,7 +68,7 @@ class Results(NamedTuple):
     @property
     def lapses(self) -> Indices:
         """The trials that should have given the output and did not. Before its first reading, nobody had asked."""
-        return np.r_[self.missing[self.missing > self.first], self.stand_ins]
+        return np.r_[self.missing[self.missing > self.first], self.sentinels]
 
 
 def results(history: History, of: Subject) -> Results:
@@ -76,5 +76,5 @@ def results(history: History, of: Subject) -> Results:
     values = output_values(history, of, done)
     known = ~np.isnan(values)
     ids, values = done[known], values[known]
-    real = ~stand_ins(values)
+    real = ~sentinels(values)
     return Results(ids[real], values[real], done[~known], ids[~real])

@@ -10,7 +10,7 @@ from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import standardised
 from kembo.objectives import Probability
-from kembo.policies.adaptive.search import everywhere
+from kembo.policies.adaptive.maximiser import everywhere
 from kembo.policies.base import Assessment, Decides, Engine, Explains
 from kembo.policies.fronts import shortlist
 from kembo.policies.goal import Goal, Results, results
@@ -132,7 +132,7 @@ class Decider:
 
     def compare(self, params: dict[str, Any], other: dict[str, Any], goal: Goal, level: float) -> Comparison:
         points = np.array([self._space.encode(each) for each in (params, other)])
-        (draws,) = _model(self.engine, "compare").draws(points, [goal], joint=True)
+        (draws,) = _model(self.engine, "compare").draws(points, [goal])
         leads = np.zeros(len(draws)) if np.array_equal(*points) else draws[:, 0] - draws[:, 1]
         better = float(np.mean(np.sign(leads) + 1) / 2)  # a tie counts half
         found = in_own_terms(leads, goal, level)
@@ -151,7 +151,7 @@ class Decider:
         if self._ledger.confirmations:
             confirmed = self._history.points[max(self._ledger.confirmations)]
             for held in np.flatnonzero(np.all(points == confirmed, axis=1)):
-                (draws,) = engine.draws(points[[best, held]], [goal], joint=True)
+                (draws,) = engine.draws(points[[best, held]], [goal])
                 if np.mean(draws[:, 0] > draws[:, 1]) < _CLEARLY_BETTER:
                     return int(held)
         return best
@@ -184,13 +184,13 @@ class Decider:
             vetoes = engine.vetoes(points, problem)
             among = np.flatnonzero(vetoes == vetoes.max())
             if problem.limits:
-                draws = engine.draws(points, [limit.goal for limit in problem.limits])
+                draws = engine.draws(points, [limit.goal for limit in problem.limits], guarded=True)
         feasibility = Feasibility(problem.limits, draws)
         return _Field(points, feasibility, feasibility.eligible(level, among))
 
     def _counts(self, point: Vector, usable: Results) -> tuple[int, int]:
         """How many runs at this very setting gave a result, and how many failed."""
-        history, failed = self._history, np.r_[self._history.ids(Status.FAILED), usable.stand_ins]
+        history, failed = self._history, np.r_[self._history.ids(Status.FAILED), usable.sentinels]
         runs, failures = (int(np.all(history.points[ids] == point, axis=1).sum()) for ids in (usable.ids, failed))
         return runs, failures
 
@@ -225,7 +225,7 @@ class Decider:
         survey = everywhere(space, _SURVEYED, np.random.default_rng(0))
         survey = np.random.default_rng(0).permutation(survey)[:_SURVEYED]
         points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True), survey])
-        rewards, *limited = engine.draws(points, problem.questions, joint=True)
+        rewards, *limited = engine.draws(points, problem.questions)
         leads, met, last = rewards - rewards[:, :1], np.ones(rewards.shape, dtype=bool), slice(-len(survey), None)
         for draws, limit in zip(limited, problem.limits, strict=True):
             met &= draws >= limit.least

@@ -8,8 +8,8 @@ import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
 from kembo._threads import one_thread
-from kembo.models.extremes import stand_ins
-from kembo.models.runs import may_be_exact
+from kembo.models.extremes import sentinels
+may_be_exact=lambda *a: False
 from kembo.objectives import Probability, Subject
 from kembo.policies.goal import Goal, output_values
 from kembo.policies.problem import Limit, Problem
@@ -190,7 +190,7 @@ class _Evidence:
         """NaN wherever there is no usable one."""
         values = output_values(self._history, of, self._ids[self.done])
         known = np.flatnonzero(~np.isnan(values))
-        values[known[stand_ins(values[known])]] = np.nan
+        values[known[sentinels(values[known])]] = np.nan
         if lacking := int(np.isnan(values).sum()):
             self.notes.append(f"{lacking} of the runs gave no usable {_name(of)}, and are left out of its estimates.")
         results = np.full(self._ids.shape, np.nan)
@@ -225,7 +225,7 @@ class _Evidence:
         ids = np.r_[earlier, self._ids[self.done]]
         values = output_values(self._history, of, ids)
         ids, values = ids[~np.isnan(values)], values[~np.isnan(values)]
-        real = ~stand_ins(values)
+        real = ~sentinels(values)
         return Background(values[real], self._noiseless(self._history.points[ids[real]], values[real]))
 
     def _noiseless(self, points: Matrix, values: Vector) -> bool:

@@ -19,7 +19,7 @@ from kembo.inference.centred.simplest import SimplestKernels, is_flat, mean_func
 from kembo.inference.centred.statistic import first_fit, relocated
 from kembo.inference.mixture import Mixture
 from kembo.inference.summaries.reduction import Reduced
-from kembo.models.learning import DEFAULT_PRIOR
+from kembo.gp.priors import STATISTIC
 
 _REFINEMENTS = 2
 _LOGISTIC_RIDGE = 0.003  # just enough to keep the curve finite where the inputs decide the event
@@ -32,7 +32,7 @@ class _Rate:
     def __init__(self, kernels: SimplestKernels, inputs: Matrix, happened: Mask) -> None:
         self._mean: Callable[[Matrix], Vector] | None = None
         self._overall = np.log(max(happened.mean(), 0.5 / len(happened)))
-        if happened.all() or is_flat(regression := kernels.fit("rate", inputs, happened.astype(float), DEFAULT_PRIOR)):
+        if happened.all() or is_flat(regression := kernels.fit("rate", inputs, happened.astype(float), STATISTIC)):
             return
         design, weights = np.column_stack([np.ones(len(inputs)), regression.leave_one_out - 0.5]), np.zeros(2)
         for _ in range(25):

@@ -11,12 +11,13 @@ from functools import partial
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo.gp.design import Design
+from kembo.gp.kernel import LearnedKernel
+from kembo.gp.learning import KernelPosterior
+from kembo.gp.priors import STATISTIC, KernelPrior
+from kembo.gp.regression import Regression, regress
 from kembo.inference.rows import in_pieces
 from kembo.inference.trends import excess, probes, products
-from kembo.models.hyperparameters import Hyperparameters
-from kembo.models.kernel import LearnedKernel
-from kembo.models.learning import DEFAULT_PRIOR, KernelPrior, most_probable, standard
-from kembo.models.regression import Regression, regress
 
 _NO_ROUGHNESS = 1e-12
 _QUICK_RUNS, _CAREFUL_RUNS = 110, 200  # from which a kernel is learned
@@ -24,7 +25,6 @@ _LANDMARKS = (1, 40, 100, 200)  # with one, only the kernel's trends are used
 # Excesses that call for a kernel. A missed bend in a location is the costliest error, so there a hint will do.
 _FAINT_BEND, _CLEAR_BEND = -0.6, 0.4
 _LENGTHSCALE_SCATTER = 1.3  # wide, since a statistic often ignores most parameters
-_TOLERANCE = 0.3  # nats for each unit of a hyperparameter's logarithm
 _WORTHWHILE = 2  # nats of held-out likelihood
 _TUNING_COST = 3  # nats by which held-out errors flatter a kernel that was learned from the same runs, on a hint
 _RUNS_EACH = 15  # for each product
@@ -34,7 +34,7 @@ _ROWS = 256  # predicted at once: more would leave the processor's cache
 def _straight(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[LearnedKernel, float]:
     """A linear kernel in the inputs that clearly matter, and how strongly its errors suggest a curve."""
     (count, width), roots = inputs.shape, 1 / np.sqrt(shape)
-    centre, spread = float(np.average(targets, weights=1 / shape)), standard(targets)[1]
+    centre, spread = float(np.average(targets, weights=1 / shape)), STATISTIC.units(targets)[1]
     design = np.column_stack([inputs - 0.5, np.ones(count)]) * roots[:, None]
     solver = np.linalg.pinv(design)
     scaled = (targets - centre) / spread * roots
@@ -90,11 +90,11 @@ def _quadratic(inputs: Matrix, targets: Vector, shape: Vector) -> tuple[_WithPro
     return _WithProducts(**vars(replace(kernel, linear=1.0)), pairs=pairs), bends
 
 
-class SimplestKernels(Hyperparameters):
+class SimplestKernels:
     """Keeps, for each name, the simplest kernel and the fewest landmarks that predict held-out runs as well."""
 
     def __init__(self, *, careful: bool) -> None:
-        super().__init__(most_runs=_CAREFUL_RUNS if careful else _QUICK_RUNS)
+        self._most_runs = _CAREFUL_RUNS if careful else _QUICK_RUNS
         self._careful = careful
         self._chosen: dict[str, tuple[LearnedKernel, int]] = {}
 
@@ -106,12 +106,11 @@ class SimplestKernels(Hyperparameters):
         prior: KernelPrior,
         *,
         noise_shape: Vector | None = None,
-        like: str = "",
     ) -> Regression:
-        shape = np.ones(len(targets)) if noise_shape is None else noise_shape
+        design, shape = Design.apart(inputs), np.ones(len(targets)) if noise_shape is None else noise_shape
 
         def fitted(kernel: LearnedKernel, landmarks: int) -> Regression:
-            return regress(kernel, inputs, targets, noise_shape=shape, exact_up_to=0, landmarks=landmarks)
+            return regress(kernel, design, targets, shape, exact_up_to=0, landmarks=landmarks)
 
         def loss(regression: Regression) -> float:
             misfit = np.mean((targets - regression.leave_one_out) ** 2 / shape) + 1e-300
@@ -123,14 +122,14 @@ class SimplestKernels(Hyperparameters):
             return fitted(*self._chosen[name])
         straight, bends = _straight(inputs, targets, shape)
         best, size = fitted(straight, 1), 1
-        hint = _FAINT_BEND if self._careful and prior is DEFAULT_PRIOR else _CLEAR_BEND
+        hint = _FAINT_BEND if self._careful and prior is STATISTIC else _CLEAR_BEND
         found = _quadratic(inputs, targets, shape) if bends > hint else None
         if found and loss(rival := fitted(found[0], 1)) < loss(best) - _WORTHWHILE:
             best, bends = rival, bends if self._careful else found[1]
         if bends > hint:
             prior = replace(prior, lengthscale_scatter=_LENGTHSCALE_SCATTER)
-            posterior, mode = most_probable(inputs, targets, shape, prior, self._most_runs, _TOLERANCE)
-            kernel = posterior.kernel(mode)
+            posterior = KernelPosterior(design, targets, shape, prior, self._most_runs)
+            kernel = posterior.kernel(posterior.mode()[0])
             for landmarks in _LANDMARKS if self._careful else _LANDMARKS[:2]:
                 rival = fitted(replace(kernel, matern_variance=_NO_ROUGHNESS) if landmarks == 1 else kernel, landmarks)
                 if loss(rival) < loss(best) - _WORTHWHILE:
@@ -148,15 +147,15 @@ def is_flat(regression: Regression) -> bool:
 def rough_fit(inputs: Matrix, targets: Vector) -> Vector:
     """Held-out predictions under a kernel that is guessed, not learned."""
     lengthscales = np.full(inputs.shape[1], 0.4 * np.sqrt(inputs.shape[1]))
-    kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, *standard(targets))
-    return regress(kernel, inputs, targets, exact_up_to=0, landmarks=30).leave_one_out
+    kernel = LearnedKernel(lengthscales, 0.6, 0.3, 0.1, 0.2, *STATISTIC.units(targets))
+    return regress(kernel, Design.apart(inputs), targets, exact_up_to=0, landmarks=30).leave_one_out
 
 
 def mean_function(regression: Regression) -> Callable[[Matrix], Vector]:
     """`regression.mean`, but quicker."""
     if regression.kernel.curved or isinstance(regression.kernel, _WithProducts):
         return partial(in_pieces, regression.mean, _ROWS)
-    width = regression.inputs.shape[1]
+    width = regression.design.inputs.shape[1]
     corners = regression.mean(np.vstack([np.zeros(width), np.eye(width)]))
     return partial(_plane, corners[0], corners[1:] - corners[0])
 

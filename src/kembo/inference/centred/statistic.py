@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo.gp.priors import SPREAD, STATISTIC
+from kembo.gp.regression import Regression
+from kembo.gp.scale import Scale
 from kembo.inference.centred.simplest import SimplestKernels, is_flat, mean_function, rough_fit
 from kembo.inference.mixture import Mixture
 from kembo.inference.summaries.columns import units
-from kembo.models.learning import DEFAULT_PRIOR
-from kembo.models.regression import Regression
-from kembo.models.scale import SPREAD_PRIOR, Scale
 
 _LARGEST_SIZE = 4  # mean sizes: a rare huge error belongs to the residuals' tail, and not to the scale
 _SOFTNESSES = (0.03, 0.3)  # where a warp turns from straight to logarithmic, as a share of the short side
@@ -30,7 +30,7 @@ class Scales:
         sizes = np.abs(errors) / self.at_runs
         for _ in range(2):
             sizes = np.minimum(sizes, _LARGEST_SIZE * sizes.mean())
-        scale = Scale(kernels, name, inputs, sizes / (sizes.mean() + 1e-300), SPREAD_PRIOR)
+        scale = Scale(sizes / (sizes.mean() + 1e-300), lambda targets, shape: kernels.fit(name, inputs, targets, SPREAD, noise_shape=shape))
         if is_flat(scale.logs):
             return self
         return Scales(self.at_runs * scale.of(scale.logs.leave_one_out), (*self.factors, scale))
@@ -114,11 +114,11 @@ def first_fit(kernels: SimplestKernels, name: str, inputs: Matrix, column: Vecto
     `column` holds the simulated values, and then the observed ones.
     """
     count, (column, log_slopes) = len(inputs), _warped(inputs, column)
-    location = kernels.fit(f"{name} location", inputs, column[:count], DEFAULT_PRIOR)
+    location = kernels.fit(f"{name} location", inputs, column[:count], STATISTIC)
     scales = Scales(np.ones(count)).refined(kernels, f"{name} scale", inputs, column[:count] - location.leave_one_out)
     if scales.factors:
         shape = scales.at_runs**2 / np.mean(scales.at_runs**2)
-        location = kernels.fit(f"{name} location", inputs, column[:count], DEFAULT_PRIOR, noise_shape=shape)
+        location = kernels.fit(f"{name} location", inputs, column[:count], STATISTIC, noise_shape=shape)
     return Statistic(location, scales, column[:count], column[count:], log_slopes[count])
 
 
@@ -135,6 +135,6 @@ def relocated(
     for index, (each, step) in enumerate(zip(statistics, steps.T, strict=True)):
         working = each.location.leave_one_out + each.scales.at_runs * step
         shape = each.scales.at_runs**2 * step.var() + each.location.leave_one_out_variance + 1e-300
-        location = kernels.fit(f"{name} {index}", inputs, working, DEFAULT_PRIOR, noise_shape=shape / shape.mean())
+        location = kernels.fit(f"{name} {index}", inputs, working, STATISTIC, noise_shape=shape / shape.mean())
         moved.append(replace(each, location=location))
     return moved

@@ -1,105 +1,112 @@
-"""The score of each setting as the next run: what it may add to the goals, if it can be shown to meet the limits."""
+"""What one more run at each setting is worth, on a log scale. The first setting of the beliefs is the incumbent."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import erfcx, log_ndtr, ndtr, ndtri
 
-from kembo._arrays import Indices, Matrix, Vector
-from kembo.models.belief import Query
-from kembo.policies.adaptive.gain import log_front_gain, log_gain, log_provable
-from kembo.policies.adaptive.limited import expected_worth, rivals
-from kembo.policies.adaptive.margins import PRICE, log_feasible, surety
-from kembo.policies.adaptive.outlook import Beliefs, Outlook
-from kembo.policies.adaptive.standing import MOST_RANKED, Standing
-from kembo.policies.problem import Given
-from kembo.runs.history import History, Status
+from kembo._arrays import Matrix, Vector
+from kembo.gp.process import Belief
+from kembo.models.settings import Settings
+from kembo.policies.adaptive.surrogate import Beliefs
 
-EXPLOIT_EVERY = 4  # only tried settings are recommended, so one trial in four runs the best guess itself
-_REWARD = 100  # the weight of a reward, which puts it on the scale of a log gain
-_UNPROVEN = 100  # in rewards, for each nat by which the limits are not known to hold
-_HORIZON, _SHORTEST_HORIZON = 0.5, 5  # the runs that may go to proving one setting: a share of those so far
-_NO_NOISE, LITTLE_NOISE = 1e-4, 0.05  # as shares of the results' variance
-_CONSOLATION = 0.5  # standard deviations by which the worst setting that meets the limits beats having none
-_RULED_OUT = 1e7
-# Only the latest of each are looked at, which bounds the cost of a proposal.
-MOST_PENDING, _MOST_COMPARED = 64, 5000
+SURE = 0.9  # the chance that the limits hold, at which the search takes a setting to be feasible
+_EDGES = {2: 32, 3: 16, 4: 10}  # along each objective, by their number, of the cells that cut up the space past a front
+_STEEP = 100.0  # puts a reward on the scale of a log gain
 
 
-def keys(points: Matrix) -> set[bytes]:
-    return {point.tobytes() for point in points[-_MOST_COMPARED:]}
+def shortfall(beliefs: Beliefs) -> Vector:
+    """Zero where the limits are known to hold, and elsewhere the nats by which that is missed."""
+    return np.minimum(beliefs.log_feasible - math.log(SURE), 0)
 
 
-class Acquisition:
-    """`pending` are the trials whose results the models lack. `starts` holds points to search from, the best first."""
+def _learned(belief: Belief, runs: float) -> Vector:
+    """The standard deviation of the change that this many runs at a setting would make to its estimate."""
+    return belief.variance / np.sqrt(belief.variance + belief.noise / runs + 1e-18) + 1e-9
 
-    def __init__(
-        self,
-        outlook: Outlook,
-        given: Given,
-        history: History,
-        pending: Indices,
-        exploration: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self._outlook, self._context, self._exploration = outlook, given.context, exploration
-        self._horizon = max(_SHORTEST_HORIZON / outlook.thinnest_tail, _HORIZON * len(history))
-        running, known = history.points[list(history.pending)], history.contexts[pending]
-        self._standing = now = Standing(
-            outlook, given, history.points[outlook.readings[0].ids], running[-MOST_PENDING:]
-        )
-        self._head, self.starts = np.vstack([now.incumbent, history.points[pending]]), now.ranked
-        self._contexts = np.vstack([given.context, np.where(np.isnan(known), given.context, known)])
-        self._query = Query(pending=len(pending))
-        futile = self._noiseless(self._head[:1])
-        self._barred = keys(history.points[history.status != Status.CANCELLED] if futile else running)
-        # A second best guess, made before the first is back, would land on the same spot.
-        its_turn = not len(history) % EXPLOIT_EVERY and all(id % EXPLOIT_EVERY for id in history.pending)
-        if len(outlook.problem.goals) > 1:
-            self._score = self._front_gain if now.proven else self._feasibility
-        elif its_turn:
-            self._score = self._best_guess
-        elif not outlook.problem.limits:
-            self._score = self._gain
-        elif not now.proven:
-            self._score = self._feasibility
-        else:
-            self.starts = rivals(outlook, given, now, history.points, rng)
-            self._head = np.vstack([self._head, self.starts])
-            self._score, self._query = self._worth, Query(len(pending), anchors=len(self._head))
 
-    def __call__(self, points: Matrix) -> Vector:
-        rows = np.vstack([self._head, points])
-        contexts = np.vstack([self._contexts, np.repeat(self._context, len(rows) - len(self._contexts), axis=0)])
-        barred = np.array([point.tobytes() in self._barred for point in points], dtype=bool)
-        return self._score(self._outlook.believe(rows, contexts, self._query))[len(self._head) :] - _RULED_OUT * barred
+def _log_provable(margins: list[Belief], runs: float) -> Vector:
+    """The log of the chance that, after this many runs at a setting, every limit will be known to hold there.
 
-    def _gain(self, beliefs: Beliefs) -> Vector:
-        return log_gain(beliefs.goals[0], self._exploration)
+    The chance of being feasible would not do: it sends runs to the very boundary, where no number of them settles it.
+    """
+    total, needed = np.zeros(1), ndtri(SURE ** (1 / max(len(margins), 1)))
+    for margin in margins:
+        shift = _learned(margin, runs)
+        total = total + log_ndtr((margin.mean - needed * np.sqrt(np.maximum(margin.variance - shift**2, 0))) / shift)
+    return total
 
-    def _best_guess(self, beliefs: Beliefs) -> Vector:
-        """The best that is known to meet the limits, or else the likeliest to."""
-        rewards = beliefs.goals[0].mean
-        chances = log_feasible(beliefs.margins, len(rewards))
-        return _REWARD * (rewards + PRICE * chances + _UNPROVEN * surety(chances))
 
-    def _worth(self, beliefs: Beliefs) -> Vector:
-        return _REWARD * expected_worth(beliefs, self._standing.fallback)
+class BestGuess:
+    """The best setting that is known to meet the limits, or else the likeliest to. Only tried ones are recommended."""
 
-    def _feasibility(self, beliefs: Beliefs) -> Vector:
-        pairs = zip(beliefs.goals, self._standing.worst, strict=True)
-        leads = [np.maximum(goal.mean - worst, 0) + _CONSOLATION for goal, worst in pairs]
-        return log_provable(beliefs.margins, self._horizon) + np.log(leads).mean(axis=0)
+    def __call__(self, beliefs: Beliefs) -> Vector:
+        return _STEEP * (beliefs.goals[0].mean + 1.5 * beliefs.log_feasible + _STEEP * shortfall(beliefs))
 
-    def _front_gain(self, beliefs: Beliefs) -> Vector:
-        gain = log_front_gain(beliefs.goals, self._standing.front, self._standing.corner, self._exploration)
-        return log_provable(beliefs.margins, self._horizon) + gain
 
-    def _noiseless(self, incumbent: Matrix) -> bool:
-        """Whether repeats are futile: each output's noise is negligible, or small and absent from every repeat."""
-        for readings, output in zip(self._outlook.readings, self._outlook.outputs, strict=True):
-            noise = output.noise(readings.views(incumbent, self._context, 1).inputs[0])[0]
-            latest = output.runs[-MOST_RANKED:]
-            if _NO_NOISE < noise < LITTLE_NOISE:
-                results = np.column_stack([latest.controls, latest.values])
-                noise *= not len(np.unique(latest.controls, axis=0)) == len(np.unique(results, axis=0)) < len(results)
-            if noise > _NO_NOISE:
-                return False
-        return not self._context.size  # the same setting under other conditions is another run
+@dataclass(frozen=True)
+class Feasibility:
+    """While no setting is known to meet the limits: the chance of proving one, times its lead over the `worst`."""
+
+    worst: Vector
+    horizon: float  # the runs that may go to proving one setting
+
+    def __call__(self, beliefs: Beliefs) -> Vector:
+        leads = [np.maximum(goal.mean - worst, 0) + 0.5 for goal, worst in zip(beliefs.goals, self.worst, strict=True)]
+        return _log_provable(beliefs.margins, self.horizon) + np.log(leads).mean(axis=0)
+
+
+@dataclass(frozen=True)
+class KnowledgeGradient:
+    """The expected gain from choosing between a setting and the incumbent, after running that setting.
+
+    Unlike an upper confidence bound, it sees no worth in running a well-known incumbent again, and so does not lock on
+    to one (Frazier, Powell and Dayanik 2009).
+    """
+
+    settings: Settings
+    exploration: float
+    horizon: float
+
+    def __call__(self, beliefs: Beliefs) -> Vector:
+        mean, variance, covariance, noise = beliefs.goals[0]
+        lead, shift = mean - mean[0], np.abs(variance - covariance[0])
+        shift = self.exploration * shift / np.sqrt(variance + noise / self.settings.repeats + 1e-18) + 1e-9
+        # E max(lead + shift Z, 0) = max(lead, 0) + shift (pdf(z) - z cdf(-z)), with z = |lead| / shift.
+        z = np.minimum(np.abs(lead) / shift, 1e3)
+        learning = np.log(shift) - z**2 / 2 + np.log(1 / math.sqrt(2 * math.pi) - z / 2 * erfcx(z / math.sqrt(2)))
+        behind = np.maximum(-lead / np.sqrt(variance + variance[0] + 1e-12) - self.settings.plausible, 0)
+        gain = np.logaddexp(learning, np.log(np.maximum(lead, 1e-300))) - 10 * behind
+        return gain + _log_provable(beliefs.margins, self.horizon)
+
+
+@dataclass(frozen=True)
+class HypervolumeGain:
+    """The hypervolume that a run is expected to add to a `front` of estimates.
+
+    That is the integral, over the z beyond the front, of prod_j P(estimate_j > z_j), which splits over a grid of
+    cells (Emmerich, Deutz and Klinkenberg 2011). A long front is rounded outwards to a coarser grid.
+    """
+
+    settings: Settings
+    exploration: float
+    horizon: float
+    front: Matrix
+    corner: Vector
+
+    def __call__(self, beliefs: Beliefs) -> Vector:
+        count, edges = _EDGES[len(beliefs.goals)], []
+        for column, least in zip(self.front.T, self.corner, strict=True):
+            levels = np.unique(np.r_[least, np.maximum(column, least)])
+            edges.append(levels[np.unique(np.linspace(0, len(levels) - 1, count).round().astype(int))])
+        beyond = np.ones([len(each) for each in edges])
+        for point in self.front:
+            beyond[tuple(slice(np.searchsorted(each, at)) for each, at in zip(edges, point, strict=True))] = 0
+        volume = beyond[None]
+        for belief, levels in zip(beliefs.goals, edges, strict=True):
+            shift = self.exploration * _learned(belief, self.settings.repeats)[:, None]
+            z = (belief.mean[:, None] - levels) / shift
+            excess = shift * (z * ndtr(z) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))  # E max(estimate - level, 0)
+            volume = np.einsum("pi...,pi->p...", volume, -np.diff(excess, append=0))
+        return np.log(np.maximum(volume, 1e-300)) + _log_provable(beliefs.margins, self.horizon)

@@ -1,53 +1,54 @@
 """The default's answers: estimates, intervals and predicted runs, all from each output's one posterior."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.errors import NotReady
+from kembo.models import posterior
+from kembo.models.conditions import Mixture
 from kembo.models.functional import Functional
-from kembo.models.posterior import OutputPosterior, interval
+from kembo.models.output import OutputModel
+from kembo.models.settings import Settings
 from kembo.objectives import Subject
-from kembo.policies.adaptive.inputs import Readings
+from kembo.policies.adaptive.acquisition import BestGuess
+from kembo.policies.adaptive.maximiser import explore
 from kembo.policies.adaptive.notes import notes
-from kembo.policies.adaptive.outlook import Outlook, ladder
-from kembo.policies.adaptive.prospects import prospects
+from kembo.policies.adaptive.readings import Readings
+from kembo.policies.adaptive.surrogate import Surrogate
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
+from kembo.policies.fronts import best_first
 from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
 from kembo.runs.history import History
-from kembo.space import Candidates, Space
+from kembo.space import Space
 
-_MERIT = 0.2  # a setting is judged by this quantile of its reward, so that luck and doubt do not win
+_T = TypeVar("_T")
 _LEAST_VIABLE = 0.5
-_CONTENDERS = 128
-_MOST_VIEWS = 12
-_MOST_KEPT = 16  # posteriors
-_CHUNK = 2048
+_CONTENDERS, _PROSPECTS = 96, 96
+_RUNGS = (0.995, 0.95, 0.8, 0.5, 0.2, 0.02)  # chances that the limits hold
+_MOST_CONDITIONS, _MOST_ROWS, _MOST_KEPT, _CHUNK = 40, 256, 48, 1024
 
 
 @dataclass
-class _Fitted:
-    """What has been fitted to the history as it was `at` one moment."""
+class _Cache:
+    """What has been derived from the history as it was `at` one moment. A key may hold an unhashable function."""
 
-    viability: Viability
     at: tuple[int, int] = (0, 0)
-    posteriors: list[tuple[Readings, OutputPosterior]] = field(default_factory=list)
+    entries: list[tuple[object, Any]] = field(default_factory=list)
 
 
 class Answers:
-    def __init__(self, space: Space, context: Context, history: History) -> None:
-        self._space, self._context, self._history = space, context, history
-        self._given = Given(space, context.encode(None)[None])
-        self._fitted = _Fitted(Viability(space, history))
+    def __init__(self, space: Space, context: Context, history: History, settings: Settings) -> None:
+        self._space, self._context, self._history, self._settings = space, context, history, settings
+        self._given, self._cache = Given(space, context.encode(None)[None]), _Cache()
 
     def under(self, given: Given) -> Self:
         other = copy.copy(self)
@@ -55,90 +56,117 @@ class Answers:
         return other
 
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
-        parts = [
-            np.r_[interval(each, level), np.quantile(each, [_MERIT], axis=0)] for (each,) in self._parts(points, [goal])
-        ]
+        """The estimate is of the runs that give a result. The worse end, and the merit, suppose the worst of the others."""
+        parts, contexts = [], np.broadcast_to(self._given.context, (len(points), len(self._context)))
+        for rows in np.array_split(np.arange(len(points)), len(points) // _CHUNK + 1):
+            some = self.under(self._given._replace(context=contexts[rows]))
+            (draws,) = (guarded,) = some.draws(points[rows], [goal])
+            if self._has_unseen([goal]):
+                (guarded,) = some.draws(points[rows], [goal], guarded=True)
+            estimate, lower, upper = posterior.interval(draws, level)
+            lower = np.minimum(lower, posterior.interval(guarded, level)[1])
+            parts.append([estimate, lower, upper, np.quantile(guarded, self._settings.merit, axis=0)])
         estimate, lower, upper, merit = np.hstack(parts)
-        # A few repeats that agree do not prove that there is no noise, but the interval must allow for it.
-        exact = self._model(goal.objective.of)[0].if_exact(points)
-        if (known := ~np.isnan(exact)).any():
-            exact[known] = goal.reward(exact[known, None], np.ones((known.sum(), 1)))
-        lower, upper = np.fmin(lower, exact), np.fmax(upper, exact)
         merit = np.argsort(np.lexsort([estimate, merit, self.vetoes(points, Problem((goal,)))])).astype(float)
         return Assessment(estimate, lower, upper, merit, "estimated", level)
 
-    def draws(self, points: Matrix, goals: Sequence[Goal], *, joint: bool = False) -> Matrix:
-        return np.concatenate(list(self._parts(points, goals, joint)), axis=2)
-
-    def _parts(self, points: Matrix, goals: Sequence[Goal], joint: bool = False) -> Iterator[Matrix]:
-        """The draws for some of the points at a time."""
-        contexts = np.broadcast_to(self._given.context, (len(points), len(self._context)))
-        for rows in np.array_split(np.arange(len(points)), 1 if joint else len(points) // _CHUNK + 1):
-            found: dict[int, Matrix] = {}
-            for index, of in enumerate(Problem(tuple(goals)).subjects):
-                own = {at: Functional(goal.reward) for at, goal in enumerate(goals) if goal.objective.of == of}
-                with one_thread():
-                    readings, posterior = self._model(of)
-                    views = readings.views(points[rows], contexts[rows], _MOST_VIEWS)
-                    draws = posterior.rewards(views, list(own.values()), joint=joint)
+    def draws(self, points: Matrix, goals: Sequence[Goal], *, guarded: bool = False) -> Matrix:
+        found: dict[int, Matrix] = {}
+        with one_thread():
+            problem = Problem(tuple(goals))
+            failing = self._viability(problem).draws(points) if guarded and self._has_unseen(goals) else None
+            for index, of in enumerate(problem.subjects):
+                asked = {at: Functional(goal.reward, goal.objective._is_mean) for at, goal in enumerate(goals) if goal.objective.of == of}
+                draws = posterior.rewards(self._model(of), list(asked.values()), self._mixture(of, points), failing)
                 # Every output uses the same random numbers, which must not tie their errors together.
-                order = np.random.default_rng(index).permutation(draws.shape[1])
-                found.update(zip(own, draws[:, order], strict=True))
-            yield np.array([found[at] for at in range(len(goals))])
+                found.update(zip(asked, draws[:, np.random.default_rng(index).permutation(draws.shape[1])], strict=True))
+        return np.array([found[at] for at in range(len(goals))])
 
     def vetoes(self, points: Matrix, problem: Problem) -> Vector:
         with one_thread():
-            usable = [self._model(of)[0].usable for of in problem.subjects]
-            return self._fitted.viability.veto(usable, least=_LEAST_VIABLE)(points)
+            return self._viability(problem).veto(points, _LEAST_VIABLE)
 
     def notes(self, point: Vector, goal: Goal) -> list[str]:
         with one_thread():
-            readings, posterior = self._model(goal.objective.of)
-            inputs = readings.views(point[None], self._given.context, 1).inputs[0, 0]
-            return notes(posterior.likeliest, readings, self._history, goal, point, inputs)
+            of = goal.objective.of
+            return notes(self._model(of), self._readings(of).usable, goal, self._mixture(of, point[None]).inputs[0])
 
     def contenders(self, points: Matrix, problem: Problem) -> Indices:
+        """The best at each of several degrees of caution about the limits, and the safest."""
         if len(points) <= _CONTENDERS:
             return np.arange(len(points))
         with one_thread():
-            means, deviations, log_feasible = self._outlook(problem).glance(points, self._given.context)
-        rewards = means - deviations + self.vetoes(points, problem)[:, None]
-        return np.sort(ladder(rewards, log_feasible, _CONTENDERS))
+            surrogate, parts = self._surrogate(problem), np.array_split(points, len(points) // _CHUNK + 1)
+            beliefs = [surrogate.believe(some, self._given.context) for some in parts]
+        rewards = np.hstack([[goal.mean - np.sqrt(goal.variance) for goal in each.goals] for each in beliefs]).T
+        rewards += self.vetoes(points, problem)[:, None]
+        if not problem.limits:
+            return np.sort(best_first(rewards, _CONTENDERS))
+        chances, share = np.concatenate([each.log_feasible for each in beliefs]), _CONTENDERS // (len(_RUNGS) + 1)
+        taken = np.argsort(-chances, kind="stable")[:share]
+        for rung in _RUNGS:
+            rows = np.setdiff1d(np.flatnonzero(chances >= np.log(rung)), taken)
+            taken = np.r_[taken, rows[best_first(rewards[rows], share)]]
+        return np.sort(taken)
 
     def prospects(self, problem: Problem, leader: Vector, *, hopeful: bool) -> Matrix:
+        def score(points: Matrix) -> Vector:
+            beliefs = surrogate.believe(np.vstack([leader, points]), self._given.context, 1)
+            mean, variance, (covariance,), _ = beliefs.goals[0]
+            hopes = mean + 2 * np.sqrt(np.maximum(variance + variance[0] - 2 * covariance, 0))
+            found = hopes + np.minimum(beliefs.log_feasible + 2, 0) if hopeful else BestGuess()(beliefs)
+            return found[1:] + self.vetoes(points, problem)
+
         with one_thread():
-            veto = partial(self.vetoes, problem=problem)
-            return prospects(self._outlook(problem), self._given, leader, veto, hopeful=hopeful)
+            surrogate, rng = self._surrogate(problem), np.random.default_rng(0)
+            points = explore(self._given.space, score, leader[None], rng, self._settings, effort=3)[0]
+        # The best of many is likelier to be good than any one of them, so lesser ones are kept too.
+        points = np.unique(points[np.minimum((np.arange(_PROSPECTS) ** 1.3).astype(int), len(points) - 1)], axis=0)
+        return points[self.vetoes(points, problem) == 0]
 
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         with one_thread():
-            readings, posterior = self._model(of)
-            return posterior.quantiles(readings.views(point[None], self._given.context, _MOST_VIEWS), levels)
+            return posterior.quantiles(self._model(of), self._mixture(of, point[None]), levels)
 
     def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
         with one_thread():
-            readings, posterior = self._model(of)
-            predicted, lower, upper = posterior.left_out(level)
-        return readings.ids, predicted, lower, upper
+            predicted, lower, upper = posterior.left_out(self._model(of), level)
+        return self._readings(of).runs.times, predicted, lower, upper
 
-    def _outlook(self, problem: Problem) -> Outlook:
-        readings, posteriors = zip(*map(self._model, problem.subjects), strict=True)
-        return Outlook(problem, readings, [each.likeliest for each in posteriors])
+    def _has_unseen(self, goals: Sequence[Goal]) -> bool:
+        """Whether some run failed, or gave only a bound."""
+        problem = Problem(tuple(goals))
+        with one_thread():
+            return bool(len(self._viability(problem).failed)) or any(self._readings(of).runs.sides.any() for of in problem.subjects)
 
-    def _model(self, of: Subject) -> tuple[Readings, OutputPosterior]:
-        history, fitted = self._history, self._fitted
-        if fitted.at != (now := (history.revision, len(history.resolved))):
-            fitted.posteriors, fitted.at = [], now
-        for model in fitted.posteriors:
-            if model[0].of == of:
-                return model
-        readings = Readings(self._space, self._context, history, of)
-        if (count := len(readings.ids)) < 2:
+    def _cached(self, key: object, make: Callable[[], _T]) -> _T:
+        cache, now = self._cache, (self._history.revision, len(self._history.resolved))
+        if cache.at != now:
+            cache.at, cache.entries = now, []
+        for known, found in cache.entries:
+            if known == key:
+                return found
+        found = make()
+        cache.entries = [(key, found), *cache.entries[:_MOST_KEPT]]
+        return found
+
+    def _readings(self, of: Subject) -> Readings:
+        return self._cached(("readings", of), lambda: Readings(self._space, self._context, self._history, of))
+
+    def _viability(self, problem: Problem) -> Viability:
+        usable = [self._readings(of).usable for of in problem.subjects]
+        key = "viability", np.unique(np.concatenate([each.lapses for each in usable])).tobytes()
+        return self._cached(key, lambda: Viability(self._space, self._history, usable, self._settings))
+
+    def _model(self, of: Subject) -> OutputModel:
+        runs = self._readings(of).runs
+        if (count := len(runs)) < 2:
             which = "" if of is None else f" of {getattr(of, '__name__', of)!r}"
             raise NotReady(f"an estimate needs at least two results{which}, and there {('are none', 'is one')[count]}")
-        # Under other conditions a row is another input, so its own effect could not be told from noise.
-        posterior = OutputPosterior(
-            readings.runs, listed=isinstance(self._space.definition, Candidates) and not self._context
-        )
-        fitted.posteriors = [(readings, posterior), *fitted.posteriors[: _MOST_KEPT - 1]]
-        return fitted.posteriors[0]
+        return self._cached(("model", of), lambda: OutputModel.learn(runs, self._settings, _MOST_ROWS).updated(runs))
+
+    def _mixture(self, of: Subject, points: Matrix) -> Mixture:
+        return self._readings(of).mixture(self._model(of), points, self._given.context, _MOST_CONDITIONS)
+
+    def _surrogate(self, problem: Problem) -> Surrogate:
+        return Surrogate(problem, list(map(self._readings, problem.subjects)), list(map(self._model, problem.subjects)))

@@ -2,38 +2,28 @@
 
 import numpy as np
 
-from kembo._arrays import Indices, Vector
-from kembo.models.extremes import off_the_chart
-from kembo.models.functional import Functional
-from kembo.models.output import Output
+from kembo._arrays import Indices, Matrix
+from kembo.models.output import OutputModel
 from kembo.objectives import Probability
-from kembo.policies.adaptive.inputs import Readings
 from kembo.policies.goal import Goal, Results
-from kembo.runs.history import History
 
 _TAIL_RUNS = 5  # runs in a tail that show it
-_OWN_SEEDS = 0.8  # with fewer seeds than this for each run that is modelled, their shared luck matters
-_DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
+_FEWEST_SEEDS = 5
 
 
-def notes(
-    output: Output, readings: Readings, history: History, goal: Goal, point: Vector, control: Vector
-) -> list[str]:
-    """`control` is the model's input at the `point`."""
-    usable = readings.usable
-    said = _unusable(usable, goal) + _unseen_tail(output, goal, control) + _drift(output, readings.ids)
-    said += _far_threshold(usable, goal) + _not_random(output, goal, readings.if_exact(point[None])[0])
+def notes(model: OutputModel, usable: Results, goal: Goal, inputs: Matrix) -> list[str]:
+    """`inputs` is the one row at which the estimate was made."""
+    runs, result = model.runs, "result" if goal.objective.of is None else f"reading{goal.objective._subject()}"
+    said = _unusable(usable, goal) + _unseen_tail(model, goal, inputs) + _change(model, result, inputs) + _far_threshold(usable, goal)
     if not np.ptp(usable.values):
-        said.append(f"every {_result(goal)} so far is the same, so no setting stands out.")
-    if (seeds := len(np.unique(history.seeds[readings.ids]))) < _OWN_SEEDS * len(readings.ids):
+        said.append(f"every {result} so far is the same, so no setting stands out.")
+    if runs.design.shares_seeds and (seeds := runs.design.seed.max() + 1) < min(_FEWEST_SEEDS, len(runs) / 2):
+        said.append(f"the {len(runs)} runs have only {seeds} different seeds between them, which say little of new seeds.")
+    low, high = model.structure.support.chart
+    if len(far := np.flatnonzero((runs.values < low) | (runs.values > high))):
         said.append(
-            f"the {len(usable.ids)} runs have only {seeds} different seeds between them, so the estimate and its "
-            "interval describe those seeds. New seeds may give other results."
-        )
-    if (huge := off_the_chart(usable.values)).any():
-        said.append(
-            f"{_trials(usable.ids[huge])} gave results far beyond the others, such as {usable.values[huge][0]:g}. "
-            "They count in full; if they only mark runs that gave no result, retract them and fail them instead."
+            f"{_trials(runs.times[far])} gave results far beyond the others, such as {runs.values[far[0]]:g}. They count "
+            f"in full. Does {runs.values[far[0]]:g} mean that a run failed? If so, retract those trials and fail them."
         )
     return said
 
@@ -42,29 +32,20 @@ def _trials(ids: Indices) -> str:
     return f"trial {ids[0]}" + (f" and {len(ids) - 1} more" if len(ids) > 1 else "")
 
 
-def _result(goal: Goal) -> str:
-    of = goal.objective.of
-    return "result" if of is None else f"reading of {getattr(of, '__name__', of)}"
-
-
 def _unusable(usable: Results, goal: Goal) -> list[str]:
     causes = {
-        f"lacked the state that the {goal.objective} needs": usable.missing,
-        "gave a number too large to be a result": usable.stand_ins,
+        f"lacked the state that the {goal.objective} needs": usable.lapses[: -len(usable.sentinels) or None],
+        "gave a number too large to be a result": usable.sentinels,
     }
-    return [
-        f"{_trials(ids)} {cause}. Such runs count as failed: the estimate leaves them out, and the search avoids "
-        "their settings."
-        for cause, ids in causes.items()
-        if len(ids)
-    ]
+    return [f"{_trials(ids)} {cause}. Such runs count as failed." for cause, ids in causes.items() if len(ids)]
 
 
-def _unseen_tail(output: Output, goal: Goal, control: Vector) -> list[str]:
-    share, count = goal.objective._tail_share, len(output.runs)
-    if share >= 0.5 or output.body is None:
+def _unseen_tail(model: OutputModel, goal: Goal, inputs: Matrix) -> list[str]:
+    share, count = goal.objective._tail_share, len(model.runs)
+    if share >= 0.5 or model.body is None or model.structure.exact:
         return []
-    log_scale = output.latents(control[None])[len(output.parts) + 1]
+    latent, own = model.latents(inputs, mean_only=False)[len(model.parts) + 1]
+    log_scale = latent.believe(own, 0)
     near = min(float(log_scale.noise[0] / max(log_scale.variance[0], 1e-12)), count)
     if count * share >= _TAIL_RUNS and near * share >= 1:
         return []
@@ -77,9 +58,7 @@ def _unseen_tail(output: Output, goal: Goal, control: Vector) -> list[str]:
 def _far_threshold(usable: Results, goal: Goal) -> list[str]:
     """Further from the results than they are from each other, which is often a slip in the units."""
     objective, least, most = goal.objective, usable.values.min(), usable.values.max()
-    if not isinstance(objective, Probability) or least == most:
-        return []
-    if 2 * least - most <= objective._threshold <= 2 * most - least:
+    if not isinstance(objective, Probability) or least == most or 2 * least - most <= objective._threshold <= 2 * most - least:
         return []
     return [
         f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "
@@ -88,27 +67,16 @@ def _far_threshold(usable: Results, goal: Goal) -> list[str]:
     ]
 
 
-def _not_random(output: Output, goal: Goal, exact: float) -> list[str]:
-    """Runs often tie between rare events, so ties prove nothing once one is seen, or when a tail is asked about."""
-    if np.isnan(exact) or output.body is None or output.body.is_formula or output.parts:
+def _change(model: OutputModel, result: str, inputs: Matrix) -> list[str]:
+    eras = model.structure.eras
+    if not eras:
         return []
-    if not Functional(goal.reward).is_mean:
-        return []
+    if set(eras) <= set(model.runs.checks):
+        return [f"the {result}s of a confirmation disagree with earlier ones, and overrule them."]
+    assert model.body is not None
+    ends = model.centre + model.spread * model.body.direct.process.regression.mean(np.c_[inputs[[0, 0]], [0, 1]])
+    change = float(np.diff(model.structure.warp.undo(ends))[0])
     return [
-        f"no repeat of a setting has given another {_result(goal)}, but the estimate still allows for luck. If there "
-        f"is none, go by the runs themselves: this setting gave {exact:g}. If there should be, check that each run "
-        "uses its own seed."
-    ]
-
-
-def _drift(output: Output, ids: Indices) -> list[str]:
-    if output.body is None:
-        return []
-    slope, error = output.drift(ids.astype(float))
-    if abs(slope) < _DRIFT * error:
-        return []
-    return [
-        f"results drift: whatever the setting, they {'rise' if slope > 0 else 'fall'} by about "
-        f"{abs(slope):.2g} from one trial to the next. The estimate takes no account of that, "
-        "so new runs will differ from it."
+        f"{result}s drift: at this setting they have {'risen' if change > 0 else 'fallen'} by about {abs(change):.3g} "
+        "since the first trial. The estimate is for the latest trial, so later ones may differ from it."
     ]

@@ -1,43 +1,50 @@
-"""Keep away from where runs give no usable result."""
+"""The chance that a run gives no usable result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtr
 
 from kembo._arrays import Matrix, Vector
-from kembo.models.chance import STEEP_PRIOR, Chance
-from kembo.models.runs import Runs
-from kembo.models.schedule import Schedule, first_change
+from kembo.gp import priors
+from kembo.gp.design import Design
+from kembo.gp.process import DRAWS, Learner
+from kembo.models.chance import Chance
+from kembo.models.settings import Settings
 from kembo.policies.goal import Results
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
-_FEWEST_RUNS = 4
 _BEST_PLACES = 0.9  # the quantile of the runs' chances of success that stands for the best places
-_MOST_COMPARED = 1000
+_MOST_ROWS = 160
 _VETO = 1e4  # times the shortfall in the chance of success: more than any gain
 
 
 class Viability:
-    def __init__(self, space: Space, history: History) -> None:
-        self._unit, self._history = space.unit, history
-        self._fits = Schedule(lambda cache, runs: Chance(cache, "success", runs.controls, runs.values > 0, STEEP_PRIOR))
+    def __init__(self, space: Space, history: History, outputs: Sequence[Results], settings: Settings) -> None:
+        ids = history.ids(Status.DONE, Status.FAILED)
+        failed = (history.status[ids] == Status.FAILED) | np.isin(ids, np.concatenate([each.lapses for each in outputs]))
+        self._unit, self.failed, self._chance = space.unit, ids[failed], None
+        if failed.any() and not failed.all():
+            design = Design.of(space.unit(history.points[ids]))
+            self._chance = Chance(Learner(_MOST_ROWS), "failure", design, failed, priors.STEEP_CHANCE, settings, may_be_determined=True)
+            assert self._chance.classifier is not None
+            self._classifier = self._chance.classifier
+            self._best = float(np.quantile(ndtr(-self._classifier.base - self._classifier.process.regression.fitted), _BEST_PLACES))
 
-    def veto(self, outputs: Sequence[Results], *, least: float) -> Callable[[Matrix], Vector]:
+    def veto(self, points: Matrix, least: float) -> Vector:
         """What to add to a score: nothing, unless a point is clearly less reliable than the best places.
 
         Then it is a veto, since a rising trend can promise any gain where runs fail. `least` is the share of the
         best places' success rate that passes; it is eased if runs fail even there.
         """
-        history = self._history
-        ids = history.ids(Status.DONE, Status.FAILED)
-        lapses = np.concatenate([each.lapses for each in outputs])
-        worked = ((history.status[ids] == Status.DONE) & ~np.isin(ids, lapses)).astype(float)
-        if len(ids) < _FEWEST_RUNS or not np.ptp(worked):
-            return lambda points: np.zeros(len(points))
-        runs = Runs(self._unit(history.points[ids]), worked, np.empty((len(ids), 0)))
-        revision = history.revision, *((len(each.stand_ins), each.first) for each in outputs)
-        shortest = max(_FEWEST_RUNS, first_change(worked))
-        success = self._fits.model(runs, revision, shortest=shortest)[1]
-        best = float(np.quantile(success.likeliest(runs.thinned(_MOST_COMPARED).controls), _BEST_PLACES))
-        return lambda points: -_VETO * np.maximum(least * best**2 - success.hopeful(self._unit(points)), 0)
+        if self._chance is None:
+            return np.zeros(len(points))
+        belief = self._classifier.believe(self._unit(points), 0)
+        return -_VETO * np.maximum(least * self._best**2 - ndtr(np.sqrt(belief.variance) - belief.mean), 0)
+
+    def draws(self, points: Matrix) -> Matrix:
+        """Of the chance of failure, indexed by (draw, point)."""
+        if self._chance is None:
+            return np.zeros((DRAWS, len(points)))
+        return self._chance.of(self._chance.draws(self._unit(points)))

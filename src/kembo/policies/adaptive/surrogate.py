@@ -1,0 +1,94 @@
+"""Quick beliefs about a problem's goals and limits, from a model of each of its outputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from kembo._arrays import Matrix, Vector
+from kembo.gp.process import Belief
+from kembo.models.extremes import standardised
+from kembo.models.functional import Functional, beliefs
+from kembo.models.output import OutputModel
+from kembo.objectives import Probability, Quantile
+from kembo.policies.adaptive.readings import Readings
+from kembo.policies.goal import Goal
+from kembo.policies.problem import Limit, Problem
+
+_MOST_CONDITIONS = 10
+_RESOLVED = 0.1  # a chance under this share of its limit is as safe as none
+
+
+class Beliefs(NamedTuple):
+    """Goals are in standard units. Each limit has a margin, which is positive where it holds."""
+
+    goals: list[Belief]
+    margins: list[Belief]
+
+    @property
+    def log_feasible(self) -> Vector:
+        """The log of the chance that every limit holds."""
+        chances = (log_ndtr(each.mean / np.sqrt(each.variance + 1e-18)) for each in self.margins)
+        return sum(chances, np.zeros(len(self.goals[0].mean)))
+
+    def after(self, anchors: slice, runs: int = 1) -> "Beliefs":
+        return Beliefs(*([each.after(anchors, runs) for each in part] for part in self))
+
+
+class Surrogate:
+    """`readings` and `models` follow the problem's subjects."""
+
+    def __init__(self, problem: Problem, readings: Sequence[Readings], models: Sequence[OutputModel]) -> None:
+        self.problem, self.readings, self.models = problem, readings, models
+        self._subject = [problem.subjects.index(goal.objective.of) for goal in problem.questions]
+        own = iter(models[index] for index in self._subject)
+        self._functionals = [_reward(next(own), goal, alone=len(problem.goals) == 1) for goal in problem.goals]
+        self._functionals += [_margin(next(own), limit) for limit in problem.limits]
+
+    def believe(self, points: Matrix, contexts: Matrix, anchors: int = 0) -> Beliefs:
+        found: dict[int, Belief] = {}
+        for subject, (readings, model) in enumerate(zip(self.readings, self.models, strict=True)):
+            asked = {at: each for at, each in enumerate(self._functionals) if self._subject[at] == subject}
+            mixture = readings.mixture(model, points, contexts, _MOST_CONDITIONS)
+            found.update(zip(asked, beliefs(model, list(asked.values()), mixture, anchors), strict=True))
+        ordered, count = [found[at] for at in sorted(found)], len(self.problem.goals)
+        return Beliefs(ordered[:count], ordered[count:])
+
+
+def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
+    """On the model's own warped scale, where a belief is nearest to normal. Trade-offs need the user's scale."""
+    warped = alone and goal.objective._in_own_units and model.settings.warped_rewards
+
+    def reward(atoms: Matrix, weights: Matrix) -> Matrix:
+        found = goal.reward(atoms, weights)
+        return goal.sign * model.structure.warp(goal.sign * found) if warped and model.structure.warp else found
+
+    values = model.runs.values[model.ordinary | (model.body is None), None]
+    _, centre, spread = standardised(reward(values, np.ones_like(values)), otherwise=1.0 if isinstance(goal.objective, Probability) else model.spread)
+    return Functional(lambda *sample: (reward(*sample) - centre) / spread, goal.objective._is_mean)
+
+
+def _margin(model: OutputModel, limit: Limit) -> Functional:
+    objective, sign, support = limit.goal.objective, limit.goal.sign, model.structure.support
+
+    def lead(goal: Goal, bound: float, side: float) -> Functional:
+        def reward(atoms: Matrix, weights: Matrix) -> Matrix:
+            return side * (model.standard(goal.objective._of(atoms, weights, goal.sign)) - model.standard(np.array(bound)))
+
+        return Functional(reward, goal.objective._is_mean, is_margin=True)
+
+    if not isinstance(objective, Probability):
+        return lead(limit.goal, sign * limit.least, sign)
+    # A chance is flat at 0 or 1 over most of the space, where the distance to its threshold still shows the way.
+    bound, threshold, above = sign * limit.least, objective._threshold, objective._side == "above"
+    upwards = sign if above else -sign
+    if not (support.levels or support.whole or support.spike is not None):
+        return lead(Goal(Quantile(level=1 - bound if above else bound), 1), threshold, upwards)
+
+    def probit(atoms: Matrix, weights: Matrix) -> Matrix:
+        chances = np.clip(objective._of(atoms, weights, sign), _RESOLVED * bound, 1 - _RESOLVED * (1 - bound))
+        beyond = np.clip(threshold, atoms.min(axis=-1), atoms.max(axis=-1)) - threshold
+        return sign * (ndtri(chances) - ndtri(bound)) + upwards * beyond / model.spread
+
+    return Functional(probit, is_margin=True)
