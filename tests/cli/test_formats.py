@@ -1,6 +1,7 @@
 """The files in format1/ are as a release wrote or read them. Never write them again.
 
-blend.* and check.csv are those of kembo 0.2.0, and the rest those of 0.1.0.
+blend.*, check.csv, kiln* and cooling.* are those of kembo 0.2.0, and the rest those of 0.1.0. kiln.json holds what
+that release read from kiln.db.
 """
 
 import json
@@ -26,11 +27,14 @@ from kembo import (
     Study,
 )
 from kembo.cli.study_file import StudyFile
+from kembo.study.study import snapshot
 
 
 @pytest.fixture(autouse=True)
 def released(kembo):
     shutil.copytree(Path(__file__).with_name("format1"), Path(), dirs_exist_ok=True)
+    yield
+    sys.modules.pop("kiln_model", None)
 
 
 @pytest.mark.filterwarnings("error")
@@ -118,3 +122,48 @@ def test_the_json_keeps_its_keys(shown):
         (found["failed"][0], "id params reason"),
     ]:
         assert part.keys() >= set(keys.split())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_study_that_uses_every_key_gives_the_runs_and_confirmations_that_it_did():
+    before, said = Path("kiln.db").read_bytes(), json.loads(Path("kiln.json").read_bytes())
+    file = StudyFile(Path("kiln.toml"))
+    for study in (Study.open("kiln.db"), file.open(create=False)):
+        assert json.loads(study.table().to_json(orient="split", index=False, double_precision=15)) == said["table"]
+        assert study.objective == (Mean(), Mean(of="fuel", direction="minimize"))
+        assert study.constraints == (
+            LinearConstraint({"heat": 1, "soak": 20}, at_most=1200),
+            OutcomeConstraint(Quantile(level=0.5, of="cracks"), at_most=4),
+        )
+        assert study.context == {"humidity": Real(20, 80), "shift": Choice(["day", "night"])}
+        with snapshot(study) as now:
+            assert (now.space.retired, now.space.spans) == ({"clay": ["grey"]}, {"heat": (600, 1400)})
+            assert list(map(str, now.confirmations)) == list(said["confirmations"])
+            for first, expected in said["confirmations"].items():
+                found = now.confirmation(0.9, first=int(first))
+                assert [each.estimate for each in found.differences] == pytest.approx(expected["differences"])
+                assert all(getattr(found, key) == expected[key] for key in expected.keys() - {"differences"})
+    assert file.baseline == {"heat": 950, "clay": "red", "soak": 2}
+    assert Path("kiln.db").read_bytes() == before
+
+
+def test_its_table_search_and_confirmations_go_on_where_they_stopped(kembo):
+    before = Study.open("kiln.db").table()
+    assert "rows already recorded: 5" in kembo("tell", "kiln.toml", "kiln.csv").out
+    finished = "confirm kiln.toml --json --budget 12 --at heat=1050 --at clay=white --at soak=3"
+    assert [each["verdict"] for each in json.loads(kembo(*finished.split()).out)["differences"]] == ["better", "worse"]
+    assert Study.open("kiln.db").table().equals(before)
+    unfinished = "confirm kiln.toml --json --budget 14 --at heat=1000 --at clay=red --at soak=4"
+    found = json.loads(kembo(*unfinished.split()).out)
+    pairs = Study.open("kiln.db").table()[19:].pivot(index="seed", columns="heat", values="value")
+    assert (len(pairs), found["runs"]) == (7, 14)
+    assert found["differences"][0]["estimate"] == pytest.approx((pairs[1000] - pairs[950]).mean())
+
+
+def test_an_inference_file_and_its_store_go_on(kembo):
+    found = json.loads(kembo("infer", "cooling.toml", "--budget", 0, "--check", 0, "--json", "--table", "old.csv").out)
+    assert found["counts"] == {"done": 38, "failed": 2, "pending": 0}
+    assert found["parameters"]["rate"]["mean"] == pytest.approx(0.3, abs=0.01)
+    kembo("infer", "cooling.toml", "--budget", 42, "--check", 0, "--table", "new.csv")
+    longer = pd.read_csv("new.csv")
+    assert len(longer) == 42 and longer[:40].equals(pd.read_csv("old.csv"))
