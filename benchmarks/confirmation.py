@@ -1,6 +1,6 @@
-"""How often `confirm`'s 90% intervals hold, and how much sharing seeds narrows a difference.
+"""How often `confirm`'s 90% intervals hold and its verdicts are right, and what sharing seeds is worth.
 
-python benchmarks/confirmation.py [coverage] [differences] [pairing] [--repeats N]
+python benchmarks/confirmation.py [coverage] [differences] [verdicts] [pairing] [--repeats N]
 
 `pairing` needs SimOpt: pip install ".[examples]".
 """
@@ -8,7 +8,8 @@ python benchmarks/confirmation.py [coverage] [differences] [pairing] [--repeats 
 import argparse
 import time
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import count
 
 import numpy as np
 from league.problems import replicate
@@ -75,6 +76,62 @@ def differences(repeats):
     coverage(repeats // 2, paired=True)
 
 
+def draw(params, seed):
+    return np.random.default_rng([seed, params == BASELINE]).normal()
+
+
+def shifted(gap, drift=lambda run: 0.0):
+    """A new simulator, with noise of sd 1, on which the setting is better by `gap`."""
+    clock = count()
+    return lambda params, seed: draw(params, seed) - gap * (params == SETTING) + drift(next(clock))
+
+
+def timing_out(params, seed):
+    """The setting's true mean is 15, and its median 4; the baseline's are 10. Runs over 18 give no result."""
+    slow = np.random.default_rng(seed).random() < 0.2
+    minutes = 10 + draw(params, seed) if params == BASELINE else 4 + 0.5 * draw(params, seed) + 55 * slow
+    if minutes > 18:
+        raise kembo.Failed("timed out")
+    return minutes
+
+
+def seeding_itself(own):
+    return lambda params, seed: draw(params, own)
+
+
+# Each has the true verdict, a simulator for a seed, the budgets that are tried until one decides, and the objective.
+MEAN, MEDIAN = kembo.Mean(), kembo.Quantile(level=0.5)
+SITUATIONS = {
+    "alike": (None, lambda seed: shifted(0), [20], MEAN),
+    "better by 1 sd": ("better", lambda seed: shifted(1), [20], MEAN),
+    "better by 0.5 sd, 100 runs": ("better", lambda seed: shifted(0.5), [100], MEAN),
+    "alike, drifting 0.5 sd a run": (None, lambda seed: shifted(0, lambda run: 0.5 * run), [20], MEAN),
+    "alike, drifting 3 sd a run": (None, lambda seed: shifted(0, lambda run: 3 * run), [20], MEAN),
+    "alike, warming up by 30 sd": (None, lambda seed: shifted(0, lambda run: -30 * np.exp(-run / 6)), [20], MEAN),
+    "alike, 2 sd more when second": (None, lambda seed: shifted(0, lambda run: 2 * (run % 2)), [20], MEAN),
+    "worse by 1 sd, drifting 0.5": ("worse", lambda seed: shifted(-1, lambda run: 0.5 * run), [20], MEAN),
+    "slow runs time out, mean": ("worse", lambda seed: timing_out, [60], MEAN),
+    "slow runs time out, median": ("better", lambda seed: timing_out, [60], MEDIAN),
+    "alike, up to 8 tries": (None, lambda seed: shifted(0), range(20, 36, 2), MEAN),
+    "better by 0.5 sd, up to 4 tries": ("better", lambda seed: shifted(0.5), [20, 40, 80, 160], MEAN),
+    "alike, seeding itself": (None, seeding_itself, [20], MEAN),
+}
+
+
+def verdicts(repeats):
+    for name, (truth, simulator, budgets, objective) in SITUATIONS.items():
+        tally = Counter()
+        for seed in range(repeats):
+            study = kembo.Study({"shift": kembo.Real(0, 1)}, direction="minimize", objective=objective, seed=seed)
+            simulate = simulator(seed)
+            for budget in budgets:
+                found = study.confirm(simulate, budget=budget, params=SETTING, against=BASELINE, progress=False)
+                if found.verdict != "undecided":
+                    tally["right" if found.verdict == truth else "wrong"] += 1
+                    break
+        print(f"{name:34}right {tally['right'] / repeats:6.1%}  wrong {tally['wrong'] / repeats:6.1%}", flush=True)
+
+
 def inventory(params, seed):
     from simopt.models.sscont import SSCont
 
@@ -132,10 +189,10 @@ def pairing(repeats):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, differences, pairing)}
+    parts = {part.__name__: part for part in (coverage, differences, verdicts, pairing)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="part", help=f"any of {', '.join(parts)}; all by default")
-    parser.add_argument("--repeats", type=int, default=240, help="for coverage; differences take half, pairing 1 in 80")
+    parser.add_argument("--repeats", type=int, default=240, help="differences take half, and pairing 1 in 80")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")

@@ -72,8 +72,10 @@ def test_a_sheet_of_repeats_becomes_a_confirmation_of_the_recommendation(kembo, 
     assert said.splitlines() == ["4 runs of x=0.1", "4 runs of the baseline, x=0.9"]
     kembo("confirm", "s.toml", "--budget", 8, "--out", "again.csv")
     assert Path("again.csv").read_bytes() == Path("lost.csv").read_bytes()
-    results = [1.2, 9.0, 0.8, 9.3, 1.1, 8.8, 0.9, 9.1]
-    pd.read_csv("again.csv").assign(value=results).to_csv("again.csv", index=False)
+    results, sheet = [1.2, 9.0, 0.8, 9.3, 1.1, 8.8, 0.9, 9.1], pd.read_csv("again.csv")
+    assert sorted(sheet.x[::2]) == [0.1, 0.1, 0.9, 0.9]
+    sheet.loc[sheet.x == 0.1, "value"], sheet.loc[sheet.x == 0.9, "value"] = results[::2], results[1::2]
+    sheet.to_csv("again.csv", index=False)
     kembo("tell", "s.toml", "again.csv")
     found = shown()["confirmation"]
     assert (found["params"], found["against"], found["runs"]) == ({"x": 0.1}, {"x": 0.9}, 8)
@@ -116,3 +118,37 @@ def test_half_a_setting_gets_the_flags_of_its_best_completion(kembo, study_file)
 def test_a_confirmation_that_cannot_start_writes_nothing(kembo, study_file, more, flags, message):
     assert message in kembo("confirm", study_file(more), *flags.split(), code=2).err
     assert [path.name for path in Path().iterdir()] == ["s.toml"]
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell command")
+@pytest.mark.parametrize("edited", ["sim.sh", "lib/rates.sh", "demand.txt"])
+def test_a_corrected_command_is_confirmed_afresh_and_an_unchanged_one_is_not_run(kembo, study_file, edited):
+    Path("lib").mkdir()
+    files = {
+        "sim.sh": '. "${0%/*}/lib/rates.sh"; echo "{\\"value\\": 1$RATE$(cat "${0%/*}/demand.txt")}" > result.json',
+        "lib/rates.sh": "RATE=1",
+        "demand.txt": "1",
+    }
+    for name, text in files.items():
+        Path(name).write_text(text)
+    study_file('[simulator]\ncommand = ["sh", "sim.sh"]')
+    command = ("confirm", "s.toml", "--budget", 2, "--at", "x=0.5", "--json")
+    kembo(*command)
+    Path("notes.sh").write_text("unrelated")
+    assert json.loads(kembo(*command).out)["estimates"][0]["estimate"] == 111
+    assert len(list(Path("s.runs").iterdir())) == 2
+    Path(edited).write_text(files[edited].replace("1", "2"))
+    done = kembo(*command)
+    assert f"starts afresh: the file {edited} differs" in done.err
+    assert sorted(f"{json.loads(done.out)['estimates'][0]['estimate']:g}") == ["1", "1", "2"]
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_corrected_function_is_confirmed_afresh(kembo, simulated, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    command = ("confirm", "s.toml", "--budget", 12, "--at", "x=0.1")
+    assert "better than the baseline" in kembo(*command).out
+    Path("confirmed_simulator.py").write_text(SIMULATOR.replace('Outcome(params["x"]', 'Outcome(-params["x"]'))
+    del sys.modules["confirmed_simulator"]
+    assert "worse than the baseline" in kembo(*command).out

@@ -208,3 +208,15 @@ def test_the_manuals_file_is_valid(fit):
     Path("flu.toml").write_text(page.partition("```toml")[2].partition("```")[0])
     Path("cases.csv").write_text("day,cases\n1,3\n2,8\n")
     assert InferenceFile(Path("flu.toml")).prior.whole == ("first_cases", "pupils")
+
+
+def test_a_corrected_simulator_is_refused_and_the_old_one_still_answers(kembo, fit):
+    command = ("infer", fit(), "--budget", 30, "--check", 0)
+    said, before = kembo(*command).out, Path("fit.db").read_bytes()
+    Path("plant_model.py").write_text(MODEL.replace("0.5, 3", "2.5, 3"))
+    del sys.modules["plant_model"]
+    assert "the simulator is not the one that made the runs" in kembo(*command, code=2).err
+    assert Path("fit.db").read_bytes() == before
+    Path("plant_model.py").write_text(MODEL)
+    del sys.modules["plant_model"]
+    assert (kembo(*command).out, sys.modules["plant_model"].calls) == (said, [])

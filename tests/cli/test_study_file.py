@@ -54,6 +54,9 @@ def test_a_simulators_states_need_not_be_listed(study_file):
         ('[context]\nheat = { type = "real", low = 0 }', 'context.heat: type "real" needs high'),
         ("[context]\nheat = 20", "context.heat should be such as"),
         ("y = 5", 'space.y: to pin a control, write { type = "real", low = 5, high = 5 }'),
+        ('[renamed]\nx = "y"', "renamed: 'x' is an earlier name of 'y'"),
+        ("[renamed]\ny = 1", "renamed.y should be text"),
+        ("[[limits]]\nat_most = 1\n" * 101, "101 limits on outputs, and the limit is 100"),
         ("[previously]\ny = 1", "previously: previously names 'y'"),
         ("[baseline]\ny = 1", "baseline: it needs a setting for each control"),
         ('[baseline]\nx = "half"', "baseline.x: "),
@@ -91,4 +94,46 @@ def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kemb
     said = kembo("show", "s.toml").out
     assert "gas='argon'" in said.splitlines()[1]
     assert "It lies outside the space (gas: 'air' is no longer" in said
-    assert "pin it: low = high" in kembo("show", study_file(), code=2).err
+
+
+def test_the_file_is_the_whole_definition_so_what_is_deleted_from_it_goes(kembo, study_file):
+    more = '[objective]\ntype = "cvar"\ntail = 0.2\n[[limits]]\nat_most = 1\n'
+    more += "[[constraints]]\nweights = { x = 1 }\nat_most = 1\n"
+    kembo("ask", study_file(more + '[context]\nheat = { type = "real", low = 0, high = 9 }'))
+    kembo("ask", study_file())
+    study = Study.open("s.db")
+    assert (study.objective, study.constraints, study.context) == (Mean(), (), {})
+
+
+@pytest.mark.filterwarnings("default")
+def test_columns_are_renamed_removed_and_made_conditions_and_their_table_is_still_known(kembo, study_file):
+    def whole(name):
+        return f'{name} = {{ type = "int", low = 1, high = 9 }}\n'
+
+    rows = "0.1,1,1,5,3.25\n0.6,2,1,6,2.25\n0.3,3,2,7,1.25\n"
+    Path("past.csv").write_text("x,order,block,temp,cost\n" + rows)
+    kembo("tell", study_file(whole("order") + whole("block") + whole("temp") + '[table]\nvalue = "cost"'), "past.csv")
+    changed = whole("heat") + "[context]\n" + whole("block") + '[table]\nvalue = "price"\n[renamed]\n'
+    assert "under [renamed]" in kembo("show", study_file(changed), code=2).err
+    Path("past.csv").write_text("x,order,block,heat,price\n" + rows)
+    done = kembo("tell", study_file(changed + 'temp = "heat"\ncost = "price"'), "past.csv")
+    assert "rows already recorded: 3" in done.out and "'order' is no longer a control" in done.err
+    study = StudyFile(study_file(changed)).open(create=False)
+    assert study.table().iloc[:, 2:6].to_dict("list") == {
+        "x": [0.1, 0.6, 0.3],
+        "heat": [5, 6, 7],
+        "block": [1, 1, 2],
+        "value": [3.25, 2.25, 1.25],
+    }
+
+
+def test_another_column_for_the_value_is_refused(kembo, study_file):
+    Path("past.csv").write_text("x,cost,purity\n0.1,3.25,9\n")
+    kembo("tell", study_file('[table]\nvalue = "cost"'), "past.csv")
+    study_file('[table]\nvalue = "purity"')
+    assert "earlier results came from the column 'cost'" in kembo("tell", "s.toml", "past.csv", code=2).err
+    assert Study.open("s.db").table().value.tolist() == [3.25]
+
+
+def test_a_simulators_state_may_have_a_controls_name(study_file):
+    assert StudyFile(study_file('[objective]\nof = "x"\n[simulator]\nfunction = "a:b"')).objectives == [Mean(of="x")]

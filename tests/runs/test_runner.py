@@ -50,7 +50,7 @@ def test_each_way_to_fail_is_recorded_with_its_reason(make_study):
     ]
 
 
-@pytest.mark.parametrize("state", [{"b": 1}, {"a": "high"}, {"a": 10**400}, [1, 2]])
+@pytest.mark.parametrize("state", [{"a": "high"}, {"a": 10**400}, [[1, 2]]])
 def test_a_bad_state_does_not_cost_the_value(make_study, state):
     study = make_study()
     with pytest.warns(UserWarning, match="trial 1 was recorded without its state") as caught:
@@ -58,12 +58,12 @@ def test_a_bad_state_does_not_cost_the_value(make_study, state):
     assert (study.table().value.tolist(), len(caught)) == ([1, 2, 2], 1)
 
 
-def test_a_state_with_a_missing_or_a_new_name_keeps_the_rest(make_study):
+@pytest.mark.filterwarnings("error")
+def test_a_state_that_only_some_runs_report_is_kept_and_missing_in_the_others(make_study):
     study = make_study()
-    states = {"a": 1, "b": 2}, {"a": 3}, {"a": 4, "b": 5, "c": 6}
-    with pytest.warns(UserWarning, match="trial 1 was recorded with only part of its state.*missing 'b'"):
-        study.optimize(in_turn(*(kembo.Outcome(0, state=state) for state in states)), budget=3)
-    assert study.table()[["a", "b"]].fillna(-1).to_numpy().tolist() == [[1, 2], [3, -1], [4, 5]]
+    states = {"b": 1, "c": 2}, {"b": 3}, {"a": 4, "b": 5, "c": 6}
+    study.optimize(in_turn(*(kembo.Outcome(0, state=state) for state in states)), budget=3)
+    assert study.table()[["a", "b", "c"]].fillna(-1).to_numpy().tolist() == [[-1, 1, 2], [-1, 3, -1], [4, 5, 6]]
 
 
 def test_ten_first_failures_stop_the_run_with_the_cause_and_it_can_be_resumed(make_study):
@@ -130,7 +130,7 @@ def test_a_retracted_run_is_made_again_with_its_seed(make_study):
     study = make_study()
     study.optimize(in_turn(1.0), budget=2)
     study.retract(0)
-    study.optimize(lambda params, seed: seed, budget=2)
+    study.optimize(lambda params, seed: seed, budget=2, same_simulator=True)
     assert study.table().value.tolist() == [study.table().seed[0], 1]
 
 
@@ -291,7 +291,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
     errors = process.communicate(timeout=120)[1]  # the pipes stay open for as long as any worker or its program lives
     assert errors.count("KeyboardInterrupt") == (how == "ctrl-c")
     study = kembo.Study.open(path)
-    study.optimize(lambda params, seed: 2.0, budget=5)
+    study.optimize(lambda params, seed: 2.0, budget=5, same_simulator=True)
     assert study.table().status.tolist() == ["pending"] + ["done"] * 5
     assert sorted(study.table().value[1:]) == [1, 1, 2, 2, 2]
     assert list(path.parent.glob("study.db*")) == [path]

@@ -162,14 +162,13 @@ def test_after_more_search_the_recommendation_is_confirmed_afresh_and_params_fin
     assert study.confirm(simulate, budget=6).params == {"x": 0.5}
 
 
-def test_a_repeat_makes_no_runs_and_another_try_is_disclosed(make_study):
-    study = make_study()
-    found = study.confirm(simulate, budget=10, params=NEW)
-    assert study.confirm(until_run(1), budget=10, params=NEW) == found
-    assert study.confirm(until_run(1), budget=10, params=NEW, level=0.99).upper > found.upper
+def test_a_repeat_makes_no_runs_and_another_budget_makes_fresh_ones(make_study):
+    study, once = make_study(), until_run(11)
+    found = study.confirm(once, budget=10, params=NEW)
+    assert study.confirm(once, budget=10, params=NEW) == found
+    assert study.confirm(once, budget=10, params=NEW, level=0.99).upper > found.upper
     again = study.confirm(simulate, budget=12, params=NEW)
     assert again.estimate == pytest.approx(results(study, NEW)[10:].mean())
-    assert "this is confirmation 2 of this setting" in str(again)
 
 
 def test_a_search_and_a_confirmation_leave_each_others_budget_and_pending_trials_alone(make_study):
@@ -210,8 +209,8 @@ def test_a_setting_whose_bad_runs_fail_is_not_shown_to_be_better_or_within_its_l
 
     study = make_study(constraints=[OutcomeConstraint(Probability(above=50), at_most=0.2)])
     found = study.confirm(fragile, budget=80, params=NEW, against=OLD)
-    assert found.difference.upper < 0
-    assert found.constraints[0].upper < 0.2
+    assert found.difference.estimate < 0 and found.difference.upper == found.upper == math.inf
+    assert found.constraints[0].estimate == 0 and found.constraints[0].upper > found.failures / 40
     assert (found.verdict, found.limits_verdict) == ("undecided", "undecided")
     assert found.failures == np.sum(results(study, NEW, "seed") % 2) == 80 - found.runs
     assert "commonest reason: overflow" in str(found)
@@ -250,11 +249,12 @@ def test_a_price_that_is_a_formula_is_exact_but_a_run_of_zeros_is_not(make_study
 def test_a_labs_repeats_leave_out_runs_that_were_cancelled_or_made_elsewhere(make_study):
     study = make_study()
     trials = ask_confirmation(study, budget=8, params=NEW, against=OLD)
-    assert [trial.params for trial in trials] == [NEW, OLD] * 4
-    study.cancel(trials[0])
-    study.tell(trials[2], 99.0, params={"x": 0.3})
+    new, old = ([trial for trial in trials if trial.params == at] for at in (NEW, OLD))
+    study.cancel(new[0])
+    study.tell(new[1], 99.0, params={"x": 0.3})
     rest = ask_confirmation(study, budget=8, params=NEW, against=OLD)
-    for trial, value in zip(rest, [5.0, 6.0, 1.0, 4.0, 2.0, 7.0], strict=True):
+    assert rest == [trial for trial in trials if trial not in new[:2]]
+    for trial, value in zip([*new[2:], *old], [1.0, 2.0, 5.0, 6.0, 4.0, 7.0], strict=True):
         study.tell(trial, value)
     with snapshot(study) as now:
         found = now.confirmation(0.9)
@@ -270,7 +270,7 @@ def test_a_setting_against_itself_gets_every_run_and_no_verdict(make_study):
 
 
 def test_a_baseline_outside_the_space_is_run_with_one_warning(make_study):
-    with pytest.warns(UserWarning, match="trial 1 lies outside") as caught:
+    with pytest.warns(UserWarning, match="trial [01] lies outside.*x: 7.5") as caught:
         found = make_study().confirm(simulate, budget=10, params=NEW, against={"x": 7.5})
     assert (found.runs, len(caught)) == (10, 1)
 

@@ -65,8 +65,8 @@ def test_any_space_that_can_express_the_trials_resumes(resume, path, space):
     [
         ({"direction": "maximize"}, "direction is 'minimize'"),
         ({"seed": 2}, "seed is 1"),
-        ({"space": {"x": SPACE["x"]}}, "missing 'kind'"),
-        ({"space": SPACE | {"y": kembo.Real(0, 1)}}, "unknown 'y'"),
+        ({"space": {"x": SPACE["x"], "knid": SPACE["kind"]}}, "new name for 'kind', give renamed={'kind': 'knid'}"),
+        ({"space": SPACE | {"y": kembo.Real(0, 1)}}, "no setting of 'y'. To add a control"),
         ({"space": SPACE | {"x": kembo.Int(0, 5)}}, "trial 0 does not fit.*whole number"),
     ],
 )

@@ -70,7 +70,8 @@ def test_bad_context_is_refused_by_hand_and_costs_a_simulators_run_only_that_par
 def test_context_can_be_added_dropped_and_taken_up_again_without_losing_a_reading(resume, path):
     resume().add({"x": 0.1}, 1.0)
     resume(context=WEATHER).add({"x": 0.2}, 2.0, context={"humidity": 60, "operator": "Bo"})
-    assert "humidity" not in resume().table()
+    with pytest.warns(UserWarning, match="no longer a control or a condition"):
+        assert "humidity" not in resume(context={}).table()
     with pytest.raises(ValueError, match="trial 1 does not fit this context"):
         resume(context={"operator": kembo.Choice(["Ann", "Cy"])})
     resume(context=WEATHER)
@@ -138,7 +139,7 @@ def test_limits_and_several_objectives_are_remembered_and_can_change(resume, pat
     resume(objective=objectives, constraints=list(constraints))
     assert path.read_bytes() == before
     with pytest.warns(UserWarning, match="objective .* has changed"):
-        resume()
+        resume(objective=kembo.Mean(), constraints=[])
     study = kembo.Study.open(path)
     assert (study.objective, study.constraints, len(study.table())) == (kembo.Mean(), (), 1)
 
@@ -164,14 +165,61 @@ def test_a_limit_on_a_function_needs_it_again(resume, path):
     assert kembo.Study.open(path, of=max).constraints == (limit,)
 
 
-def test_a_study_that_uses_nothing_new_writes_only_the_first_releases_keys(resume, path):
-    study = resume(context={}, previously={})
-    study.tell(study.ask(context={}), 1.0, context={})
-    study.optimize(lambda params, seed: kembo.Outcome(1.0), budget=2, timeout=60, callback=lambda study: False)
-    (row,) = stored(path, "descriptions")
-    assert set(row["description"]) == {"space", "constraints", "direction", "objective", "policy", "seed"}
-    keys = set().union(*stored(path, "events"))
-    assert keys == {"kind", "id", "params", "seed", "origin", "runner", "value", "state"}
+@pytest.mark.filterwarnings("error")
+def test_what_is_left_out_on_reopening_is_the_files(resume, path):
+    given = {"objective": kembo.CVaR(tail=0.2), "context": WEATHER}
+    given["constraints"] = (LIMIT, kembo.LinearConstraint({"x": 1}, at_most=0.5))
+    resume(**given)
+    before = path.read_bytes()
+    study = resume()
+    assert {name: getattr(study, name) for name in given} == given
+    assert path.read_bytes() == before
+    resume({"x": kembo.Real(0, 2)})
+    assert {name: getattr(kembo.Study.open(path), name) for name in given} == given
+    assert max(trial.params["x"] for trial in study.ask_batch(4)) <= 0.5
+
+
+def test_a_stored_limit_that_cannot_be_kept_is_asked_for_and_never_dropped(resume, path):
+    resume(constraints=[kembo.LinearConstraint({"x": 1}, at_most=0.5)])
+    with pytest.raises(ValueError, match="they are the file's; give constraints="):
+        resume({"x": kembo.Real(1, 2)})
+    resume(constraints=[kembo.OutcomeConstraint(kembo.Mean(of=max), at_most=1)])
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="a function in its constraints.*give constraints= again"):
+        resume()
+    assert path.read_bytes() == before
+
+
+def test_a_late_state_is_kept_through_tell_add_and_reopening_and_goes_with_its_retraction(resume, path):
+    study = resume()
+    study.add({"x": 0.1}, 1.0, state={"load": 1})
+    study.tell(study.ask(params={"x": 0.2}), 2.0, state={"spill": 5, "load": 2})
+    resume().add({"x": 0.3}, 3.0, state={"haet": 7})
+    assert columns(path, "haet", "load", "spill") == [["?", 1, "?"], ["?", 2, 5], [7, "?", "?"]]
+    study.retract(2)
+    study.tell(2, 3.0, state={"heat": 7})
+    assert list(study.table())[4:7] == ["heat", "load", "spill"]
+    assert study.table().equals(kembo.Study.open(path).table())
+
+
+def test_an_array_may_grow_and_a_function_of_it_still_gets_its_entries_in_order(make_study):
+    study = make_study(objective=kembo.Mean(of=lambda state: state[2]))
+    study.add({"x": 0.1}, 1.0, state=[0, 1, 2])
+    study.add({"x": 0.1}, 1.0, state={"late": 9})
+    found = study.confirm(lambda params, seed: kembo.Outcome(0, state=range(12)), budget=2, params={"x": 0.5})
+    assert list(study.table())[4:-2] == [*(f"x{index}" for index in range(12)), "late"]
+    assert found.estimate == 2
+
+
+def test_a_late_state_changes_no_proposal_by_reopening_and_is_predicted(resume, path):
+    steady, _ = kembo.Study(LINE, direction="minimize", seed=0), resume()
+    for step in range(14):
+        trial, reopened = steady.ask(), kembo.Study.open(path)
+        assert reopened.ask() == trial
+        x, noise = trial.params["x"], trial.seed % 7 / 70
+        for study in (steady, reopened):
+            study.tell(trial, x + noise, state={"load": x - noise} | ({"age": 5 + noise} if step > 9 else {}))
+    assert steady.sample({"x": 0.1}, 50, seed=0).age.median() == pytest.approx(5, abs=0.2)
 
 
 @pytest.mark.filterwarnings("ignore:.*lies outside")

@@ -9,6 +9,7 @@ from typing import Any
 from kembo._words import counted
 from kembo.cli.as_json import confirmation_json, say_json
 from kembo.cli.as_text import Words
+from kembo.cli.identity import identify
 from kembo.cli.outlook import LEVEL
 from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.settings import Shorthand, read_flags
@@ -32,6 +33,7 @@ def confirm(
     workers: int,
     dask: str | None,
     as_json: bool,
+    same_simulator: bool = False,
 ) -> None:
     file = StudyFile(path)
     if out and (workers > 1 or dask or as_json):
@@ -50,7 +52,8 @@ def confirm(
     with interrupted_by_signals(), dask_executor(dask) as cluster:
         study, plan = _plan(file, budget, at, alone)
         with running(file, study, job, cluster, workers) as executor:
-            found = confirm_job(study, job, **plan, level=LEVEL, executor=executor, workers=workers)
+            plan |= {"level": LEVEL, "executor": executor, "workers": workers, "same_simulator": same_simulator}
+            found = confirm_job(study, job, identify(file.contents.simulator, path), **plan)
     if as_json:
         say_json(confirmation_json(found))
     else:
@@ -104,9 +107,12 @@ def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) ->
     with snapshot(study) as now:
         words = Words(file, now.space)
     runs = Counter(words.settings(trial.params) for trial in trials)
-    for setting, count in runs.items():
-        is_baseline = plan["against"] and setting == words.settings(plan["against"])
-        say(f"{counted(count, 'run')} of {'the baseline, ' if is_baseline else ''}{setting}")
+    baseline = plan["against"] and words.settings(plan["against"])
+    for setting in sorted(runs, key=lambda setting: setting == baseline):
+        say(f"{counted(runs[setting], 'run')} of {'the baseline, ' if setting == baseline else ''}{setting}")
     if len(runs) > 1:
-        say("Two rows that share a seed are a pair: run them side by side, in like conditions.", aside=True)
+        say(
+            "Make the runs in the sheet's order. Two rows that share a seed are a pair: give them like conditions.",
+            aside=True,
+        )
     say_sheet_written(file, study, trials, out)

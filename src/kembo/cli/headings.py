@@ -5,7 +5,7 @@ import re
 from kembo.space import RESERVED_NAMES
 from kembo.tables.table import fold
 
-# These are no part of a table of candidates, so to add one would change the controls of stored studies.
+# What the study file's format leaves out of a table of candidates. Any other label may be what names a candidate.
 _RECORD_KEEPING = re.compile(
     r"date|datetime|timestamp|notes?|comments?|remarks?|(sample|run|experiment|trial)(id|no\.?|number)"
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from kembo._words import counted
 from kembo.cli.as_json import say_json
 from kembo.cli.command import Command, new_marker
 from kembo.cli.function import Function
+from kembo.cli.identity import identify
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.output import Output
 from kembo.cli.run import dask_executor, executor_for, interrupted_by_signals, job_for
@@ -27,6 +28,7 @@ from kembo.inference.imports import read_simulations
 from kembo.inference.log import Log
 from kembo.inference.plan import prepare
 from kembo.inference.posterior import Posterior, particulars
+from kembo.runs.watch import Watch
 from kembo.study.wording import rounded
 from kembo.tables import check_new_sheet, write_sheet
 from kembo.tables.text import heading_for, note_for
@@ -47,6 +49,7 @@ def infer(
     html: Path | None,
     draws: Path | None,
     table: Path | None,
+    same_simulator: bool = False,
 ) -> None:
     file = InferenceFile(path)
     _check_destinations(html, draws, table)
@@ -56,22 +59,22 @@ def infer(
     old = file.contents.simulations
     rows = read_simulations(file.folder / old, file.prior.names, file.observation) if old else None
     with interrupted_by_signals(), dask_executor(dask) as cluster:
-        log, search = prepare(
-            file.prior,
-            file.observation,
-            Rounds(),
-            budget=budget,
-            rows=rows,
-            rerun="" if rerun else None,  # the empty text is in every reason for failure
-            seed=file.contents.seed,
-            path=file.store,
-        )
-        with _with_remedy(file, log):
-            if job and budget:
-                with executor_for(job, cluster, workers) as executor:
-                    source = _output(file, job)
-                    simulate(log, search, source, budget=budget, executor=executor, workers=workers, progress=True)
-            posterior = conclude(log, search)
+        with _watching(file, job, cluster, workers, same_simulator) if job and budget else nullcontext() as watch:
+            log, search = prepare(
+                file.prior,
+                file.observation,
+                Rounds(),
+                watch,
+                budget=budget,
+                rows=rows,
+                rerun="" if rerun else None,  # the empty text is in every reason for failure
+                seed=file.contents.seed,
+                path=file.store,
+            )
+            with _with_remedy(file, log):
+                if watch:
+                    simulate(log, search, watch, budget=budget, progress=True)
+                posterior = conclude(log, search)
         checked = _checked(file, posterior, job, check, cluster, workers) if job and check else None
     if as_json:
         say_json(_json(posterior, checked))
@@ -105,6 +108,15 @@ def _output(file: InferenceFile, job: Command | Function) -> Output:
 
 
 @contextmanager
+def _watching(
+    file: InferenceFile, job: Command | Function, cluster: Executor | None, workers: int, vouched: bool = False
+) -> Iterator[Watch]:
+    whole, simulator = file.observation.job(_output(file, job), file.prior.whole), file.contents.simulator
+    with executor_for(job, cluster, workers) as executor:
+        yield Watch(whole, identify(simulator, file.path), vouched=vouched, executor=executor, workers=workers)
+
+
+@contextmanager
 def _with_remedy(file: InferenceFile, log: Log) -> Iterator[None]:
     try:
         yield
@@ -129,8 +141,8 @@ def _checked(
     """None if its runs keep failing, since the posterior is still worth having."""
     job = replace(job, marker=new_marker(file.checks)) if isinstance(job, Command) else job
     try:
-        with executor_for(job, cluster, workers) as executor:
-            return saved_check(posterior, _output(file, job), count, file.checks, executor=executor, workers=workers)
+        with _watching(file, job, cluster, workers) as watch:
+            return saved_check(posterior, watch, count, file.checks)
     except KeepsFailing as error:
         say(f"Warning: the fit could not be checked: {error}. To try again, delete {file.checks.name}", aside=True)
         return None

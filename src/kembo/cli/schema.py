@@ -116,6 +116,7 @@ class _Contents(Section):
     context: dict[str, Control] = {}
     constraints: list[_Constraint] = []
     previously: _Settings = {}
+    renamed: dict[str, str] = {}
     baseline: _Settings = {}
     simulator: Simulator | None = None
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kembo._checks import same_names
-from kembo._warn import warn
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
 from kembo.cli.schema import Types, built, keyed
@@ -18,7 +17,8 @@ from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
 from kembo.runs.context import Context
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
-from kembo.study.definition import with_past
+from kembo.study.definition import checked_renamings, with_past
+from kembo.study.limits import check_study
 from kembo.study.study import Study, snapshot
 from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
@@ -54,16 +54,21 @@ class StudyFile:
         for number, constraint in enumerate(self.contents.constraints, 1):
             with self._at(f"constraints.{number}"):
                 self._constraints.append(LinearConstraint(**constraint.model_dump()))
-        with self._at("space"):
-            space = Space(self._space, self._constraints)
-        self._controls = space.names
+        self._controls = tuple(self._space.rows[0] if isinstance(self._space, Candidates) else self._space)
         self._context = self._read_controls("context", self.contents.context)
         with self._at("context"):
-            Context(self._context, space.names)
+            Context(self._context, self._controls)
         with self._at("table"):
             self._check_columns()
         self.objectives = self._read_objectives()
         self._limits = self._read_limits()
+        check_study(self._space, self._context, [*self._constraints, *self._limits], self.store)
+        with self._at("limits"):
+            limits_for(self._limits)
+        with self._at("space"):
+            space = Space(self._space, self._constraints)
+        with self._at("renamed"):
+            checked_renamings(self.contents.renamed, [*self._controls, *self._context, self.columns.value])
         with self._at("previously"):
             space, _ = with_past(space, self.contents.previously)
         self.baseline: dict[str, Any] | None = None
@@ -71,7 +76,10 @@ class StudyFile:
             self._read_baseline(space)
 
     def open(self, *, create: bool) -> Study:
-        """Without `create`, a study that has no store yet is an empty one in memory."""
+        """Without `create`, a study that has no store yet is an empty one in memory.
+
+        The file is the whole definition, so none of the store's objectives, limits or conditions outlives it.
+        """
         study = Study(
             self._space,
             direction=self.contents.direction,
@@ -79,13 +87,14 @@ class StudyFile:
             constraints=[*self._constraints, *self._limits],
             context=self._context,
             previously=self.contents.previously,
+            renamed=self.contents.renamed,
             seed=self.contents.seed,
             path=self.store if create or self.store.exists() else None,
         )
         with snapshot(study) as now:
             self._read_baseline(now.space)
-            if renamed := now.other_column(self.columns.value):
-                warn(renamed)
+            if fault := now.other_column(self.columns.value):
+                raise ValueError(fault)
         return study
 
     def begin(self, prepare: Callable[[Study], _T]) -> tuple[Study, _T]:
@@ -117,11 +126,7 @@ class StudyFile:
         sections, objectives = self.contents.objective, []
         for number, section in enumerate(sections, 1):
             with self._at("objective" if len(sections) == 1 else f"objective.{number}"):
-                given = section.model_dump(exclude_none=True)
-                namesake = section.of in (self.columns.value, *self._controls) and not self.columns.state
-                if namesake and len(sections) == 1 and self.contents.simulator:  # its state may reuse those names
-                    return [built(given, OBJECTIVES)]
-                objectives.append(self._measure(given, may_be_unlisted=True))
+                objectives.append(self._measure(section.model_dump(exclude_none=True), may_be_unlisted=True))
         with self._at("objective"):
             goals_for(objectives, self.contents.direction)
         return objectives
@@ -136,16 +141,15 @@ class StudyFile:
                     raise ValueError("it needs at_most, at_least or both")
                 measure = self._measure(given, may_be_unlisted=self.contents.simulator is not None)
                 limits.append(OutcomeConstraint(measure, **bounds))
-        with self._at("limits"):
-            limits_for(limits)
         return limits
 
     def _measure(self, given: dict[str, Any], *, may_be_unlisted: bool) -> Objective:
         """If the file lists no states, one that `may_be_unlisted` is added, so that sheets have a place for it."""
         of, state = given.get("of"), self.columns.state
         if of in (*self._controls, *self._context):
-            raise ValueError(f"of must name the value or a state, and {of!r} is not a result of a run")
-        if of not in (None, self.columns.value, *state):
+            if not self.contents.simulator:  # which may report a state of that name
+                raise ValueError(f"of must name the value or a state, and {of!r} is not a result of a run")
+        elif of not in (None, self.columns.value, *state):
             if self.contents.table.state or not may_be_unlisted:
                 raise ValueError(
                     f"it is of {of!r}, which is not listed in state under [table] ({listed(state) or 'empty'}); "

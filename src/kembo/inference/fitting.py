@@ -3,6 +3,7 @@
 import hashlib
 import os
 from concurrent.futures import Executor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +17,15 @@ from kembo.inference.diagnostics import Note, outages, predictive_table
 from kembo.inference.imports import read_simulations
 from kembo.inference.log import Log
 from kembo.inference.method import Method, Search
-from kembo.inference.observation import Observation, Simulator, Source, Statistics, Summarise, source_of
+from kembo.inference.observation import Observation, Simulator, Statistics, Summarise, source_of
 from kembo.inference.plan import aim_of, prepare
 from kembo.inference.posterior import Posterior
 from kembo.inference.priors import Distributions, Prior
 from kembo.inference.rows import succeeded
 from kembo.runs.file import FileStore
+from kembo.runs.fingerprint import function_fingerprint
 from kembo.runs.pools import checked_workers
+from kembo.runs.watch import Watch
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +46,7 @@ def infer(
     progress: bool = True,
     summarise: Summarise | None = None,
     rerun: bool | str = False,
+    same_simulator: bool = False,
 ) -> Posterior:
     """The posterior of a simulator's parameters, given observed data.
 
@@ -55,7 +59,8 @@ def infer(
 
     `simulations` is a table of runs made elsewhere, which come on top of the budget; with `budget=0` the simulator
     may be None. With `path`, every run is saved to that file, and the same call resumes from it. `rerun` repeats the
-    file's failed runs: all of them, or those whose reason holds this text.
+    file's failed runs: all of them, or those whose reason holds this text. A simulator that no longer gives the
+    file's results is refused, unless `same_simulator` is true.
     """
     belief, observation = Prior(prior), Observation(observed, summarise)
     budget, workers = whole_number(budget, "budget", at_least=0), checked_workers(executor, workers)
@@ -67,12 +72,20 @@ def infer(
         raise TypeError(f"rerun must be True, False, or text to find in the reasons for failure; got {rerun!r}")
     if rerun and path is None:
         raise ValueError("rerun repeats the failed runs that a file holds, so it needs path=")
-    source = source_of(simulator) if budget or simulator is not None else None
+    watch = None
+    if budget or simulator is not None:
+        job, identify = (
+            observation.job(source_of(simulator), belief.whole),
+            partial(function_fingerprint, simulator, path),
+        )
+        watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
     rows = None if simulations is None else read_simulations(simulations, belief.names, observation)
     wanted = "" if rerun is True else rerun or None
-    log, search = prepare(belief, observation, method, budget=budget, rows=rows, rerun=wanted, seed=seed, path=path)
-    if source is not None:
-        simulate(log, search, source, budget=budget, executor=executor, workers=workers, progress=progress)
+    log, search = prepare(
+        belief, observation, method, watch, budget=budget, rows=rows, rerun=wanted, seed=seed, path=path
+    )
+    if watch:
+        simulate(log, search, watch, budget=budget, progress=progress)
     posterior = conclude(log, search)
     for note in posterior._notes:
         if note.serious:
@@ -80,14 +93,12 @@ def infer(
     return posterior
 
 
-def simulate(
-    log: Log, search: Search, source: Source, *, budget: int, executor: Executor | None, workers: int, progress: bool
-) -> None:
+def simulate(log: Log, search: Search, watch: Watch, *, budget: int, progress: bool) -> None:
     def choose(id: int) -> Vector:
         with one_thread():
             return search.propose(id, log.runs)
 
-    log.run(source, choose, budget=budget, executor=executor, workers=workers, progress=progress)
+    log.run(watch, choose, budget=budget, progress=progress)
 
 
 def conclude(log: Log, search: Search) -> Posterior:
@@ -114,17 +125,22 @@ def conclude(log: Log, search: Search) -> Posterior:
     return posterior
 
 
-def saved_check(
-    posterior: Posterior, source: Source, count: int, folder: Path, *, executor: Executor | None, workers: int
-) -> "pd.DataFrame":
-    """`posterior.check`, whose runs are kept in the folder, so that the same posterior never needs them twice."""
+def saved_check(posterior: Posterior, watch: Watch, count: int, folder: Path) -> "pd.DataFrame":
+    """`posterior.check`, whose runs are kept in the folder, so that one posterior and simulator need them only once."""
     problem = posterior._problem
     values = posterior._draws(count, problem.seed + 2)
     name = hashlib.sha256(values.tobytes() + repr(list(problem.observation.output.numbers)).encode()).hexdigest()[:16]
     folder.mkdir(exist_ok=True)
-    store = FileStore(folder / f"{name}.db", kind="inference")
-    store.create({**aim_of(problem.prior, problem.observation, Rounds()), "seed": problem.seed + 1, "plan": None})
-    log = Log(problem.prior, problem.observation, problem.seed + 1, store)
-    log.run_at(values, source, executor=executor, workers=workers, progress=True)
+
+    def opened(path: Path) -> Log:
+        store = FileStore(path, kind="inference")
+        store.create({**aim_of(problem.prior, problem.observation, Rounds()), "seed": problem.seed + 1, "plan": None})
+        return Log(problem.prior, problem.observation, problem.seed + 1, store)
+
+    log = opened(path := folder / f"{name}.db")
+    if watch.change(log.ledger, failures=True):
+        path.unlink()
+        log = opened(path)
+    log.run_rows(values, watch, True)
     with one_thread():
         return predictive_table(problem.observed, log.runs().statistics, 0.9)

@@ -13,10 +13,12 @@ from kembo.inference.problem import Simulations
 from kembo.inference.rows import succeeded
 from kembo.runs import runner
 from kembo.runs.asking import Proposer
+from kembo.runs.fingerprint import Fingerprint
 from kembo.runs.frame import state_column, trial_frame
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event, Store
 from kembo.runs.trials import State
+from kembo.runs.watch import Watch
 from kembo.space import Real, Space
 
 if TYPE_CHECKING:
@@ -72,14 +74,11 @@ class Log:
                 statistics[id] = summary
         return statistics
 
-    def run(
-        self, source: Source, choose: Proposer, *, budget: int, executor: Executor | None, workers: int, progress: bool
-    ) -> None:
+    def run(self, watch: Watch, choose: Proposer, *, budget: int, progress: bool) -> None:
         """Simulate, at the values chosen for each trial's id, until `budget` trials of its own have finished."""
-        owner, job = runner.Owner(self.ledger, choose), self.observation.job(source, self.prior.whole)
         for streak in range(1, _STREAKS + 1):
             try:
-                runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+                watch.run(runner.Owner(self.ledger, choose), budget=budget, progress=progress)
                 return
             except KeepsFailing as error:
                 if not error.deliberate or streak == _STREAKS:
@@ -88,8 +87,12 @@ class Log:
     def run_at(
         self, values: Matrix, source: Source, *, executor: Executor | None, workers: int, progress: bool
     ) -> None:
+        job = self.observation.job(source, self.prior.whole)
+        self.run_rows(values, Watch(job, Fingerprint, vouched=False, executor=executor, workers=workers), progress)
+
+    def run_rows(self, values: Matrix, watch: Watch, progress: bool) -> None:
         """One run for each row, of which some must succeed."""
-        self.run(source, values.__getitem__, budget=len(values), executor=executor, workers=workers, progress=progress)
+        self.run(watch, values.__getitem__, budget=len(values), progress=progress)
         if not succeeded(self.runs().statistics).any():
             raise KeepsFailing(f"every new run failed; the first because of {self.table()['reason'][0]}")
 

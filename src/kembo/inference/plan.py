@@ -22,6 +22,7 @@ from kembo.inference.priors import Prior
 from kembo.inference.problem import Problem
 from kembo.runs.file import Description, FileStore
 from kembo.runs.store import MemoryStore
+from kembo.runs.watch import VOUCH, Watch
 
 _MOST_KEPT = 50_000_000  # numbers, of which each takes about a hundred bytes of memory
 
@@ -36,6 +37,7 @@ def prepare(
     prior: Prior,
     observation: Observation,
     method: Method,
+    watch: Watch | None,
     *,
     budget: int,
     rows: Matrix | None,
@@ -43,7 +45,7 @@ def prepare(
     seed: int | None,
     path: str | os.PathLike[str] | None,
 ) -> tuple[Log, Search]:
-    """The log, with these rows imported, and the method ready to go on from it."""
+    """The log, with these rows imported, and the method ready to go on from it. `watch` is the simulator's."""
     if budget * (size := len(observation.output.numbers)) > _MOST_KEPT:
         raise ValueError(
             f"{budget:,} runs of {size:,} numbers are more than the limit of {_MOST_KEPT:,} numbers in all; "
@@ -62,6 +64,11 @@ def prepare(
     if store:
         _check_resumable(store, stored, aim, seed)
     log = Log(prior, observation, stored["seed"], store or MemoryStore())
+    if watch and (change := watch.change(log.ledger, failures=rerun is None)):
+        raise ValueError(
+            f"the simulator is not the one that made the runs in {path}, which was left untouched: {change}. {VOUCH}. "
+            "If only its failures were mended, pass rerun=True (--rerun). To start another inference, use another path"
+        )
     if rerun is not None:
         if budget < (made := sum(ask["origin"] != "import" for ask in log.ledger.asks)):
             raise ValueError(f"rerun needs a budget that covers the {made} simulations made so far, got {budget}")
@@ -74,7 +81,7 @@ def prepare(
     search = method._start(Problem(prior, observation, stored["seed"], plan["given"], plan["planned"]))
     # A call that only reads the runs must not cost an unfinished inference its plan.
     if store and plan["planned"] and (changed or plan != stored["plan"]):
-        store.describe({**stored, **aim, "plan": plan})
+        store.describe({**(store.description() or stored), **aim, "plan": plan})
     if store and changed:
         warn(
             f"{store.path} was made with another {' and '.join(changed).replace('observed', 'observation')}; "

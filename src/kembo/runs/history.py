@@ -1,10 +1,13 @@
 """The trials so far, as arrays: all that a policy sees of a study."""
 
+import re
+from collections import Counter
 from enum import IntEnum
 
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
+from kembo.runs.trials import StoredState, named_state
 
 
 class Status(IntEnum):
@@ -22,9 +25,10 @@ class History:
 
     def __init__(self, width: int, context_width: int = 0) -> None:
         self.pending: dict[int, None] = {}  # an ordered set of ids
-        self.revision = 0  # counts retractions: the only changes that do not just extend `resolved`
-        self.state_names: tuple[str, ...] = ()
+        self.revision = 0  # counts the changes that do not just extend `resolved`: retractions, and late states
+        self.state_names: tuple[str, ...] = ()  # every name that a standing result has
         self.state_is_array = False
+        self._reports: Counter[str] = Counter()  # how many results have each name
         self._count = 0
         self._resolved: dict[int, None] = {}
         self._listed: list[int] | None = []  # dropped by a retraction, since taking an id out of a list is slow
@@ -86,25 +90,45 @@ class History:
         self._points[self._count - 1], self._seeds[self._count - 1] = point, seed
         self._clear(self._count - 1)
 
-    def resolve(self, id: int, status: Status, *, value: float = np.nan, state: Vector | None = None) -> None:
+    def resolve(self, id: int, status: Status, *, value: float = np.nan, state: StoredState | None = None) -> None:
         del self.pending[id]
         self._resolved[id] = None
         if self._listed is not None:
             self._listed.append(id)
         self._status[id], self._values[id] = status, value
-        if state is not None:
-            self._states[id] = state
+        if state:
+            if not self._reports:
+                self.state_is_array = isinstance(state, list)
+            named = named_state(state)
+            self._reports.update(named.keys())
+            if len(self._reports) > len(self.state_names):
+                self.revision += bool(self.state_names)
+                self._name_states()
+            self._states[id] = np.array([named.get(name) for name in self.state_names], dtype=float)
 
-    def reopen(self, id: int) -> None:
+    def reopen(self, id: int, *, state: StoredState | None = None) -> None:
+        """`state` is the one with which the trial was resolved."""
         del self._resolved[id]
         self._listed = None
         self.revision += 1
         self._clear(id)
+        if state:
+            self._reports -= Counter(named_state(state).keys())
+            if len(self._reports) < len(self.state_names):
+                self._name_states()
 
-    def name_states(self, names: tuple[str, ...], *, is_array: bool) -> None:
-        """Set the state's columns. No trial may hold a state yet."""
-        self.state_names, self.state_is_array = names, is_array
-        self._states = np.full((len(self._status), len(names)), np.nan)
+    def _name_states(self) -> None:
+        """The columns are in an order that does not depend on when each name came: an array's entries, then by name."""
+
+        def place(name: str) -> tuple[float, str]:
+            return int(name[1:]) if self.state_is_array and re.fullmatch("x[0-9]+", name) else np.inf, name
+
+        columns = dict(zip(self.state_names, self._states.T, strict=True))
+        self.state_names = tuple(sorted(self._reports, key=place))
+        self._states = np.full((len(self._status), len(self.state_names)), np.nan)
+        for column, name in enumerate(self.state_names):
+            if name in columns:
+                self._states[:, column] = columns[name]
 
     def _clear(self, id: int) -> None:
         self._status[id], self._values[id], self._states[id] = Status.PENDING, np.nan, np.nan

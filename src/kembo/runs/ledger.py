@@ -10,7 +10,7 @@ Every event has a `kind` and a trial `id`:
 
 An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
 An ask with `confirmation` belongs to that one's account, not the search's; see `repeats`.
-Any other keys are kept, and ignored here.
+Any other keys are kept, and ignored here. Stored events are read through the study's `Past`.
 """
 
 import math
@@ -18,24 +18,20 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo._checks import same_names, whole_number
+from kembo._checks import whole_number
 from kembo.runs.context import Context
 from kembo.runs.history import History, Status
+from kembo.runs.past import Misfit, Past
 from kembo.runs.store import Event, Store
-from kembo.runs.trials import State, StoredState, Trial, known_part, stored_state, stored_value, trial_seed
+from kembo.runs.trials import State, Trial, named_state, stored_state, stored_value, trial_seed
 from kembo.space import Real, Space
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
-
-
-class Misfit(ValueError):
-    """The log holds a trial that the space cannot express."""
 
 
 @dataclass
@@ -48,22 +44,11 @@ class Account:
     held: dict[int, str] = field(default_factory=dict)  # the runner, if any, of each pending trial that one may run
 
 
-def _is_for_a_runner(ask: Event) -> bool:
+def is_for_a_runner(ask: Event) -> bool:
     return ask["origin"] == "optimize" or "confirmation" in ask
 
 
-def _state_names(state: StoredState) -> tuple[str, ...]:
-    return tuple(sorted(state)) if isinstance(state, dict) else _positions(len(state))
-
-
-@cache
-def _positions(count: int) -> tuple[str, ...]:
-    return tuple(f"x{i}" for i in range(count))
-
-
 class Ledger:
-    """`previously` gives the settings of controls that older events lack."""
-
     def __init__(
         self,
         space: Space,
@@ -71,12 +56,13 @@ class Ledger:
         store: Store,
         *,
         context: Context | None = None,
-        previously: Mapping[str, Any] | None = None,
+        past: Past | None = None,
         widest_state: float = math.inf,
     ) -> None:
         self.space, self.seed, self.store = space, seed, store
-        self.context, self.previously = context or Context(), dict(previously or {})
-        self._widest_state = widest_state  # for a first state: one that the log already holds may be wider
+        self.context, self.past = context or Context(), past or Past()
+        self.previously = dict(self.past.previously)
+        self._widest_state = widest_state  # for new names: the log may already hold more
         self.lock = threading.RLock()
         self._reset()
 
@@ -87,7 +73,6 @@ class Ledger:
         self.search = Account(("tell", "fail"))
         self.confirmations: dict[int, Account] = {}  # by the id of the first trial
         self._position = 0
-        self._with_state = 0
         self._torn = False
 
     @property
@@ -106,7 +91,8 @@ class Ledger:
             if self._torn:
                 self._reset()
             if events := self.store.read(self._position):
-                events = [self._completed(event) for event in events]
+                events = self.past.restated(events, self.space.names, self.context.names)
+                self._check_contexts(events)
                 self._extend(events, self._points(events))
 
     def commit(self, decide: Callable[[], Sequence[Event]], *, points: Sequence[Vector] = ()) -> Sequence[Event]:
@@ -117,7 +103,7 @@ class Ledger:
         with self.lock:
             with self.store.writing():
                 self.sync()
-                events = decide()
+                events = list(map(self.past.renaming, decide()))
                 self._check_states(events)
                 points = points or [self.space.encode(event["params"]) for event in events if "params" in event]
                 self.store.append(events)
@@ -151,7 +137,7 @@ class Ledger:
 
     def ending(self, event: Event) -> list[Event]:
         """The events to commit so that a trial ends this way: none if it already has."""
-        id = event["id"]
+        id, event = event["id"], self.past.renaming(event)
         standing = self.endings.get(id)
         as_asked = "params" in event and self.space.same(event["params"], self.asks[id]["params"])
         if as_asked and "params" not in (standing or ()):
@@ -169,25 +155,25 @@ class Ledger:
         )
 
     def _check_states(self, events: Sequence[Event]) -> None:
-        expected = self.history.state_names if self._with_state else None
-        for event in events:
-            if event.get("state"):
-                if not expected and len(event["state"]) > self._widest_state:
-                    raise ValueError(
-                        f"the state of trial {event['id']} has {len(event['state']):,} numbers, and the limit is "
-                        f"{self._widest_state:,}; report a few summaries of it instead"
-                    )
-                names = _state_names(event["state"])
-                expected = expected or names
-                if names != expected:
-                    same_names(names, expected, f"the state of trial {event['id']}")
+        stated = [event for event in events if event.get("state")]
+        names = set(self.history.state_names if stated else ())
+        most = max(self._widest_state, len(names))
+        for event in stated:
+            names.update(named_state(event["state"]))
+            if len(names) > most:
+                raise ValueError(
+                    f"with trial {event['id']} the state has {len(names):,} numbers, and the limit is "
+                    f"{self._widest_state:,}; report a few summaries of it instead"
+                )
 
     def conformed(self, event: Event) -> tuple[Event, str]:
         """The event with as much of its state as fits the log, and what did not: for a run that cannot be retold."""
         try:
-            self._check_states([event])
+            self._check_states([self.past.renaming(event)])
         except ValueError as error:
-            return {**event, "state": known_part(event["state"], self.history.state_names)}, str(error)
+            given = named_state(event["state"])
+            known = {name: given[name] for name in self.history.state_names if name in given}
+            return {**event, "state": known or None}, str(error)
         return event, ""
 
     def counts(self) -> dict[str, int]:
@@ -197,18 +183,13 @@ class Ledger:
             each.name.lower(): counts[each] for each in (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)
         }
 
-    def _completed(self, event: Event) -> Event:
-        """A stored event, in the terms of the study as it is now defined."""
-        if self.previously and "params" in event:
-            event = {**event, "params": self.previously | event["params"]}
-        if "context" not in event:
-            return event
-        conditions = {name: value for name, value in event["context"].items() if name in self.context.names}
-        try:
-            self.context.encode(conditions)
-        except (TypeError, ValueError) as error:
-            raise Misfit(f"trial {event['id']} does not fit this context: {error}") from None
-        return {**event, "context": conditions}
+    def _check_contexts(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if "context" in event:
+                try:
+                    self.context.encode(event["context"])
+                except (TypeError, ValueError) as error:
+                    raise Misfit(f"trial {event['id']} does not fit this context: {error}") from None
 
     def _note_context(self, event: Event) -> None:
         if "context" in event:
@@ -220,7 +201,7 @@ class Ledger:
         placed = [event for event in events if "params" in event]
         points = np.empty((len(placed), len(self.space.names)))
         for column, (name, parameter) in enumerate(self.space.parameters.items()):
-            cells = [event["params"].get(name) for event in placed]
+            cells = [event["params"][name] for event in placed]
             if (
                 isinstance(parameter, Real)
                 and set(map(type, cells)) == {float}
@@ -274,23 +255,14 @@ class Ledger:
             self.confirmations[id] = Account(tuple(_STATUS))
         account = self._account(id)
         account.ids.append(id)
-        if _is_for_a_runner(ask):
+        if is_for_a_runner(ask):
             account.held[id] = ask.get("runner", "")
 
     def _resolve(self, event: Event, point: Vector | None) -> None:
-        kind, id, state, history = event["kind"], event["id"], event.get("state"), self.history
+        kind, id, history = event["kind"], event["id"], self.history
         if point is not None:
             history.points[id] = point
-        if state:
-            if not self._with_state:
-                history.name_states(_state_names(state), is_array=isinstance(state, list))
-            self._with_state += 1
-            if isinstance(state, dict):
-                state = [state[name] for name in history.state_names]
-            elif not history.state_is_array:
-                state = [state[int(name[1:])] for name in history.state_names]
-            state = np.array(state, dtype=float)
-        history.resolve(id, _STATUS[kind], value=event.get("value", np.nan), state=state)
+        history.resolve(id, _STATUS[kind], value=event.get("value", np.nan), state=event.get("state"))
         self.endings[id] = event
         account = self._account(id)
         account.held.pop(id, None)
@@ -299,12 +271,11 @@ class Ledger:
 
     def _reopen(self, id: int) -> None:
         ask, ending = self.asks[id], self.endings.pop(id)
-        self._with_state -= bool(ending.get("state"))
         self.history.points[id] = self.space.encode(ask["params"])
-        self.history.reopen(id)
+        self.history.reopen(id, state=ending.get("state"))
         self._note_context(ask)
         account = self._account(id)
         if ending["kind"] in account.counted:
             account.finished[ending["kind"]] -= 1
-        if _is_for_a_runner(ask):
+        if is_for_a_runner(ask):
             account.held[id] = ""

@@ -1,13 +1,20 @@
-"""A confirmation in the log: a fixed number of repeats of one setting, or of two that take turns and share each seed.
+"""A confirmation in the log: a fixed number of repeats of one setting, or pairs of runs of two that share a seed.
 
 Each of its asks has `confirmation`, the id of its first trial, and `budget`, of which the latest stands. The first
-may also have `against`, the second setting, and `chosen_for`, the question to which the first setting was the answer.
-Their origin is "hand", which is what they are to a release that knows none of these keys.
+may also have:
+
+    pair        the setting and its baseline, of which either may go first in each pair of runs
+    against     instead of that, the baseline of a setting that went first
+    chosen_for  the question to which the setting was the answer
+    chance      what the simulator's code shows of its randomness; see `fingerprint`
+    afresh      true if it was begun because the simulator had changed
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from kembo.runs.history import Status
 from kembo.runs.ledger import Account, Ledger
@@ -29,12 +36,16 @@ class Repeats:
         return self.ledger.confirmations[self.first]
 
     @property
+    def opening(self) -> Event:
+        return self.ledger.asks[self.first]
+
+    @property
     def params(self) -> _Params:
-        return self._setting(self.ledger.asks[self.first]["params"])
+        return self._setting(self.opening["pair"][0] if "pair" in self.opening else {})
 
     @property
     def against(self) -> _Params | None:
-        stored = self.ledger.asks[self.first].get("against")
+        stored = self.opening["pair"][1] if "pair" in self.opening else self.opening.get("against")
         return None if stored is None else self._setting(stored)
 
     @property
@@ -50,18 +61,29 @@ class Repeats:
     def finished(self) -> bool:
         return self.account.finished.total() >= self.budget
 
+    @property
+    def stands(self) -> bool:
+        """False once a control has gone, or a condition become one: its settings are then not those that were run."""
+        return not any("recast" in self.ledger.asks[id] for id in self.account.ids)
+
+    def sides(self) -> list[int]:
+        """For each of its trials, 0 if it is of the setting and 1 if of the baseline."""
+        ledger, ids, params = self.ledger, self.account.ids, self.params
+        if not self.paired:
+            return [0] * len(ids)
+        leaders = [int(not ledger.space.same(ledger.asks[id]["params"], params)) for id in ids[::2]]
+        return [leaders[at // 2] ^ at % 2 for at in range(len(ids))]
+
     def asks(self, count: int, budget: int) -> list[Event]:
         """The events that open its next trials."""
-        ledger, ids = self.ledger, self.account.ids
-        params, against, seed = self.params, self.against if self.paired else None, ledger.asks[ids[-1]]["seed"]
-        events = []
+        ledger, sides, paired = self.ledger, self.sides(), self.paired
+        settings, seed, events = [self.params, self.against], ledger.asks[self.account.ids[-1]]["seed"], []
         for offset in range(count):
-            if against is not None and (len(ids) + offset) % 2:
-                event = ledger.ask_event(against, "hand", offset=offset) | {"seed": seed}
-            else:
-                event = ledger.ask_event(params, "hand", offset=offset)
-            seed = event["seed"]
-            events.append(event | {"confirmation": self.first, "budget": budget})
+            follows = paired and len(sides) % 2
+            sides.append(1 - sides[-1] if follows else paired and _leader(ledger, self.first, sides[::2], budget))
+            event = ledger.ask_event(settings[sides[-1]] or {}, "hand", offset=offset)
+            seed = seed if follows else event["seed"]
+            events.append(event | {"seed": seed, "confirmation": self.first, "budget": budget})
         return events
 
     def open_trial(self, runner: str, budget: int) -> Trial | None:
@@ -83,7 +105,22 @@ class Repeats:
             return [ledger.trial(id) for id, runner in sorted(self.account.held.items()) if runner not in live]
 
     def _setting(self, stored: _Params) -> _Params:
-        return self.ledger.space.checked(self.ledger.previously | stored)
+        return self.ledger.space.checked(self.opening["params"] | stored)
+
+
+def standing(ledger: Ledger) -> Iterator[Repeats]:
+    """The confirmations that still speak of the study's settings, latest first."""
+    return (each for first in reversed(ledger.confirmations) if (each := Repeats(ledger, first)).stands)
+
+
+def _leader(ledger: Ledger, first: int, leaders: Sequence[int], budget: int) -> int:
+    """The side that goes first in the next pair: each does in half of them, in a shuffled order.
+
+    Balance cancels a steady drift. Shuffling makes any other effect of the order a noise that the interval sees.
+    """
+    pairs, made = (budget + 1) // 2, len(leaders)
+    draw = np.random.default_rng([ledger.seed, first, made, 1]).random()
+    return int(draw * (pairs - made) < pairs / 2 - sum(leaders))
 
 
 @dataclass(frozen=True)
@@ -94,19 +131,20 @@ class Plan:
     params: _Params | None
     against: _Params | None
     chosen_for: Any = None
+    barred: Collection[int] = ()  # confirmations that it must not continue
+    marks: Event = field(default_factory=dict)  # for a new one's first ask
 
     def continues(self, ledger: Ledger) -> Repeats | None:
         """The latest confirmation of these settings that is unfinished, or finished on this budget and still news.
 
         Once the search has gone on, the answer to `chosen_for` may be another, so none begun for it continues.
         """
-        for first in reversed(ledger.confirmations):
-            repeats = Repeats(ledger, first)
+        for repeats in standing(ledger):
             if self.params is None:
-                same = ledger.asks[first].get("chosen_for") == self.chosen_for
+                same = repeats.opening.get("chosen_for") == self.chosen_for
             else:
                 same = ledger.space.same(self.params, repeats.params)
-            if not (same and ledger.space.same(self.against, repeats.against)):
+            if repeats.first in self.barred or not (same and ledger.space.same(self.against, repeats.against)):
                 continue
             if self.params is None and _search_resumed(repeats):
                 return None
@@ -123,8 +161,9 @@ class Plan:
         def decide() -> list[Event]:
             if repeats := self.continues(ledger):  # perhaps one that another process has only just begun
                 return repeats.asks(int(repeats.budget != self.budget), self.budget)
-            ask = ledger.ask_event(params, "hand")
-            extras = {"against": self.against, "chosen_for": self.chosen_for}
+            pair = self.against and [params, self.against]
+            ask = ledger.ask_event(pair[_leader(ledger, len(ledger.asks), [], self.budget)] if pair else params, "hand")
+            extras = {"pair": pair, "chosen_for": self.chosen_for, **self.marks}
             ask |= {"confirmation": ask["id"], "budget": self.budget}
             return [ask | {key: value for key, value in extras.items() if value is not None}]
 

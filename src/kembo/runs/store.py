@@ -6,12 +6,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol, TypeAlias
 
 Event: TypeAlias = dict[str, Any]  # plain JSON values only; see `ledger` for the kinds
+Description: TypeAlias = dict[str, Any]  # likewise; it says what the log is a log of
 
 _NOTHING = nullcontext()
 
 
 class Store(Protocol):
     """Serves one ledger, whose lock guards `read`, `writing` and `append`."""
+
+    def description(self) -> Description | None:
+        """The latest."""
+
+    def describe(self, description: Description) -> None: ...
 
     def read(self, start: int) -> Sequence[Event]:
         """The events from this position on."""
@@ -35,6 +41,13 @@ class MemoryStore:
     def __init__(self) -> None:
         self._events: list[Event] = []
         self._runners: set[str] = set()
+        self._description: Description | None = None
+
+    def description(self) -> Description | None:
+        return self._description
+
+    def describe(self, description: Description) -> None:
+        self._description = description
 
     def read(self, start: int) -> Sequence[Event]:
         return self._events[start:]

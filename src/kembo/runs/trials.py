@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -93,7 +94,11 @@ def stored_state(state: State | None) -> StoredState | None:
     return [entry(position, number) for position, number in enumerate(entries)] or None
 
 
-def known_part(state: StoredState | None, names: Sequence[str]) -> StoredState | None:
-    """As much of a state with other names as fits these; None if nothing does."""
-    given = state if isinstance(state, dict) else {}
-    return {name: given.get(name) for name in names} if given.keys() & set(names) else None
+def named_state(state: StoredState) -> dict[str, float | None]:
+    """An array's entries are x0, x1 and so on."""
+    return state if isinstance(state, dict) else dict(zip(_positions(len(state)), state, strict=True))
+
+
+@cache
+def _positions(count: int) -> tuple[str, ...]:
+    return tuple(f"x{i}" for i in range(count))

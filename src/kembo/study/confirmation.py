@@ -19,9 +19,10 @@ _ON_BASELINE = {"better": "better than the baseline", "worse": "worse than the b
 class Measurement:
     """An objective, a limit's objective or a difference, from `runs` fresh runs (or pairs) that gave a result.
 
-    The interval is as good as what it `assumes`, and is not to be relied on if the runs are `too_few`. An end that
-    the runs cannot mark is infinite, and with no results the estimate is NaN. The `verdict` on a `constraint` is
-    "holds", "broken" or "undecided"; on a difference it is "better", "worse" or "undecided".
+    The interval also allows for the runs that gave none. It is as good as what it `assumes`, and is not to be relied
+    on if the runs are `too_few`. An end that the runs cannot mark is infinite, and with no results the estimate is
+    NaN. The `verdict` on a `constraint` is "holds", "broken" or "undecided"; on a difference it is "better", "worse"
+    or "undecided".
     """
 
     objective: Objective
@@ -55,7 +56,8 @@ class Confirmation:
 
     `estimates` has one entry for each objective. So have `baseline` and `differences` (this setting less the
     baseline), if there is one. `estimate`, `lower`, `upper` and `difference` are those of the first objective.
-    `runs` gave a result and `failures` did not; both count the two settings together.
+    `runs` gave a result and `failures` did not; both count the two settings together. `tries` counts this
+    confirmation and the earlier ones that asked the same.
     """
 
     params: dict[str, Any]
@@ -69,6 +71,7 @@ class Confirmation:
     runs: int
     failures: int
     finished: bool
+    tries: int
     notes: tuple[str, ...]
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
@@ -116,7 +119,7 @@ class Confirmation:
     def __str__(self) -> str:
         lines = [] if self.against is None else [f"against the baseline {settings(self.against, self._spans)}"]
         if self._conclusion:
-            lines.append(f"Verdict{'' if self.finished else ' so far'}: {self._conclusion}.")
+            lines.append(f"Verdict: {self._conclusion if self.finished else 'none until every run is in'}.")
         for index, own in enumerate(self.estimates):
             lines.append(f"{own.objective} ({own.direction}): {own._figures}")
             if self.against is not None:

@@ -12,13 +12,15 @@ import numpy as np
 
 from kembo._checks import whole_number
 from kembo.kernels import Kernel
-from kembo.objectives import Direction, Objective, sign_of
+from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies import Adaptive
 from kembo.policies.base import Policy
 from kembo.policies.problem import Problem, goals_for, limits_for
 from kembo.runs.context import Context
 from kembo.runs.file import Description
+from kembo.runs.past import Past
+from kembo.runs.watch import SIMULATORS
 from kembo.space import Candidates, Choice, LinearConstraint, Parameter, Space
 
 Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
@@ -27,7 +29,8 @@ Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo.policies", "kembo.kernels")
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
-OPTIONAL = ("context", "previously", "retired", "spans")  # written only when used; the last two are the space's
+# Written only when used: an argument, the study's `Past`, and what its space keeps of earlier ones.
+OPTIONAL = ("context", "previously", "renamed", "formerly", "retired", "spans")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Definition:
     problem: Problem
     policy: Policy
     seed: int
-    previously: dict[str, Any]
+    past: Past
 
     @classmethod
     def checked(
@@ -46,34 +49,33 @@ class Definition:
         space: Mapping[str, Parameter] | Candidates,
         *,
         direction: Direction,
-        objective: Objective | Sequence[Objective],
+        objective: Objective | Sequence[Objective] | None,
         policy: Policy | None,
-        constraints: Iterable[Constraint],
+        constraints: tuple[Constraint, ...] | None,
         seed: int | None,
         context: Mapping[str, Parameter] | None = None,
         previously: Mapping[str, Any] | None = None,
+        renamed: Mapping[str, str] | None = None,
     ) -> Self:
         """From the arguments of `Study`."""
         sign_of(direction)
         if not isinstance(policy, Policy | None):
             raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
-        given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
-        if not all(isinstance(each, Constraint) for each in given):
-            raise TypeError(
-                f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
-            )
+        given = constraints or ()
         linear = [each for each in given if isinstance(each, LinearConstraint)]
         on_outputs = [each for each in given if isinstance(each, OutcomeConstraint)]
-        controls, past = with_past(Space(space, linear), previously)
-        problem = Problem(goals_for(objective, direction), limits_for(on_outputs), Context(context, controls.names))
+        controls, earlier = with_past(Space(space, linear), previously)
+        goals = goals_for(Mean() if objective is None else objective, direction)
+        problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names))
         seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
+        past = Past(earlier, checked_renamings(renamed, controls.names + problem.context.names))
         return cls(controls, given, direction, problem, policy or Adaptive(), seed, past)
 
     @classmethod
     def read(cls, stored: Description, of: Callable[[Any], float] | None) -> Self:
         """From a file, and the one function that it could not hold."""
         check_known(stored)
-        functions = _functions([stored["objective"], stored["constraints"]])
+        functions = functions_in([stored["objective"], stored["constraints"]])
         if functions > 1:
             raise ValueError(
                 "the study's objectives and limits use several functions, which are never stored; "
@@ -87,8 +89,7 @@ class Definition:
         arguments = {name: from_json(stored[name], of) for name in _ARGUMENTS}
         found = cls.checked(**arguments, context=optional(stored, "context"))
         # The earlier settings were checked against the controls as they were then, so only the stored space fits them.
-        space, previously = found.space.after(space_of(stored)), optional(stored, "previously")
-        return dataclasses.replace(found, space=space, previously=previously)
+        return dataclasses.replace(found, space=found.space.after(space_of(stored)), past=past_of(stored))
 
     @property
     def objective(self) -> Objective | tuple[Objective, ...]:
@@ -104,7 +105,9 @@ class Definition:
             "policy": self.policy,
             "seed": self.seed,
             "context": self.problem.context.variables,
-            "previously": self.previously,
+            "previously": self.past.previously,
+            "renamed": self.past.renamed,
+            "formerly": self.past.formerly,
             "retired": self.space.retired,
             "spans": self.space.spans,
         }
@@ -166,6 +169,38 @@ def _class(name: str) -> type:
     )
 
 
+def checked_constraints(constraints: Iterable[Constraint] | None) -> tuple[Constraint, ...] | None:
+    if constraints is None:
+        return None
+    given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
+    if not all(isinstance(each, Constraint) for each in given):
+        raise TypeError(
+            f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
+        )
+    return given
+
+
+def checked_renamings(renamed: Mapping[str, str] | None, in_use: Iterable[str] = ()) -> dict[str, str]:
+    """From each earlier name to the last in its chain. No name that is `in_use` can be an earlier one."""
+    renamed = {} if renamed is None else renamed
+    if not isinstance(renamed, Mapping) or not all(isinstance(name, str) for pair in renamed.items() for name in pair):
+        raise TypeError(f"renamed must map each earlier name to the present one, got {renamed!r}")
+    latest = {}
+    for old in renamed:
+        chain = [old]
+        while chain[-1] in renamed:
+            if renamed[chain[-1]] in chain:
+                raise ValueError(f"renamed leads from {old!r} round in a circle; say only how each name ends up")
+            chain.append(renamed[chain[-1]])
+        latest[old] = chain[-1]
+    for name in filter(latest.__contains__, in_use):
+        raise ValueError(
+            f"{name!r} is an earlier name of {latest[name]!r}, so nothing else can take it; renamed maps each earlier "
+            "name to the present one"
+        )
+    return latest
+
+
 def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space, dict[str, Any]]:
     """The earlier settings, checked, and a space that can express them: an option that is not on offer is retired."""
     if not isinstance(previously, Mapping | None):
@@ -186,18 +221,27 @@ def space_of(stored: Description) -> Space:
     return Space(from_json(stored["space"]), retired=optional(stored, "retired"), spans=optional(stored, "spans"))
 
 
+def outline(stored: Description, name: str) -> Any:
+    """An argument, to look at and not to use: any function in it is a stand-in."""
+    return from_json(stored[name], float)
+
+
+def past_of(stored: Description) -> Past:
+    return Past(optional(stored, "previously"), optional(stored, "renamed"), from_json(stored.get("formerly", [])))
+
+
 def optional(stored: Description, name: str) -> dict[str, Any]:
     return dict(from_json(stored.get(name, {"entries": {}})))
 
 
-def _functions(value: Any) -> int:
+def functions_in(value: Any) -> int:
     if value == _FUNCTION:
         return 1
     parts = list(value.values()) if isinstance(value, dict) else value
-    return sum(map(_functions, parts)) if isinstance(parts, list) else 0
+    return sum(map(functions_in, parts)) if isinstance(parts, list) else 0
 
 
 def check_known(stored: Description) -> None:
     """An argument from a later release may change what the trials mean, so it cannot be ignored."""
-    if unknown := [name for name in stored if name not in _ARGUMENTS + OPTIONAL]:
+    if unknown := [name for name in stored if name not in (*_ARGUMENTS, *OPTIONAL, SIMULATORS)]:
         raise ValueError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")

@@ -1,29 +1,33 @@
 """From a confirmation's stored runs to its measurements, verdicts and notes. No model takes part."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Mask, Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.extremes import stand_ins
 from kembo.models.runs import may_be_exact
-from kembo.objectives import Probability, Subject
+from kembo.objectives import Objective, Probability, Subject
 from kembo.policies.goal import Goal, output_values
 from kembo.policies.problem import Limit, Problem
 from kembo.runs.history import Status
-from kembo.runs.repeats import Repeats
+from kembo.runs.repeats import Repeats, standing
 from kembo.study.confirmation import Confirmation, Measurement, Verdict
-from kembo.study.intervals import EXACT, Background, Interval, clopper_pearson, interval, runs_to_see
+from kembo.study.intervals import EXACT, UNMARKED, Background, Interval, interval, runs_to_see
 from kembo.study.wording import spans_of, with_interval
 
-_DRIFT = 3.5  # standard errors; more than is usual, since nobody asked
+_DRIFT = 5e-4  # the p-value of a trend; less than is usual, since nobody asked
+# A first try may err as often as its level says, and all later ones together this much of that again.
+_LATER_TRIES = 0.25
 
 
 def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmation:
-    evidence = _Evidence(repeats, level)
+    evidence = _Evidence(repeats, level, tries := _tries(repeats, problem))
     with one_thread():
         estimates = tuple(evidence.measure(goal, [0]) for goal in problem.goals)
         if repeats.paired:
@@ -37,7 +41,7 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
             for limit in problem.limits:
                 evidence.check_baseline(limit)
         for of in problem.subjects:
-            evidence.check_drift(of)
+            evidence.drift(of, range(1 + repeats.paired))
     return Confirmation(
         params=repeats.params,
         against=repeats.against,
@@ -50,9 +54,30 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
         runs=int(evidence.done.sum()),
         failures=int(evidence.failed.sum()),
         finished=repeats.finished,
+        tries=tries,
         notes=tuple(dict.fromkeys([*evidence.on_runs(), *evidence.notes])),
         _spans=spans_of(repeats.ledger.space),
     )
+
+
+def _tries(repeats: Repeats, problem: Problem) -> int:
+    """How many confirmations, up to this one, could have given one of its verdicts on the same simulator.
+
+    Those of the recommendation all ask the same, wherever it has moved.
+    """
+    same, tries, latest = repeats.ledger.space.same, 1, repeats
+    for other in standing(repeats.ledger):
+        if other.first >= repeats.first or not other.account.finished["tell"]:
+            continue
+        chosen = "chosen_for" in other.opening and "chosen_for" in repeats.opening
+        alike = chosen or same(other.params, repeats.params)
+        swapped = same(other.params, repeats.against) and same(other.against, repeats.params)
+        compares = repeats.paired and (swapped or (alike and same(other.against, repeats.against)))
+        if compares or (alike and problem.limits):
+            if "afresh" in latest.opening:
+                break
+            tries, latest = tries + 1, other
+    return tries
 
 
 def _from_itself(own: Measurement) -> Measurement:
@@ -64,6 +89,11 @@ def _name(of: Subject) -> str:
     return "value" if of is None else repr(getattr(of, "__name__", of))
 
 
+def _counts_low(objective: Objective) -> bool:
+    """Whether it falls as the results rise."""
+    return isinstance(objective, Probability) and objective.below is not None
+
+
 def _as_rewards(goal: Goal, found: Interval | Measurement) -> list[float]:
     """The worse end of the interval, and the better."""
     return sorted([goal.sign * found.lower, goal.sign * found.upper])
@@ -72,13 +102,15 @@ def _as_rewards(goal: Goal, found: Interval | Measurement) -> list[float]:
 class _Evidence:
     """Its tables have a row for each seed, and a column for the setting and for any baseline. It gathers `notes`."""
 
-    def __init__(self, repeats: Repeats, level: float) -> None:
-        self._repeats, self._history, self._level = repeats, repeats.ledger.history, level
-        self._miss = (1 - level) / 2
+    def __init__(self, repeats: Repeats, level: float, tries: int) -> None:
+        self._repeats, self._history, self._level, self._tries = repeats, repeats.ledger.history, level, tries
+        # The shares 1 / (k (k - 1)) of tries 2, 3 and so on add up to one.
+        self._miss = (1 - level) / 2 * (1 if tries == 1 else _LATER_TRIES / (tries * (tries - 1)))
         settings = [repeats.params, repeats.against] if repeats.against and repeats.paired else [repeats.params]
         self._points = np.array([repeats.ledger.space.encode(each) for each in settings])
         ids = repeats.account.ids
-        self._ids = np.array(ids + [-1] * (-len(ids) % len(settings))).reshape(-1, len(settings))
+        self._ids = np.full((math.ceil(len(ids) / len(settings)), len(settings)), -1)
+        self._ids[np.arange(len(ids)) // len(settings), repeats.sides()] = ids
         self._status = np.where(self._ids < 0, Status.PENDING, self._history.status[self._ids])
         self._moved = (self._ids >= 0) & np.any(self._history.points[self._ids] != self._points, axis=2)
         self.done: Mask = (self._status == Status.DONE) & ~self._moved
@@ -87,32 +119,24 @@ class _Evidence:
 
     def measure(self, goal: Goal, columns: Sequence[int]) -> Measurement:
         """At one setting, or the difference between both."""
-        sample = self._results(goal.objective.of)[:, columns]
-        sample = sample[~np.isnan(sample).any(axis=1)]
-        background = self._background(goal.objective.of)
-        estimate, lower, upper, assumes, needed = interval(goal, sample, self._level, background)
-        too_few = len(sample) < needed
-        if too_few and len(sample):
+        estimate, lower, upper, assumes, needed = self._interval(goal, columns)
+        runs = int(np.sum(~np.isnan(self._results(goal.objective.of)[:, columns]).any(axis=1)))
+        if 0 < runs < needed:
             tail = f" to see {goal.objective._tail_name}" if goal.objective._tail_share < 1 else ""
             each = " at each setting" if self._repeats.paired else ""
             self.notes.append(f"the runs are too few{tail}: the {goal.objective} needs at least {needed}{each}.")
         return Measurement(
-            goal.objective, goal.direction, estimate, lower, upper, self._level, len(sample), assumes, too_few
+            goal.objective, goal.direction, estimate, lower, upper, self._level, runs, assumes, runs < needed
         )
 
     def difference(self, goal: Goal) -> Measurement:
         found = self.measure(goal, [0, 1])
+        leads = np.sign(np.diff(self._ids[self.done.all(axis=1)]))
+        if leads.sum() ** 2 > len(leads) > 1 and self.drift(goal.objective.of, [0, 1]):
+            self.notes.append("one setting went first in most pairs, so the drift cannot be told from a difference.")
+            found = replace(found, lower=-math.inf, upper=math.inf)
         least, most = _as_rewards(goal, found)
-        if found.too_few or least <= 0 <= most:
-            return replace(found, verdict="undecided")
-        # A setting can look good merely because its bad runs gave no result.
-        lost = self._lost(goal.objective.of)
-        alone = (lost & ~np.isnan(self._results(goal.objective.of))[:, ::-1]).sum(axis=0)
-        if clopper_pearson(int(alone[0 if least > 0 else 1]), int(alone.sum()), self._miss)[0] > 0.5:
-            self.notes.append(
-                f"{'this setting' if least > 0 else 'the baseline'} has the better {goal.objective} when both give a "
-                "result, but gives none clearly more often, so neither is shown to be better."
-            )
+        if found.too_few or least <= 0 <= most or not self._repeats.finished:
             return replace(found, verdict="undecided")
         return replace(found, verdict="better" if least > 0 else "worse")
 
@@ -121,11 +145,12 @@ class _Evidence:
         found = self.measure(goal, [0])
         least, most = _as_rewards(goal, found)
         verdict: Verdict = "undecided"
+        improving = goal.sign * self.drift(goal.objective.of, [0]) * (-1 if _counts_low(goal.objective) else 1)
         # Too few runs miss the worst results, so a limit that they break is broken.
         if most < limit.least:
-            verdict = "broken"
-        elif least >= limit.least and (not found.too_few or found.assumes == EXACT) and self._survives_losses(limit):
-            verdict = "holds"
+            verdict = "broken" if improving <= 0 and self._repeats.finished else "undecided"
+        elif least >= limit.least and (not found.too_few or found.assumes == EXACT):
+            verdict = "holds" if improving >= 0 and self._repeats.finished else "undecided"
         elif isinstance(goal.objective, Probability):
             allowed = -limit.least if goal.sign < 0 else 1 - limit.least
             if found.runs < (needed := runs_to_see(allowed, self._miss)):
@@ -138,51 +163,57 @@ class _Evidence:
 
     def check_baseline(self, limit: Limit) -> None:
         """A baseline may have the better objective only because it breaks a limit."""
-        goal, results = limit.goal, self._results(limit.goal.objective.of)[:, 1]
-        found = interval(goal, results[~np.isnan(results), None], self._level, self._background(goal.objective.of))
-        if max(_as_rewards(goal, found)) < limit.least:
+        found = self._interval(limit.goal, [1])
+        if max(_as_rewards(limit.goal, found)) < limit.least and self._repeats.finished:
             self.notes.append(
                 f"the baseline is shown to break the limit of {limit.constraint}: it has "
                 f"{with_interval(found.estimate, found.lower, found.upper, self._level)}."
             )
 
-    def check_drift(self, of: Subject) -> None:
-        """In a random order, n results have a correlation with their positions whose variance is 1 / (n - 1)."""
-        for results in self._results(of).T:
+    def drift(self, of: Subject, columns: Iterable[int]) -> int:
+        """1 if the results rise from run to run at one of these settings, -1 if they fall, and otherwise 0."""
+        from scipy.stats import kendalltau
+
+        for results in self._results(of).T[list(columns)]:
             results = results[~np.isnan(results)]
-            if len(results) > 1 and (span := np.ptp(results)):
-                trend = np.corrcoef(np.arange(len(results)), (results - results[0]) / span)[0, 1]
-                if abs(trend) * np.sqrt(len(results) - 1) > _DRIFT:
-                    self.notes.append(
-                        f"the {_name(of)} {'rises' if trend > 0 else 'falls'} from one run to the next at the same "
-                        "setting. The runs are not independent, as every interval assumes, and later ones will differ."
-                    )
+            if len(results) > 2 and np.ptp(results) and (trend := kendalltau(range(len(results)), results))[1] < _DRIFT:
+                self.notes.append(
+                    f"the {_name(of)} {'rises' if trend[0] > 0 else 'falls'} from one run to the next at the same "
+                    "setting. Its figures describe only the time of these runs, so a limit that it is heading for "
+                    "gets no verdict."
+                )
+                return int(np.sign(trend[0]))
+        return 0
 
     def on_runs(self) -> list[str]:
         """What became of the runs that were planned."""
         repeats, ledger, said = self._repeats, self._repeats.ledger, []
         if not repeats.finished:
             said.append(
-                f"only {repeats.account.finished.total()} of the {repeats.budget} runs are in. Wait for the rest: "
-                "stopping when the answer looks good makes it less sure than its intervals say."
+                f"only {repeats.account.finished.total()} of the {repeats.budget} runs are in. A verdict needs them "
+                "all, since stopping when the answer looks good would in the end give any verdict."
             )
         for column, name in enumerate(["this setting", "the baseline"][: len(self._points)]):
             if len(ids := self._ids[self.failed[:, column], column]):
                 ((reason, _),) = Counter(ledger.endings[id]["reason"] for id in ids.tolist()).most_common(1)
                 said.append(
                     f"{len(ids)} of the {len(ids) + self.done[:, column].sum()} runs at {name} failed (commonest "
-                    f"reason: {reason}). The estimates describe only runs that give a result"
-                    + (", and a difference only pairs that do." if repeats.paired else ".")
+                    f"reason: {reason})."
                 )
+        if self.failed.any():
+            said.append(
+                "the estimates are of the runs that gave a result, but the intervals and verdicts allow for the "
+                "others having been bad ones. One such run can spoil a mean or a tail, though not a quantile or a "
+                "probability. If the setting was not at fault, have the failed runs made again."
+            )
         left_out = {"cancelled": self._status == Status.CANCELLED, "made at other settings": self._moved}
         said += [f"left out, as {why}: {which.sum()} of the runs." for why, which in left_out.items() if which.any()]
         if repeats.against is not None and not repeats.paired:
             said.append("the baseline is this very setting, so every run was made here.")
-        earlier = (Repeats(ledger, first) for first in ledger.confirmations if first < repeats.first)
-        if tries := sum(each.finished and ledger.space.same(each.params, repeats.params) for each in earlier):
+        if self._tries > 1:
             said.append(
-                f"this is confirmation {tries + 1} of this setting, and uses none of the earlier ones' runs. "
-                "Report them all: enough tries will give any verdict."
+                f"this is try {self._tries} at this question, and uses none of the earlier ones' runs. Enough tries "
+                f"would give any verdict, so its intervals are as wide as {100 - 200 * self._miss:.6g}% ones."
             )
         return said
 
@@ -192,37 +223,56 @@ class _Evidence:
         known = np.flatnonzero(~np.isnan(values))
         values[known[stand_ins(values[known])]] = np.nan
         if lacking := int(np.isnan(values).sum()):
-            self.notes.append(f"{lacking} of the runs gave no usable {_name(of)}, and are left out of its estimates.")
+            self.notes.append(f"{lacking} of the runs gave no usable {_name(of)}, and count as failed for it.")
         results = np.full(self._ids.shape, np.nan)
         results[self.done] = values
         return results
 
-    def _lost(self, of: Subject) -> Mask:
-        """The runs that were made, and did not give this output."""
-        return (self.done | self.failed) & np.isnan(self._results(of))
+    def _interval(self, goal: Goal, columns: Sequence[int]) -> Interval:
+        """A row with a run that was never made is left out, unless its other run was lost."""
+        of = goal.objective.of
+        sample, made = self._results(of)[:, columns], (self.done | self.failed)[:, columns]
+        sample = sample[made.all(axis=1) | (made & np.isnan(sample)).any(axis=1)]
+        found = interval(goal, sample, 1 - 2 * self._miss, self._background(of))
+        if not self._may_be_one_draw(of):
+            return found
+        self.notes.append(
+            f"every seed gave the same {_name(of)}. A simulator that seeds itself, and ignores the seed that it is "
+            "given, repeats one draw, so there is no verdict. Take all of its randomness from the seed. If nothing "
+            "in it is random, the estimates are exact and need no confirming."
+        )
+        return found._replace(lower=-math.inf, upper=math.inf, assumes=UNMARKED)
 
-    def _survives_losses(self, limit: Limit) -> bool:
-        """Whether it would still hold had each lost run been the worst seen, or on either side of a threshold."""
-        objective = limit.goal.objective
-        results, lost = self._results(objective.of)[:, 0], self._lost(objective.of)[:, 0]
-        if not lost.any():
-            return True
-        seen = results[~np.isnan(results)]
-        for worst in (-np.inf, np.inf) if isinstance(objective, Probability) else (seen.min(), seen.max()):
-            sample = np.r_[seen, np.full(lost.sum(), worst)][:, None]
-            found = interval(limit.goal, sample, self._level, self._background(objective.of))
-            if min(_as_rewards(limit.goal, found)) < limit.least:
-                self.notes.append(
-                    f"the limit of {limit.constraint} holds in the runs that gave a result, but would not be shown "
-                    "to if the others had been bad ones."
-                )
-                return False
-        return True
+    def _may_be_one_draw(self, of: Subject) -> bool:
+        """Whether an output that never varied may be one random draw, rather than fixed, as a price is.
+
+        It is fixed if the code is a formula, or if the seed is seen to change something else. And a yes or a no that
+        is always the same is what a rare event looks like.
+        """
+        results, chance = self._results(of), self._repeats.opening.get("chance")
+        levels = [np.unique(column[~np.isnan(column)]) for column in results.T]
+        if chance == "none" or any(len(each) > 1 for each in levels) or np.sum(~np.isnan(results[:, 0])) < 2:
+            return False
+        return chance == "fixed" or not (set(np.concatenate(levels)) <= {0, 1} or self._seed_matters)
+
+    @cached_property
+    def _seed_matters(self) -> bool:
+        """Whether two of its runs at one setting, or two earlier ones that were not imported, differ in anything."""
+        history, asks = self._history, self._repeats.ledger.asks
+        earlier = [id for id in self._earlier.tolist() if asks[id]["origin"] != "import"]
+        for ids in (self._ids[self.done | self.failed], earlier):
+            runs = np.nan_to_num(np.column_stack([history.points[ids], history.values[ids], history.states[ids]]))
+            if len(np.unique(runs, axis=0)) > len(np.unique(history.points[ids], axis=0)):
+                return True
+        return False
+
+    @cached_property
+    def _earlier(self) -> Indices:
+        return np.flatnonzero(self._history.status[: self._repeats.first] == Status.DONE)
 
     def _background(self, of: Subject) -> Background:
         """From its own runs and earlier ones, so that later runs change nothing."""
-        earlier = np.flatnonzero(self._history.status[: self._repeats.first] == Status.DONE)
-        ids = np.r_[earlier, self._ids[self.done]]
+        ids = np.r_[self._earlier, self._ids[self.done]]
         values = output_values(self._history, of, ids)
         ids, values = ids[~np.isnan(values)], values[~np.isnan(values)]
         real = ~stand_ins(values)

@@ -7,6 +7,9 @@ an interval is wrong with probability (1 - level) / 2, under the assumption that
     a quantile                           order statistics; for a difference, Gaffke's device on the pairs
     results that nearly all agree        Gaffke's bound, with the range of results taken as known
     anything else                        the Bayesian bootstrap (Rubin 1981), with a tail beyond the runs seen
+
+A run that gave no result is NaN. The interval then holds whatever that result would have been, as far as the
+objective allows (Manski's bounds).
 """
 
 import math
@@ -32,8 +35,10 @@ _FEW_DIFFER = 10  # with fewer runs unlike the rest, their spread says little ab
 _ROUNDING = 1e-12  # of the largest result: differences that agree this closely are equal
 
 EXACT = "nothing but independent runs"
+UNMARKED = "nothing: no run has shown how far a different result could lie"
 SAME_GAP = "that the settings always differ by this, as in every pair"
 _TAIL = "that results not yet seen go on as the most extreme ones seen do, with no rare disaster beyond them"
+_NO_BETTER = "that a run with no result was no better than the best at its setting"
 
 
 class Interval(NamedTuple):
@@ -54,6 +59,35 @@ class Background(NamedTuple):
 
 
 def interval(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:
+    """The estimate is of the rows with no NaN."""
+    lost = np.isnan(sample)
+    found = _of_results(goal, sample[~lost.any(axis=1)], level, background)
+    if not lost.any() or math.isnan(found.estimate):
+        return found
+    seen, ends = sample[~lost], [found.lower, found.upper]
+
+    def supposing(results: Iterable[float]) -> tuple[float, float]:
+        return _of_results(goal, np.where(lost, list(results), sample), level, background)[1:3]
+
+    def either(low: float, high: float) -> list[float]:
+        corners = product(*([low, high] if column.any() else [low] for column in lost.T))
+        return [end for corner in corners for end in supposing(corner)]
+
+    if type(goal.objective) is Probability:
+        ends += either(-math.inf, math.inf)
+    elif type(goal.objective) is Quantile:  # infinities cannot be subtracted, so far results stand for them
+        reach = float(np.abs(seen).max()) or 1.0
+        ends += [end if abs(end) <= 2 * reach else end * math.inf for end in either(-4 * reach, 4 * reach)]
+    elif set(seen) | set(background.results) == {0, 1}:
+        ends += either(0.0, 1.0)
+    else:  # one run that is bad enough makes a mean or a tail as bad as you like
+        ends += supposing(goal.sign * np.nanmax(goal.sign * sample, axis=0))
+        ends += [-goal.sign * side * math.inf for side, column in zip((1, -1), lost.T, strict=False) if column.any()]
+        found = found._replace(assumes=f"{found.assumes}, and {_NO_BETTER}")
+    return found._replace(lower=min(ends), upper=max(ends))
+
+
+def _of_results(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:
     kind, miss = type(goal.objective), (1 - level) / 2
     if not len(sample):
         return Interval(math.nan, -math.inf, math.inf, EXACT)
@@ -158,7 +192,7 @@ def _tied(
     elif not paired:  # the largest of a few surprises is unlikely to be the largest possible
         low, high = 2 * low - usual, 2 * high - usual
     if high - low <= rounding:
-        return -math.inf, math.inf, "nothing: no run has shown how far a different result could lie"
+        return -math.inf, math.inf, UNMARKED
     return *_within(goal, sample, (low, high), miss), f"that every result lies between {low:.6g} and {high:.6g}"
 
 

@@ -1,74 +1,171 @@
 """Which changes to a study its file's trials can survive."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from kembo._checks import same_names
 from kembo._warn import warn
-from kembo.policies.base import Policy
 from kembo.runs.file import Description, FileStore
 from kembo.runs.ledger import Ledger
+from kembo.runs.past import Misfit, Past, Unset, names_in
+from kembo.runs.watch import SIMULATORS
 from kembo.space import Choice, Parameter, Space
-from kembo.study.definition import OPTIONAL, Definition, check_known, from_json, optional, space_of, to_json
+from kembo.study.definition import (
+    OPTIONAL,
+    Definition,
+    check_known,
+    checked_renamings,
+    from_json,
+    functions_in,
+    optional,
+    outline,
+    past_of,
+    space_of,
+    to_json,
+)
+
+_INHERITED = ("objective", "constraints", "context", "policy", "seed")  # the file's, wherever they are left as None
+_ANOTHER = "To start another study, use another path"
+_IN_A_FILE = "(in a study file, under [renamed])"
 
 
-def refusal(store: FileStore, cause: object) -> ValueError:
-    return ValueError(f"{store.path} cannot be resumed like this, and was left untouched: {cause}")
-
-
-def resumed(
-    store: FileStore, stored: Description, given: Definition, *, seed: int | None, policy: Policy | None
-) -> Definition:
-    """The definition to go on with. Refuses what marks another study altogether.
-
-    `seed` and `policy` are as the user gave them: if None, the file's are used.
-    """
+def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any]) -> Definition:
+    """The definition to go on with, from the arguments of `Study`. Refuses what marks another study altogether."""
+    given = Definition.checked(**arguments)
+    in_use = given.space.names + given.problem.context.names
     try:
         check_known(stored)
         if given.direction != stored["direction"]:
-            raise ValueError(f"its direction is {stored['direction']!r}, not {given.direction!r}")
-        if seed not in (None, stored["seed"]):
-            raise ValueError(f"its seed is {stored['seed']}, not {seed}")
-        policy, earlier = policy or from_json(stored["policy"]), space_of(stored)
-        previously = _earlier_settings(given, earlier.names, optional(stored, "previously"))
+            raise ValueError(f"its direction is {stored['direction']!r}, not {given.direction!r}. {_ANOTHER}")
+        if arguments["seed"] not in (None, stored["seed"]):
+            raise ValueError(f"its seed is {stored['seed']}, not {given.seed}. {_ANOTHER}")
+        renamed = checked_renamings(_renamings(store, stored, given, arguments["context"] is None), in_use)
+        stored = _under(renamed, stored)
+        given = _inheriting(given, arguments, stored)
     except ValueError as error:
-        raise refusal(store, f"{error}. To start another study, use another path") from None
-    return replace(given, space=given.space.after(earlier), policy=policy, seed=stored["seed"], previously=previously)
+        raise _refusal(store, error) from None
+    space = given.space.after(space_of(stored))
+    if promoted := {name: each for name, each in optional(stored, "context").items() if name in space.names}:
+        space = space.after(Space(promoted))
+    before = past_of(stored)
+    kept = {name: at for name, at in before.previously.items() if name in space.names}
+    formerly = [(renamed.get(name, name), trials, at) for name, trials, at in before.formerly]
+    if gone := [name for name in before.previously if name not in kept]:
+        trials = sum(event["kind"] == "ask" for event in store.read(0))
+        formerly += [(name, trials, before.previously[name]) for name in gone]
+    return replace(given, space=space, past=Past(kept | dict(given.past.previously), renamed, formerly))
 
 
-def _earlier_settings(given: Definition, before: tuple[str, ...], known: dict[str, Any]) -> dict[str, Any]:
-    """What each control that was ever added had been before. The file remembers it, so it need be said only once."""
-    added = [name for name in given.space.names if name not in before]
-    unsaid = [name for name in added if name not in given.previously]
-    kept = [name for name in given.space.names if name in before]
-    try:
-        same_names(kept + unsaid, before, "the controls differ from the file's")
-    except ValueError as error:
-        if not unsaid:
-            raise
-        raise ValueError(
-            f"{error}. To add a control, say what it was in the earlier runs: previously={{{unsaid[0]!r}: ...}}"
-        ) from None
-    return known | {name: value for name, value in given.previously.items() if name in added or name in known}
+def misfit_refusal(store: FileStore, stored: Description, definition: Definition, error: Misfit) -> ValueError:
+    if not isinstance(error, Unset):
+        return _refusal(store, error)
+    cause = f"trial {error.id} has no setting of {error.name!r}. "
+    if gone := _gone(_under(definition.past.renamed, stored), definition):
+        cause += f"If that is a new name for {gone[0]!r}, give renamed={{{gone[0]!r}: {error.name!r}}} {_IN_A_FILE}. "
+    return _refusal(
+        store, f"{cause}To add a control, say what it was in the earlier runs: previously={{{error.name!r}: ...}}"
+    )
 
 
-def record_changes(store: FileStore, stored: Description, description: Description, ledger: Ledger) -> None:
-    changed = [name for name in {*description, *OPTIONAL} if _text(description.get(name)) != _text(stored.get(name))]
-    if not changed:
+def record_changes(store: FileStore, stored: Description, definition: Definition, ledger: Ledger) -> None:
+    description = definition.description()
+    if not _changed(stored, description):
         return
     with store.writing():
         ledger.sync()
-        before = space_of(stored)
-        if not _interchangeable(before, ledger.space) and any(map(store.is_live, ledger.runners)):
-            raise refusal(
+        if not _interchangeable(space_of(stored), ledger.space) and any(map(store.is_live, ledger.runners)):
+            raise _refusal(
                 store, "an optimize or a confirm is running with other controls, options or types; stop it first"
             )
-        store.describe(description)
-    for name in ("objective", "policy"):
-        if name in changed:
-            warn(f"the {name} of {store.path} has changed; its trials are kept")
+        latest = store.description() or {}
+        store.describe(description | ({SIMULATORS: latest[SIMULATORS]} if SIMULATORS in latest else {}))
+    stored = _under(definition.past.renamed, stored)
+    for name in sorted({"objective", "policy"}.intersection(_changed(stored, description))):
+        warn(f"the {name} of {store.path} has changed; its trials are kept")
+    for name in _gone(stored, definition):
+        warn(
+            f"{name!r} is no longer a control or a condition of {store.path}. Every run is kept, and whatever it did "
+            f"to them now counts as noise. To undo this, put it back, or give its new name in renamed= {_IN_A_FILE}"
+        )
+
+
+def _refusal(store: FileStore, cause: object) -> ValueError:
+    return ValueError(f"{store.path} cannot be resumed like this, and was left untouched: {cause}")
+
+
+def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Description) -> Definition:
+    left = [name for name in _INHERITED if arguments[name] is None and name in stored]
+    for name in left:
+        if functions_in(stored[name]):
+            raise ValueError(f"there is a function in its {name}, and functions are never stored; give {name}= again")
+    own = {name: from_json(stored[name]) for name in left}
+    if "context" in own:
+        own["context"] = {name: each for name, each in own["context"].items() if name not in given.space.names}
+    if own.keys() <= {"policy", "seed"}:  # a large space is slow to build again
+        return replace(given, **own)
+    try:
+        return Definition.checked(**{**arguments, **own})
+    except ValueError as error:
+        raise ValueError(f"{error}. The constraints were left out, so they are the file's; give constraints=") from None
+
+
+def _renamings(store: FileStore, stored: Description, given: Definition, keeps_context: bool) -> dict[str, str]:
+    """The file's, and then the new ones. A slip in either name would set readings aside, so both must be in use."""
+    renamed, names = optional(stored, "renamed"), _inputs(stored)
+    known: set[str] = set()
+    for old, new in given.past.renamed.items():
+        if (now := renamed.get(old, old)) == new:
+            continue
+        known = known or {name for event in store.read(0) for name in names_in(event)} | _subjects(stored) | {*names}
+        if old not in known and old not in renamed and old not in renamed.values():
+            raise ValueError(f"renamed has {old!r}, but none of its controls, conditions or results was called that")
+        if renamed.get(new, now) != now or (now in names and new in names):
+            raise ValueError(f"renamed gives {old!r} the name {new!r}, which already stands for something else")
+        is_kept = new in given.space.names + given.problem.context.names
+        if now in names and not is_kept and not (keeps_context and now in optional(stored, "context")):
+            raise ValueError(f"renamed gives {old!r} the name {new!r}, but no control or condition is called that")
+        renamed = {name: new if to == now else to for name, to in (renamed | {now: new}).items() if name != new}
+    return renamed
+
+
+def _under(renamed: Mapping[str, str], stored: Description) -> Description:
+    """The description with the present names. Every mapping in it is by name, but for the renamings themselves."""
+
+    def restated(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(restated, value))
+        if not isinstance(value, dict):
+            return value
+        if "entries" in value:
+            return {"entries": {renamed.get(name, name): restated(each) for name, each in value["entries"].items()}}
+        fields = {name: restated(each) for name, each in value.get("fields", {}).items()}
+        if isinstance(fields.get("of"), str):
+            fields["of"] = renamed.get(fields["of"], fields["of"])
+        return {**value, "fields": fields} if fields else value
+
+    return stored | {key: restated(each) for key, each in stored.items() if key not in ("renamed", SIMULATORS)}
+
+
+def _inputs(stored: Description) -> list[str]:
+    """The names of its controls and conditions."""
+    return [*space_of(stored).names, *optional(stored, "context")]
+
+
+def _subjects(stored: Description) -> set[str]:
+    """The states that its objectives and limits name, which no run need have reported yet."""
+    objective, constraints = (outline(stored, name) for name in ("objective", "constraints"))
+    aims = [*(objective if isinstance(objective, tuple) else [objective]), *constraints]
+    return {of for each in aims if isinstance(of := getattr(getattr(each, "objective", each), "of", None), str)}
+
+
+def _gone(stored: Description, definition: Definition) -> list[str]:
+    return [name for name in _inputs(stored) if name not in definition.space.names + definition.problem.context.names]
+
+
+def _changed(stored: Description, description: Description) -> list[str]:
+    return [name for name in {*description, *OPTIONAL} if _text(description.get(name)) != _text(stored.get(name))]
 
 
 def _text(value: Any) -> str:

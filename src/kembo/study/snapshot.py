@@ -14,7 +14,7 @@ from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem, goal_for, goals_for
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
-from kembo.runs.repeats import Repeats
+from kembo.runs.repeats import Repeats, standing
 from kembo.runs.trials import Trial
 from kembo.space import records
 from kembo.study import evidence
@@ -81,7 +81,11 @@ class Snapshot:
     @property
     def confirmations(self) -> dict[int, list[int]]:
         """The trials of each confirmation, by the id of its first."""
-        return {first: list(account.ids) for first, account in self._ledger.confirmations.items()}
+        return {each.first: list(each.account.ids) for each in reversed(list(standing(self._ledger)))}
+
+    def confirmed(self, first: int) -> dict[str, Any]:
+        """The setting that this confirmation is of. Its first trial may be the baseline's."""
+        return Repeats(self._ledger, first).params
 
     def trial(self, id: int) -> Trial:
         return self._ledger.trial(id)
@@ -91,7 +95,7 @@ class Snapshot:
         return trial_rows(self._ledger, ids, value=value, state=state)
 
     def other_column(self, value: str) -> str | None:
-        """A warning, if the latest result from a table came from a column of another name than `value`."""
+        """The fault, if the latest result from a table came from a column of another name than `value`."""
         return other_column(self._ledger, value)
 
     def aim(self, objective: Objective | None) -> Goal:
@@ -124,10 +128,9 @@ class Snapshot:
         self, level: float, objective: Objective | None = None, *, first: int | None = None
     ) -> Confirmation | None:
         """The one whose first trial is `first`, or else the one last added to, finished or not; None if none."""
-        accounts = self._ledger.confirmations
-        if not accounts:
+        if not (trials := self.confirmations):
             return None
-        first = max(accounts, key=lambda id: accounts[id].ids[-1]) if first is None else first
+        first = max(trials, key=lambda id: trials[id][-1]) if first is None else first
         problem = self.problem if objective is None else replace(self.problem, goals=(self.aim(objective),))
         return evidence.confirmation(Repeats(self._ledger, first), problem, level)
 

@@ -13,24 +13,25 @@ import numpy as np
 from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
 from kembo.errors import KeepsFailing, NotReady
-from kembo.objectives import Direction, Mean, Objective
+from kembo.objectives import Direction, Objective
 from kembo.policies.base import Decides, Engine, Policy
-from kembo.policies.problem import Given, Problem, goal_for
+from kembo.policies.problem import Given, Problem
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
 from kembo.runs.file import FileStore
+from kembo.runs.fingerprint import Fingerprint, function_fingerprint
 from kembo.runs.frame import trial_frame
-from kembo.runs.ledger import Ledger, Misfit
-from kembo.runs.pools import checked_workers
-from kembo.runs.repeats import Plan, Repeats
+from kembo.runs.ledger import Ledger
+from kembo.runs.past import Misfit
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial, checked_seed
+from kembo.runs.watch import Identify, Watch
 from kembo.space import Candidates, Parameter, Space
-from kembo.study import limits, resuming, sampling, stopping
+from kembo.study import limits, resuming, running, sampling, stopping
 from kembo.study.chooser import Chooser
 from kembo.study.confirmation import Confirmation
-from kembo.study.definition import Constraint, Definition
+from kembo.study.definition import Constraint, Definition, checked_constraints
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
@@ -39,7 +40,6 @@ from kembo.tables import add_table, record_table
 if TYPE_CHECKING:
     import pandas as pd
 
-_MEAN = Mean()
 _LEVEL = 0.9
 _S = TypeVar("_S", bound="Study")
 Settings: TypeAlias = Mapping[str, Any]  # of controls, or of conditions
@@ -48,9 +48,9 @@ Settings: TypeAlias = Mapping[str, Any]  # of controls, or of conditions
 class Study:
     """A search for the settings that give the best `objective`, and the record of its runs.
 
-    With `path`, every call is saved to that file before it returns. If the file exists, the study resumes: the
-    controls' names, the direction and the seed must match, and the rest replaces what the file remembers.
-    Left as None, `policy` and `seed` are the file's. A control may be added if `previously` says what it was before.
+    With `path`, every call is saved to that file before it returns. If the file exists, the study resumes with all
+    its runs. The direction and the seed must match; any other argument that is left out is the file's, and one that
+    is given replaces it. `previously` says what a new control was before, and `renamed` maps old names to new ones.
 
     `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
     over those seen. `fixed` holds some controls, for one call only.
@@ -62,37 +62,39 @@ class Study:
         space: Mapping[str, Parameter] | Candidates,
         *,
         direction: Direction,
-        objective: Objective | Sequence[Objective] = _MEAN,
+        objective: Objective | Sequence[Objective] | None = None,
         policy: Policy | None = None,
-        constraints: Iterable[Constraint] = (),
+        constraints: Iterable[Constraint] | None = None,
         context: Mapping[str, Parameter] | None = None,
         previously: Settings | None = None,
+        renamed: Mapping[str, str] | None = None,
         seed: int | None = None,
         path: str | os.PathLike[str] | None = None,
     ) -> None:
-        definition = Definition.checked(
-            space,
-            direction=direction,
-            objective=objective,
-            policy=policy,
-            constraints=constraints,
-            seed=seed,
-            context=context,
-            previously=previously,
-        )
+        arguments: dict[str, Any] = {
+            "space": space,
+            "direction": direction,
+            "objective": objective,
+            "policy": policy,
+            "constraints": checked_constraints(constraints),
+            "context": context,
+            "previously": previously,
+            "renamed": renamed,
+            "seed": seed,
+        }
+        limits.check_study(space, context, arguments["constraints"] or (), path)
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
-        limits.check_options(definition.space, stored)
-        if stored is None:
-            self._use(definition, MemoryStore())  # a policy that refuses the study does so before there is a file
+        if stored is None:  # a policy that refuses the study does so before there is a file
+            self._use(Definition.checked(**arguments), MemoryStore())
         if store:
-            stored = stored or store.create(definition.description())
-            definition = resuming.resumed(store, stored, definition, seed=seed, policy=policy)
+            stored = stored or store.create(self._definition.description())
+            definition = resuming.resumed(store, stored, arguments)
             try:
                 self._use(definition, store)
             except Misfit as error:
-                raise resuming.refusal(store, error) from None
-            resuming.record_changes(store, stored, definition.description(), self._ledger)
+                raise resuming.misfit_refusal(store, stored, definition, error) from None
+            resuming.record_changes(store, stored, definition, self._ledger)
             self._reviewer.check_earlier()
 
     @classmethod
@@ -251,6 +253,7 @@ class Study:
         tolerance: float | None = None,
         timeout: float | None = None,
         callback: Callable[[Self], object] | None = None,
+        same_simulator: bool = False,
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
@@ -259,11 +262,22 @@ class Study:
 
         It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
         `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
+
+        A function that no longer gives the results of the earlier calls is refused, unless `same_simulator` is true.
         """
-        check_callable(function, "function")
-        job, enough = partial(simulate, function), stop_rule(self, tolerance, timeout, callback)
+        (job, identify), enough = self._simulator(function), stop_rule(self, tolerance, timeout, callback)
         try:
-            run_job(self, job, budget=budget, executor=executor, workers=workers, progress=progress, enough=enough)
+            run_job(
+                self,
+                job,
+                budget=budget,
+                executor=executor,
+                workers=workers,
+                progress=progress,
+                enough=enough,
+                identify=identify,
+                same_simulator=same_simulator,
+            )
         except KeepsFailing as error:
             error.add_note(
                 "Failed trials count towards the budget, and the search avoids their settings. "
@@ -283,6 +297,7 @@ class Study:
         executor: Executor | None = None,
         workers: int = 1,
         progress: bool = True,
+        same_simulator: bool = False,
     ) -> Confirmation:
         """Judge the recommendation, or `params`, by `budget` fresh runs alone: the objectives and every limit.
 
@@ -290,12 +305,11 @@ class Study:
 
         Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
         the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
-        interrupted one even so, give its `params`.
+        interrupted one even so, give its `params`. It does if the function has changed too, unless `same_simulator`.
         """
-        check_callable(function, "function")
         return confirm_job(
             self,
-            partial(simulate, function),
+            *self._simulator(function),
             budget=budget,
             params=params,
             against=against,
@@ -304,6 +318,7 @@ class Study:
             executor=executor,
             workers=workers,
             progress=progress,
+            same_simulator=same_simulator,
         )
 
     def recommend(
@@ -363,6 +378,7 @@ class Study:
         rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
         taken = self._space.names + self._problem.context.names
         with snapshot(self) as now:
+            limits.check_sample(count, now.history)
             return sampling.sample(now.under(context=context).explainer, now.history, taken, point, count, rng)
 
     def table(self) -> "pd.DataFrame":
@@ -390,7 +406,7 @@ class Study:
             definition.seed,
             store,
             context=self._problem.context,
-            previously=definition.previously,
+            past=definition.past,
             widest_state=limits.WIDEST_STATE,
         )
         self._reviewer: Reviewer = Reviewer(self._ledger, [goal.objective for goal in self._problem.questions])
@@ -407,21 +423,11 @@ class Study:
         assert trial is not None
         return trial
 
-    def _repeats(
-        self, budget: int, params: Settings | None, against: Settings | None, objective: Objective | None
-    ) -> Repeats:
-        """The confirmation that these arguments continue or begin."""
-        budget = whole_number(budget, "budget", at_least=2 if against is None else 4)
-        goals = self._problem.goals if objective is None else (goal_for(objective, self.direction),)
-        if params is None and len(goals) > 1:
-            raise ValueError(
-                "this study has several objectives, so say what to confirm: params= from pareto_front(), "
-                "or the best on one objective="
-            )
-        setting, baseline = (None if each is None else self._space.checked(each) for each in (params, against))
-        question = None if setting else self._definition.fingerprint(goals[0].objective)
-        plan = Plan(budget, setting, baseline, question)
-        return plan.begin(self._ledger, lambda: self.recommend(objective=objective).params)
+    def _simulator(self, function: Simulator) -> tuple[Job, Identify]:
+        check_callable(function, "function")
+        store = self._ledger.store
+        path = store.path if isinstance(store, FileStore) else None
+        return partial(simulate, function), partial(function_fingerprint, function, path)
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
@@ -478,15 +484,19 @@ def run_job(
     workers: int = 1,
     progress: bool = True,
     enough: Callable[[], bool] = lambda: False,
+    identify: Identify = Fingerprint,
+    same_simulator: bool = False,
 ) -> None:
-    """`optimize`, for a function of the whole trial."""
+    """`optimize`, for a function of the whole trial. `identify` takes its fingerprint."""
     owner = runner.Owner(study._ledger, study._chooser.propose, study._review, enough)
-    runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
+    watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
+    running.search(owner, watch, budget=budget, progress=progress)
 
 
 def confirm_job(
     study: Study,
     job: Job,
+    identify: Identify,
     *,
     budget: int,
     params: Settings | None = None,
@@ -496,22 +506,14 @@ def confirm_job(
     executor: Executor | None = None,
     workers: int = 1,
     progress: bool = True,
+    same_simulator: bool = False,
 ) -> Confirmation:
     """`confirm`, for a function of the whole trial."""
-    level, workers = interval_level(level), checked_workers(executor, workers)
-    repeats = study._repeats(budget, params, against, objective)
-
-    def review(endings: Sequence[Event]) -> None:
-        with study._ledger.lock:  # the asks too, since the user chose their settings
-            study._review([*(study._ledger.asks[event["id"]] for event in endings), *endings])
-
-    if not repeats.finished:
-        owner = runner.Owner(study._ledger, repeats, review)
-        try:
-            runner.run(owner, job, budget=budget, executor=executor, workers=workers, progress=progress)
-        except KeepsFailing as error:
-            error.add_note("Failed trials count towards the budget. To have one run again, retract it.")
-            raise
+    level, ledger = interval_level(level), study._ledger
+    watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
+    plan = running.for_simulator(running.plan_for(study._definition, budget, params, against, objective), ledger, watch)
+    repeats = plan.begin(ledger, lambda: study.recommend(objective=objective).params)
+    running.confirm(repeats, watch, study._review, progress=progress)
     with snapshot(study) as now:
         found = now.confirmation(level, objective, first=repeats.first)
     assert found is not None
@@ -527,7 +529,8 @@ def ask_confirmation(
     objective: Objective | None = None,
 ) -> list[Trial]:
     """The trials that `confirm` would run, opened to be run by hand. A repeat gives those that are still pending."""
-    trials = study._repeats(budget, params, against, objective).open_rest()
+    plan = running.plan_for(study._definition, budget, params, against, objective)
+    trials = plan.begin(study._ledger, lambda: study.recommend(objective=objective).params).open_rest()
     with study._ledger.lock:
         study._review([study._ledger.asks[trial.id] for trial in trials])
     return trials
