@@ -69,7 +69,7 @@ def test_parallel_runs_give_the_serial_posterior():
 
 
 def test_a_larger_budget_keeps_the_runs_and_adds_to_them_near_the_posterior(tmp_path):
-    before = infer(path=tmp_path / "runs.db").table()
+    before = infer(interrupted_after(60), path=tmp_path / "runs.db").table()
     after = infer(interrupted_after(30), path=tmp_path / "runs.db", budget=90).table()
     pd.testing.assert_frame_equal(after[:60], before)
     assert len(after) == 90 and after.a[60:].std() < 0.6
@@ -108,7 +108,9 @@ def test_a_file_describes_its_inference_as_documented(tmp_path, method, stored):
         infer(budget=20, method=method, path=tmp_path / "runs.db")
     with closing(sqlite3.connect(tmp_path / "runs.db")) as connection:
         (body,) = connection.execute("SELECT body FROM descriptions ORDER BY position DESC").fetchone()
-    assert json.loads(body)["description"] == {
+    description = json.loads(body)["description"]
+    assert description.pop("simulators")["search"].keys() == {"code", "data", "python", "since"}
+    assert description == {
         "prior": {"a": ["-4", "0", "4"], "b": ["-2.86349921", "0", "2.86349921"]},
         "observed": OBSERVED,
         "method": stored,
@@ -118,7 +120,7 @@ def test_a_file_describes_its_inference_as_documented(tmp_path, method, stored):
 
 
 def test_a_file_is_reused_for_other_observed_data_with_a_warning(tmp_path):
-    infer(path=tmp_path / "runs.db")
+    infer(interrupted_after(60), path=tmp_path / "runs.db")
     with pytest.warns(UserWarning, match="another observation.*0 more"):
         other = infer(interrupted_after(0), observed={"gap": 1.0, "sum": -2.0}, path=tmp_path / "runs.db")
     assert other.summary()["mean"].to_list() == pytest.approx([-0.5, -1.5], abs=0.25)
@@ -153,7 +155,7 @@ def test_a_table_file_is_read_as_people_save_it_and_counted_once(tmp_path, poste
     table.loc[3, "gap"] = np.nan
     (tmp_path / "runs.csv").write_text("Pilot runs\n\n" + table.to_csv(sep=";", decimal=",", index=False))
     options = {"budget": 30, "simulations": tmp_path / "runs.csv", "path": tmp_path / "runs.db"}
-    first = infer(**options)
+    first = infer(interrupted_after(30), **options)
     assert first.table().status.value_counts().to_dict() == {"done": 69, "failed": 1}
     assert first.table().a[:40].to_list() == table.a.to_list()
     assert_same(infer(interrupted_after(0), **options), first)

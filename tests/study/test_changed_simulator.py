@@ -21,8 +21,9 @@ import dataclasses, functools, types
 import numpy as np
 import pandas as pd
 import kembo
+from scipy import stats
 
-calls = []
+calls, law = [], stats.norm(1, 2)
 RATE = 1
 config = {"scale": 1, "calls": 0}
 weights, table = np.array([1, 2.0]), pd.DataFrame({"demand": [1, 2]})
@@ -46,6 +47,7 @@ def make(shift):
         calls.append(seed)
         config["calls"] += 1
         fixed = RATE + config["scale"] + weights[0] + table.demand[0] + options.margin + plant.output()
+        fixed += law.mean() - 1
         return shift + gain * helper(params["x"]) + fixed + 0.1 * np.random.default_rng(seed).normal()
     return simulate
 
@@ -61,6 +63,7 @@ EDITS = {
     "an entry beside a counter": ('"scale": 1', '"scale": 2'),
     "an array": ("[1, 2.0]", "[3, 2.0]"),
     "a table": ("[1, 2]", "[3, 2]"),
+    "a distribution": ("stats.norm", "stats.expon"),
     "a namespace": ("margin=1", "margin=2"),
     "a cached helper": ("a_max=9) + 1", "a_max=9) + 2"),
     "an attribute": ("Plant(1)", "Plant(2)"),
@@ -121,17 +124,23 @@ def test_an_edit_that_changes_no_result_is_checked_once(resume):
     assert (len(checked["calls"]), len(trusted["calls"])) == (3, 0)
 
 
-def test_a_fingerprint_is_the_same_in_another_process(tmp_path):
-    script = CELL + textwrap.dedent("""
+def test_a_fingerprint_is_the_same_in_another_process():
+    script = textwrap.dedent("""
         from kembo.runs.fingerprint import function_fingerprint
-        kinds = {"a", "b", "c", "d"}
-        print(function_fingerprint(lambda params, seed: params["k"] in {"e", "f", "g"} | kinds and simulate))
+
+        class Plant:
+            kinds, marker = {"a", "b", "c", "d"}, object()
+
+            def __call__(self, params, seed):
+                return params["kind"] in {"e", "f", "g"} and [lambda: self.kinds]
+
+        print(function_fingerprint(Plant()))
     """)
     said = {
         subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, env=os.environ | hashing).stdout
         for hashing in ({"PYTHONHASHSEED": "1"}, {"PYTHONHASHSEED": "2"})
     }
-    assert len(said) == 1 and b"simulator.simulate.RATE" in said.pop()
+    assert len(said) == 1 and b"simulator.class.kinds" in said.pop()
 
 
 def test_a_fingerprint_follows_the_users_modules_and_files_but_never_opens_the_store(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import NotReady
+from kembo.runs.watch import Watch
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed
 
@@ -52,8 +53,9 @@ def confirm(
     with interrupted_by_signals(), dask_executor(dask) as cluster:
         study, plan = _plan(file, budget, at, alone)
         with running(file, study, job, cluster, workers) as executor:
-            plan |= {"level": LEVEL, "executor": executor, "workers": workers, "same_simulator": same_simulator}
-            found = confirm_job(study, job, identify(file.contents.simulator, path), **plan)
+            fingerprint = identify(file.contents.simulator, path)
+            watch = Watch(job, fingerprint, vouched=same_simulator, executor=executor, workers=workers)
+            found = confirm_job(study, watch, **plan, level=LEVEL)
     if as_json:
         say_json(confirmation_json(found))
     else:

@@ -175,6 +175,8 @@ class _Walk:
                 key[:1] != "_" and (is_data or (not is_inside and type(entry) in (dict, list)))
             ):
                 yield (f".{key}" if type(entry) is FunctionType or len(held) <= _MOST_NAMED else ""), entry
+            elif key[:1] != "_":  # such as the family of a frozen distribution
+                self._note(name, type(entry).__qualname__)
 
     def _function(self, name: str, function: FunctionType) -> Iterator[tuple[str, object]]:
         code, module = function.__code__, function.__globals__.get("__name__", "")

@@ -10,7 +10,7 @@ may also have:
     afresh      true if it was begun because the simulator had changed
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
 _Params = dict[str, Any]
+_BLOCK = 1000  # pairs that are shuffled together
 
 
 @dataclass(frozen=True)
@@ -68,22 +69,22 @@ class Repeats:
 
     def sides(self) -> list[int]:
         """For each of its trials, 0 if it is of the setting and 1 if of the baseline."""
-        ledger, ids, params = self.ledger, self.account.ids, self.params
-        if not self.paired:
-            return [0] * len(ids)
-        leaders = [int(not ledger.space.same(ledger.asks[id]["params"], params)) for id in ids[::2]]
-        return [leaders[at // 2] ^ at % 2 for at in range(len(ids))]
+        ledger, params, paired = self.ledger, self.params, self.paired
+        return [int(paired and not ledger.space.same(ledger.asks[id]["params"], params)) for id in self.account.ids]
 
     def asks(self, count: int, budget: int) -> list[Event]:
         """The events that open its next trials."""
-        ledger, sides, paired = self.ledger, self.sides(), self.paired
-        settings, seed, events = [self.params, self.against], ledger.asks[self.account.ids[-1]]["seed"], []
+        ledger, ids, params = self.ledger, self.account.ids, self.params
+        against, last, events = self.against if self.paired else None, ledger.asks[ids[-1]], []
         for offset in range(count):
-            follows = paired and len(sides) % 2
-            sides.append(1 - sides[-1] if follows else paired and _leader(ledger, self.first, sides[::2], budget))
-            event = ledger.ask_event(settings[sides[-1]] or {}, "hand", offset=offset)
-            seed = seed if follows else event["seed"]
-            events.append(event | {"seed": seed, "confirmation": self.first, "budget": budget})
+            pair, follows = divmod(len(ids) + offset, 2)
+            if against and follows:
+                setting = against if ledger.space.same(last["params"], params) else params
+                last = ledger.ask_event(setting, "hand", offset=offset) | {"seed": last["seed"]}
+            else:
+                setting = against if against and _baseline_leads(ledger, self.first, pair, budget) else params
+                last = ledger.ask_event(setting, "hand", offset=offset)
+            events.append(last | {"confirmation": self.first, "budget": budget})
         return events
 
     def open_trial(self, runner: str, budget: int) -> Trial | None:
@@ -113,14 +114,14 @@ def standing(ledger: Ledger) -> Iterator[Repeats]:
     return (each for first in reversed(ledger.confirmations) if (each := Repeats(ledger, first)).stands)
 
 
-def _leader(ledger: Ledger, first: int, leaders: Sequence[int], budget: int) -> int:
-    """The side that goes first in the next pair: each does in half of them, in a shuffled order.
+def _baseline_leads(ledger: Ledger, first: int, pair: int, budget: int) -> bool:
+    """Whether it goes first in this pair, as it does in half of them, in a shuffled order.
 
     Balance cancels a steady drift. Shuffling makes any other effect of the order a noise that the interval sees.
     """
-    pairs, made = (budget + 1) // 2, len(leaders)
-    draw = np.random.default_rng([ledger.seed, first, made, 1]).random()
-    return int(draw * (pairs - made) < pairs / 2 - sum(leaders))
+    block, place = divmod(pair, _BLOCK)
+    size = min((budget + 1) // 2 - block * _BLOCK, _BLOCK)
+    return bool(np.random.default_rng([ledger.seed, first, block, 1]).permutation(size + size % 2)[place] % 2)
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,8 @@ class Plan:
             if repeats := self.continues(ledger):  # perhaps one that another process has only just begun
                 return repeats.asks(int(repeats.budget != self.budget), self.budget)
             pair = self.against and [params, self.against]
-            ask = ledger.ask_event(pair[_leader(ledger, len(ledger.asks), [], self.budget)] if pair else params, "hand")
+            leader = pair[_baseline_leads(ledger, len(ledger.asks), 0, self.budget)] if pair else params
+            ask = ledger.ask_event(leader, "hand")
             extras = {"pair": pair, "chosen_for": self.chosen_for, **self.marks}
             ask |= {"confirmation": ask["id"], "budget": self.budget}
             return [ask | {key: value for key, value in extras.items() if value is not None}]

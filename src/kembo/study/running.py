@@ -24,7 +24,14 @@ def search(owner: runner.Owner, watch: Watch, *, budget: int, progress: bool) ->
             f"the simulator is not the one that made this study's runs: {change}. Nothing was recorded. {VOUCH}. "
             "To start another study, use another path"
         )
-    watch.run(owner, budget=budget, progress=progress)
+    try:
+        watch.run(owner, budget=budget, progress=progress)
+    except KeepsFailing as error:
+        error.add_note(
+            "Failed trials count towards the budget, and the search avoids their settings. "
+            "If the settings were not at fault, retract(id) each one, and optimize will run it again."
+        )
+        raise
 
 
 def plan_for(

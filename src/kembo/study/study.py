@@ -12,7 +12,7 @@ import numpy as np
 
 from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
-from kembo.errors import KeepsFailing, NotReady
+from kembo.errors import NotReady
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Decides, Engine, Policy
 from kembo.policies.problem import Given, Problem
@@ -265,25 +265,9 @@ class Study:
 
         A function that no longer gives the results of the earlier calls is refused, unless `same_simulator` is true.
         """
-        (job, identify), enough = self._simulator(function), stop_rule(self, tolerance, timeout, callback)
-        try:
-            run_job(
-                self,
-                job,
-                budget=budget,
-                executor=executor,
-                workers=workers,
-                progress=progress,
-                enough=enough,
-                identify=identify,
-                same_simulator=same_simulator,
-            )
-        except KeepsFailing as error:
-            error.add_note(
-                "Failed trials count towards the budget, and the search avoids their settings. "
-                "If the settings were not at fault, retract(id) each one, and optimize will run it again."
-            )
-            raise
+        watch = self._watch(function, same_simulator, executor, workers)
+        owner = self._owner(stop_rule(self, tolerance, timeout, callback))
+        running.search(owner, watch, budget=budget, progress=progress)
 
     def confirm(
         self,
@@ -307,18 +291,16 @@ class Study:
         the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
         interrupted one even so, give its `params`. It does if the function has changed too, unless `same_simulator`.
         """
+        watch = self._watch(function, same_simulator, executor, workers)
         return confirm_job(
             self,
-            *self._simulator(function),
+            watch,
             budget=budget,
             params=params,
             against=against,
             objective=objective,
             level=level,
-            executor=executor,
-            workers=workers,
             progress=progress,
-            same_simulator=same_simulator,
         )
 
     def recommend(
@@ -423,11 +405,14 @@ class Study:
         assert trial is not None
         return trial
 
-    def _simulator(self, function: Simulator) -> tuple[Job, Identify]:
+    def _watch(self, function: Simulator, vouched: bool, executor: Executor | None, workers: int) -> Watch:
         check_callable(function, "function")
         store = self._ledger.store
-        path = store.path if isinstance(store, FileStore) else None
-        return partial(simulate, function), partial(function_fingerprint, function, path)
+        identify = partial(function_fingerprint, function, store.path if isinstance(store, FileStore) else None)
+        return Watch(partial(simulate, function), identify, vouched=vouched, executor=executor, workers=workers)
+
+    def _owner(self, enough: Callable[[], bool]) -> runner.Owner:
+        return runner.Owner(self._ledger, self._chooser.propose, self._review, enough)
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
@@ -488,29 +473,23 @@ def run_job(
     same_simulator: bool = False,
 ) -> None:
     """`optimize`, for a function of the whole trial. `identify` takes its fingerprint."""
-    owner = runner.Owner(study._ledger, study._chooser.propose, study._review, enough)
     watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
-    running.search(owner, watch, budget=budget, progress=progress)
+    running.search(study._owner(enough), watch, budget=budget, progress=progress)
 
 
 def confirm_job(
     study: Study,
-    job: Job,
-    identify: Identify,
+    watch: Watch,
     *,
     budget: int,
     params: Settings | None = None,
     against: Settings | None = None,
     objective: Objective | None = None,
     level: float = _LEVEL,
-    executor: Executor | None = None,
-    workers: int = 1,
     progress: bool = True,
-    same_simulator: bool = False,
 ) -> Confirmation:
-    """`confirm`, for a function of the whole trial."""
+    """`confirm`, for any simulator."""
     level, ledger = interval_level(level), study._ledger
-    watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
     plan = running.for_simulator(running.plan_for(study._definition, budget, params, against, objective), ledger, watch)
     repeats = plan.begin(ledger, lambda: study.recommend(objective=objective).params)
     running.confirm(repeats, watch, study._review, progress=progress)
