@@ -74,6 +74,54 @@ def test_two_blends_are_two_constraints_and_a_slip_is_named(init, rng):
     assert "row 6: a + b + c is 1" in said
 
 
+@pytest.mark.parametrize("oils", [[72, 96, 108, 120], [60, 90, 120], [20.5, 41, 77.25, 98, 110]])
+@pytest.mark.parametrize("unit", ["", " (mg)"])
+@pytest.mark.parametrize("dyes", [[0, 0.0025, 0.005, 0.01], np.linspace(0, 1, 50).round(2)])
+def test_a_trace_that_the_others_do_not_make_up_for_is_no_part_of_their_total(init, rng, oils, unit, dyes):
+    oil = rng.choice(oils, 30)
+    columns = {f"oil{unit}": oil, f"wax{unit}": 120 - oil, f"dye{unit}": rng.choice(dyes, 30)}
+    keys, _ = init(columns)
+    assert keys["constraints"] == [{"weights": {f"oil{unit}": 1, f"wax{unit}": 1}, "at_least": 120, "at_most": 120}]
+    assert list(keys["space"]) == list(columns)
+
+
+def test_a_trace_that_the_others_make_up_for_is_a_part(init, rng):
+    oil, dye = rng.choice([72, 96, 108], 30), rng.choice([0, 0.005, 0.01], 30)
+    keys, _ = init({"oil": oil, "wax": (120 - oil - dye).round(3), "dye": dye})
+    assert [list(each["weights"]) for each in keys["constraints"]] == [["oil", "wax", "dye"]]
+
+
+DESIGNS = {
+    "Minitab": {"StdOrder": "order", "RunOrder": "order", "PtType": [1, -1, 0], "Blocks": [1, 2]},
+    "Minitab's factorial": {"StdOrder": "order", "CenterPt": [1, 1, 0], "Blocks": [1, 2, 3]},
+    "JMP": {"Pattern": ["+-", "--", "00", "a0"], "Block": [1, 2], "Whole Plots": [1, 2, 3, 4]},
+    "Design-Expert": {"Std": "order", "Block": ["Day 1", "Day 2"], "Run": "order", "Space Type": ["Axial", "Center"]},
+    "R": {"run.no.std.rp": "order", "Blocks": [".1", ".2"]},
+    "a field": {"year": [2021, 2022], "site": ["N", "S"], "rep": [1, 2], "plot": [101, 102, 205], "col": [1, 2, 3]},
+    "another language": {"Folge": [7, 7, 7], "Standardfolge": "order"},
+}
+
+
+@pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+def test_the_columns_that_lay_out_a_design_are_no_controls(init, rng, design):
+    layout = {name: rng.permutation(24) + 1 if of == "order" else rng.choice(of, 24) for name, of in design.items()}
+    keys, _ = init(layout | {"oven": rng.choice([40, 60, 80], 24), "dose": rng.random(24).round(2)})
+    assert list(keys["space"]) == ["oven", "dose"]
+
+
+def test_a_year_or_a_block_is_a_condition_with_no_order(init, rng):
+    columns = {"Year": [2021, 2022, 2023] * 2, "Blocks": [1, 2] * 3, "dose": rng.random(6).round(2)}
+    keys, _ = init(columns, "--context", "Year", "--context", "Blocks")
+    assert [each["options"] for each in keys["context"].values()] == [[2021, 2022, 2023], [1, 2]]
+
+
+def test_a_table_from_r_has_blanks_where_it_says_na(init):
+    columns = {"x": [1, 2, 4, 90], "rh": ["NA", "NA", 40, "NA"], "lot": ["A", "NA", "B", "B"], "y": [5, 7, 8, "NA"]}
+    keys, said = init(columns, "--context", "rh", "--context", "lot")
+    assert (keys["space"]["x"]["high"], keys["context"]["rh"]["type"]) == (4, "real")
+    assert keys["context"]["lot"]["options"] == ["A", "B"] and "Mend" not in said
+
+
 def test_a_part_that_was_left_blank_is_still_a_part(init):
     keys, said = init(
         {"a": [50, 20, None, 35, 10, 70], "b": [50, 30, 45, None, 15, 5], "c": [None, 50, 55, 65, 75, 25]}
@@ -179,6 +227,10 @@ SETTINGS = {
     "sample": (["steel", "brass"] * 5, "choice"),
     "eluent": (["70:30", "50:50", "80:20", "60:40", "1:10"] * 2, "choice"),
     "lattice": (["2D", "3D"] * 5, "choice"),
+    "blocks": ([2, 4, 8, 16, 6] * 2, "int"),
+    "Pattern": (["grid", "gyroid"] * 5, "choice"),
+    "Column": (["C8", "C18"] * 5, "choice"),
+    "years": ([1, 5, 2, 9, 4] * 2, "int"),
 }
 
 

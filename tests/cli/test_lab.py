@@ -60,11 +60,24 @@ def test_a_control_pinned_where_few_runs_were_gives_the_models_best_there(kembo,
     assert best["runs_here"] == 0 and "has not been run" in kembo("show", "s.toml").out
 
 
-def test_a_change_of_the_values_column_is_pointed_out_with_both_names(kembo, study_file):
+def test_a_change_of_the_values_column_is_refused_with_both_names(kembo, study_file):
     Path("may.csv").write_text("x,yield\n0.1,50\n0.2,60\n")
     Path("june.csv").write_text("x,score\n0.3,4\n")
     assert kembo("tell", study_file('[table]\nvalue = "yield"'), "may.csv").err == ""
     edit("yield", "score")
-    warning = "is now 'score', but earlier results came from the column 'yield'"
-    assert kembo("tell", "s.toml", "june.csv").err.count(warning) == 1
-    assert kembo("tell", "s.toml", "june.csv").err == ""
+    said = kembo("tell", "s.toml", "june.csv", code=2).err
+    assert "is now 'score', but earlier results came from the column 'yield'" in said and "[renamed]" in said
+    edit("score", "yield")
+    assert "rows already recorded: 2" in kembo("tell", "s.toml", "may.csv").out
+
+
+def test_a_file_that_could_be_old_or_new_is_what_its_flag_says(kembo, study_file, shown):
+    for day in ("mon", "tue", "copy"):
+        Path(f"{day}.csv").write_text("x,value\n0.2,1\n0.4,0\n")
+    kembo("tell", study_file(), "mon.csv")
+    said = kembo("tell", "s.toml", "tue.csv", code=2).err
+    assert all(word in said for word in ("tue.csv", "mon.csv", "--new", "--again"))
+    assert "runs added: 2" in kembo("tell", "s.toml", "tue.csv", "--new").out
+    assert "already recorded: 2" in kembo("tell", "s.toml", "copy.csv", "--again").out
+    assert "already recorded: 2" in kembo("tell", "s.toml", "tue.csv").out
+    assert shown()["counts"]["done"] == 4

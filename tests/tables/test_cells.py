@@ -1,6 +1,7 @@
 """Cells that are not the plain numbers that they seem, or that a study needs."""
 
 import re
+import warnings
 import zipfile
 from datetime import time, timedelta
 
@@ -9,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kembo import Real, Study
-from kembo.study.study import tell_table
+from kembo import Choice, Mean, OutcomeConstraint, Probability, Real, Study
+from kembo.study.study import snapshot, tell_table
 from kembo.tables.durations import seconds_in
+from kembo.tables.percentages import check_recorded
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -27,9 +29,9 @@ def study():
 def workbook(tmp_path):
     """A sheet of x and value, with these number formats, and then these edits to its XML."""
 
-    def write(rows, formats={}, edits=()):  # noqa: B006
+    def write(rows, formats={}, edits=(), heading="x"):  # noqa: B006
         book, path = openpyxl.Workbook(), tmp_path / "lab.xlsx"
-        for row in [("x", "value", "spare"), *rows]:
+        for row in [(heading, "value", "spare"), *rows]:
             book.active.append(row)
         for cell, number_format in formats.items():
             book.active[cell].number_format = number_format
@@ -116,6 +118,102 @@ def test_a_column_of_percentages_is_read_as_fractions_and_a_quoted_sign_is_only_
     with pytest.warns(UserWarning, match="cell B2.*shows 58%, which is read as 0.58"):
         study.add_table(path, value="value")
     assert study.table()[["x", "value"]].to_numpy().tolist() == [[1, 0.58], [2, 0.6]]
+
+
+def told(study, path, **options):
+    with snapshot(study) as now:
+        problem = now.problem
+    return tell_table(
+        study, path, value="value", state=["spare"], repeats=None, correct=False, problem=problem, **options
+    )
+
+
+@pytest.fixture
+def percent(workbook):
+    """Every cell is shown as a percentage."""
+    return workbook([(0.2, 0.6, 0.04), (0.3, 0.7, 0.002)], {column + row: "0.0%" for column in "ABC" for row in "23"})
+
+
+def spare(**bound):
+    return {"constraints": [OutcomeConstraint(Mean(of="spare"), **bound)]}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (spare(at_most=5), "C2.*shows 4% and so holds 0.04, but the study has a limit of 5"),
+        (spare(at_most=0.5), "a limit of 0.5"),
+        ({"constraints": [OutcomeConstraint(Mean(), at_least=65)]}, "B2.*a limit of 65"),
+        ({"objective": Probability(above=65)}, "B2.*a threshold of 65"),
+        ({"constraints": [OutcomeConstraint(Probability(of="spare", above=3), at_most=0.1)]}, "a threshold of 3"),
+        ({"space": {"x": Real(0, 100)}}, "A2.*its range in the study is 0 to 100"),
+        ({"space": {"x": Real(10, 22)}}, "A2.*its range in the study is 10 to 22"),
+    ],
+)
+def test_percentages_are_refused_by_a_study_whose_numbers_are_out_of_100(percent, options, message):
+    study = Study(**{"space": {"x": Real(0, 1)}} | options, direction="maximize")
+    with pytest.raises(ValueError, match=message):
+        told(study, percent)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [spare(at_most=0.05), {"constraints": [OutcomeConstraint(Probability(of="spare", above=0.03), at_most=0.9)]}],
+)
+def test_percentages_suit_a_study_in_fractions_until_it_is_given_a_limit_out_of_100(percent, path, options):
+    study = Study({"x": Real(0, 1)}, direction="maximize", path=path, **options)
+    with pytest.warns(UserWarning, match="which is read as"):
+        assert told(study, percent)["added"] == 2
+    with snapshot(Study(study.space, direction="maximize", **spare(at_most=5))) as now:
+        later = now.problem
+    with pytest.raises(ValueError, match="a limit of 5, but the cells of 'spare' were shown as percentages"):
+        check_recorded(study._ledger, later)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_percentages_are_not_pooled_with_results_out_of_100(percent, order):
+    study = Study({"x": Real(0, 1)}, direction="maximize")
+    first, second = [percent, {"x": [0.5], "value": [64]}][::order]
+    with warnings.catch_warnings(action="ignore"):
+        study.add_table(first, value="value")
+    with pytest.raises(ValueError, match="earlier results"):
+        study.add_table(second, value="value")
+
+
+@pytest.mark.parametrize("word", ["NA", "N/A", "#N/A", "n.a.", "NULL", "*"])
+def test_a_programs_word_for_missing_is_a_blank_unless_it_is_an_option(tmp_path, word):
+    context = {"humidity": Real(0, 99), "region": Choice(["EU", word]), "batch": Choice(["A", "B"])}
+    study, path = Study({"x": Real(0, 9)}, direction="minimize", context=context), tmp_path / "lab.csv"
+    study.ask(params={"x": 3})
+    rows = ["id,x,value,pH,humidity,region,batch,status,reason,seed", "_,1,5,_,_,_,_,_,_,_", "0,3,_,_,_,EU,_,_,_,_"]
+    path.write_text("\n".join(rows).replace("_", word))
+    assert tell_table(study, path, value="value", state=["pH"], repeats=None, correct=False) == {
+        "added": 1,
+        "pending": 1,
+    }
+    with snapshot(study) as now:
+        assert now.trial(1).context == {"region": word}
+    with pytest.raises(ValueError, match="column 'x'.* is blank or missing"):
+        study.add_table({"x": [word], "value": [1]}, value="value")
+
+
+@pytest.mark.parametrize("shown", ["h:mm", "[h]:mm", "[$-409]h:mm AM/PM;@"])
+def test_a_time_cell_that_shows_two_numbers_is_read_as_that_text_is(workbook, shown):
+    def read(heading):
+        study = Study({heading: Real(0, 9000)}, direction="minimize")
+        study.add_table(workbook([(time(1, 30), 1)], {"A2": shown}, heading=heading), value="value")
+        return study.table()[heading][0]
+
+    assert read("t (h)") == 1.5
+    with pytest.raises(ValueError, match="cell A2.*'1:30' could be hours and minutes, or minutes and seconds"):
+        read("t (s)")
+
+
+@pytest.mark.parametrize(("cell", "shown", "seconds"), [(time(0, 1, 30), "mm:ss", 90), (time(1, 30), "h:mm:ss", 5400)])
+def test_a_time_cell_that_shows_its_seconds_is_read_as_shown(workbook, cell, shown, seconds):
+    study = Study({"t (s)": Real(0, 9000)}, direction="minimize")
+    study.add_table(workbook([(cell, 1)], {"A2": shown}, heading="t (s)"), value="value")
+    assert study.table()["t (s)"][0] == seconds
 
 
 def test_a_strict_workbook_is_named_as_such(study, workbook):

@@ -16,11 +16,11 @@ from kembo.tables.comparing import same_number
 pytestmark = pytest.mark.filterwarnings("error")
 
 CONTEXT = {"humidity": Real(20, 80), "batch": Choice(["A", "B", 1])}
-LAB = {"x": [0.1, 0.2, 0.3], "value": [1.5, 2.5, "failed"], "Humidity": [40, None, 55], "batch": ["a", "B", None]}
+LAB = {"x": [0.1, 0.2, 0.3], "value": [1.5137, 2.5419, "failed"], "Humidity": [40, None, 55], "batch": ["a", "B", None]}
 
 
-def tell(study, table, *, correct=False, repeats=None):
-    return tell_table(study, table, value="value", state=(), repeats=repeats, correct=correct)
+def tell(study, table, *, correct=False, repeats=None, new=None):
+    return tell_table(study, table, value="value", state=(), repeats=repeats, correct=correct, new=new)
 
 
 def sheet(study, path):
@@ -74,8 +74,10 @@ def test_a_past_tables_conditions_are_filled_in_and_corrected_without_adding_run
     assert conditions(study) == [{"humidity": 40, "batch": "A"}, {"batch": "B"}, {"humidity": 55}]
     assert study.add_table(LAB | {"Humidity": [None, 50, 55], "batch": ["A", "B", "B"]}, value="value") == 0
     fixed = LAB | {"Humidity": [44, 50, 55]}
+    with pytest.raises(ValueError, match=r"row 0 is trial 0, which is already recorded with humidity = 40.*retract"):
+        study.add_table(fixed, value="value")
     with pytest.warns(UserWarning, match=r"row 0 is taken for trial 0, which stays recorded with humidity = 40"):
-        assert study.add_table(fixed, value="value") == 0
+        assert study.add_table(fixed, value="value", new=False) == 0
     assert tell(study, fixed, correct=True) == {"corrected": 1, "known": 2}
     assert [tuple(each.values()) for each in conditions(study)] == [(44, "A"), (50, "B"), (55, "B")]
 
@@ -83,7 +85,7 @@ def test_a_past_tables_conditions_are_filled_in_and_corrected_without_adding_run
 def test_equal_results_under_other_conditions_are_other_runs(study):
     first = {"x": [0.1, 0.1, 0.2], "value": [0, 0, 1], "batch": ["A", "B", "A"], "humidity": [None] * 3}
     assert study.add_table(first, value="value") == 3
-    assert study.add_table(pd.DataFrame(first)[::-1], value="value") == 0
+    assert study.add_table(pd.DataFrame(first)[::-1], value="value", new=False) == 0
     assert study.add_table({"x": [0.2], "value": [1], "batch": ["B"], "humidity": [30]}, value="value") == 1
 
 
@@ -104,7 +106,7 @@ def test_a_condition_that_does_not_fit_is_named(study, tmp_path, cells, message)
 
 
 def test_a_missing_context_column_is_pointed_out_when_it_matters(study):
-    table = {"x": [0.1], "value": [1], "RH": [40], "batch": ["A"]}
+    table = {"x": [0.1], "value": [1.2345], "RH": [40], "batch": ["A"]}
     with pytest.warns(UserWarning, match="no column 'humidity'"):
         study.add_table(table, value="value")
     assert study.add_table(table, value="value") == 0
@@ -123,7 +125,10 @@ PLANS = {
 
 @pytest.mark.parametrize("plan", PLANS.values(), ids=PLANS)
 def test_old_tables_and_sheets_are_known_after_a_change_of_plan(tmp_path, plan):
-    path, lab = tmp_path / "s.db", pd.DataFrame({"x": [1 / 3, 1 / 7], "solvent": ["DMF", "water"], "value": [1, 2]})
+    path, lab = (
+        tmp_path / "s.db",
+        pd.DataFrame({"x": [1 / 3, 1 / 7], "solvent": ["DMF", "water"], "value": [1.137, 2.419]}),
+    )
     study = Study(BEFORE, direction="minimize", path=path)
     tell(study, lab)
     study.tell(study.ask(params={"x": 2 / 3, "solvent": "DMF"}), 1 / 7)
@@ -140,7 +145,7 @@ def test_old_tables_and_sheets_are_known_after_a_change_of_plan(tmp_path, plan):
 @pytest.fixture
 def stirred(tmp_path):
     """A study of two old runs, which has since gained a control."""
-    table = {"x": [0.1, 0.2], "value": [0, 2]}
+    table = {"x": [0.1, 0.2], "value": [0, 2.419531]}
     Study({"x": Real(0, 1)}, direction="minimize", path=tmp_path / "s.db").add_table(table, value="value")
     space = {"x": Real(0, 1), "stir": Int(100, 900)}
     return Study(space, direction="minimize", previously={"stir": 300}, path=tmp_path / "s.db"), table
@@ -149,7 +154,7 @@ def stirred(tmp_path):
 def test_a_row_without_an_added_control_ran_as_previously_unless_it_names_a_trial(stirred):
     study, _ = stirred
     with pytest.warns(UserWarning, match="row 2 gives no 'stir', so it is taken as 300"):
-        tell(study, {"x": [0.1, 0.2, 0.3, 0.1], "value": [0, 2, 3, 0], "stir": [None, None, None, 500]})
+        tell(study, {"x": [0.1, 0.2, 0.3, 0.1], "value": [0, 2.419531, 3, 0], "stir": [None, None, None, 500]})
     study.ask(params={"x": 0.9, "stir": 800})
     assert tell(study, {"id": [4], "x": [0.9], "value": [1]}) == {"tell": 1}
     assert study.table().stir.tolist() == [300, 300, 300, 500, 800]
@@ -158,8 +163,8 @@ def test_a_row_without_an_added_control_ran_as_previously_unless_it_names_a_tria
 def test_an_old_table_can_give_the_true_settings_of_an_added_control(stirred):
     study, table = stirred
     assert tell(study, {"x": [0.1], "value": [0], "stir": [700]}) == {"added": 1}
-    with pytest.warns(UserWarning, match="stays recorded with other settings.*--correct"):
-        assert tell(study, table | {"stir": [300, 400]}) == {"known": 2}
+    with pytest.raises(ValueError, match="already recorded with other settings.*--correct"):
+        tell(study, table | {"stir": [300, 400]})
     assert tell(study, table | {"stir": [300, 400]}, correct=True) == {"known": 1, "corrected": 1}
     assert tell(study, table | {"stir": [300, 400]}) == {"known": 2}
     assert study.table().stir.tolist() == [300, 400, 700]

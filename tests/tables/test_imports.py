@@ -24,21 +24,25 @@ def results(study):
     return sorted(map(tuple, table.loc[table.status == "done", ["x", "value"]].to_numpy().tolist()))
 
 
-def tell(study, path, rows, *, correct=False, repeats="independent"):
+def tell(study, path, rows, *, correct=False, repeats="independent", new=None):
     frame(rows).to_csv(path, index=False)
-    return tell_table(study, path, value="y", state=(), repeats=repeats, correct=correct)
+    return tell_table(study, path, value="y", state=(), repeats=repeats, correct=correct, new=new)
 
 
 def test_identical_rows_are_all_kept_and_the_same_table_adds_nothing_even_after_reopening(tmp_path):
     rows = [(1, 5), (1, 5), (1, 5), (2, 7)]
     assert new_study(path=tmp_path / "s.db").add_table(frame(rows), value="y", repeats="independent") == 4
     study = kembo.Study.open(tmp_path / "s.db")
-    assert study.add_table(frame(rows[::-1]), value="y", repeats="independent") == 0
+    with pytest.raises(ValueError, match="the table could hold new runs or recorded ones.*new=True.*new=False"):
+        study.add_table(frame(rows[::-1]), value="y", repeats="independent")
+    assert study.add_table(frame(rows[::-1]), value="y", repeats="independent", new=False) == 0
     assert results(study) == rows
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=30)
-@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), max_size=4), min_size=1, max_size=4))
+@given(
+    st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2)), min_size=1, max_size=4), min_size=1, max_size=4)
+)
 def test_a_growing_table_ends_as_if_it_had_been_added_once(batches):
     each, averaged, rows = new_study(), new_study(), []
     for batch in batches:
@@ -87,7 +91,7 @@ def test_a_row_without_a_value_is_reported_and_is_added_once_it_has_one():
 def test_a_state_filled_in_later_joins_its_run():
     study = new_study()
     study.add_table({"x": [1], "y": [5], "pH": [None]}, value="y", state=["pH"])
-    assert study.add_table({"x": [1], "y": [5], "pH": [7]}, value="y", state="pH") == 0
+    assert study.add_table({"x": [1], "y": [5], "pH": [7]}, value="y", state="pH", new=False) == 0
     assert study.table().pH.tolist() == [7]
 
 
@@ -96,7 +100,7 @@ def test_failed_runs_are_kept_as_failures_once():
         new_study(),
         {"x": [1, 2, 3, 4], "y": ["failed", math.inf, 1, None], "Status": [None] * 3 + ["Failed"]},
     )
-    assert [study.add_table(table, value="y") for _ in range(2)] == [4, 0]
+    assert [study.add_table(table, value="y", new=new) for new in (None, False)] == [4, 0]
     assert study.table().status.tolist() == ["failed", "failed", "done", "failed"]
 
 
@@ -115,11 +119,13 @@ def test_states_that_differ_from_the_studys_refuse_the_whole_table():
     assert len(study.table()) == 1
 
 
-def test_rows_that_happen_to_equal_another_tables_are_not_dropped_in_silence():
+@pytest.mark.parametrize(("new", "added"), [(True, 2), (False, 1)])
+def test_rows_that_happen_to_equal_another_tables_are_what_the_user_says(new, added):
     study = new_study()
     study.add_table(frame([(1, 0), (2, 1)]), value="y")
-    with pytest.warns(UserWarning, match="not added again"):
-        assert study.add_table(frame([(1, 0), (3, 1)]), value="y") == 1
+    with pytest.raises(ValueError, match="1 of its 2 rows match recorded runs, as row 0 does trial 0"):
+        study.add_table(frame([(1, 0), (3, 1)]), value="y")
+    assert study.add_table(frame([(1, 0), (3, 1)]), value="y", new=new) == added
 
 
 @pytest.mark.parametrize(
@@ -128,10 +134,10 @@ def test_rows_that_happen_to_equal_another_tables_are_not_dropped_in_silence():
 def test_a_row_edited_in_a_file_replaces_its_run_only_on_request(tmp_path, repeats, expected):
     study, path = new_study(), tmp_path / "lab.csv"
     tell(study, path, [(1, 5), (2, 60), (2, 8)], repeats=repeats)
-    with pytest.raises(ValueError, match="no longer has the row that gave trial 1.*--correct"):
+    with pytest.raises(ValueError, match="If you corrected that table, tell it with --correct"):
         tell(study, path, [(1, 5), (2, 6), (2, 8)], repeats=repeats)
-    for correct in (True, True, False):
-        tell(study, path, [(1, 5), (2, 6), (2, 8)], repeats=repeats, correct=correct)
+    for said in ({"correct": True}, {"correct": True}, {"new": False}):
+        tell(study, path, [(1, 5), (2, 6), (2, 8)], repeats=repeats, **said)
         assert results(study) == expected
 
 
@@ -139,7 +145,7 @@ def test_reusing_a_files_name_for_new_runs_leaves_the_old_ones_alone(tmp_path):
     study, path = new_study(), tmp_path / "today.csv"
     tell(study, path, [(1, 1), (2, 2)])
     tell(study, path, [(3, 3), (4, 40)])
-    tell(study, path, [(3, 3), (4, 40), (5, 5)])
+    tell(study, path, [(3, 3), (4, 40), (5, 5)], new=False)
     tell(study, path, [(3, 3), (4, 4), (5, 5)], correct=True)
     tell(study, path, [(6, 60)], correct=True)
     tell(study, path, [(6, 6)], correct=True)
@@ -148,10 +154,10 @@ def test_reusing_a_files_name_for_new_runs_leaves_the_old_ones_alone(tmp_path):
 
 def test_a_run_corrected_by_hand_is_not_added_again_from_its_table():
     study = new_study()
-    study.add_table(frame([(1, 50)]), value="y")
+    study.add_table(frame([(1, 51.70293)]), value="y")
     study.retract(0)
-    study.tell(0, 5, params={"x": 2})
-    assert study.add_table(frame([(1, 50)]), value="y") == 0
+    study.tell(0, 5.170293, params={"x": 2})
+    assert [study.add_table(frame([row]), value="y") for row in [(1, 51.70293), (2, 5.170293)]] == [0, 0]
 
 
 def test_rows_appended_to_the_studys_own_table_are_all_that_it_adds(tmp_path):

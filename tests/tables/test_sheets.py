@@ -136,8 +136,9 @@ def test_a_copied_row_without_its_id_is_another_run(study, edit):
 
 
 def test_results_copied_into_a_table_of_ones_own_are_not_counted_twice(study, edit):
-    tell(study, edit(value={0: 1}, x={0: 0.5}))
-    assert tell(study, [{"x": 0.5, "n": 1, "value": 1}, {"x": 0.6, "n": 1, "value": 2}]) == {"known": 1, "added": 1}
+    tell(study, edit(value={0: 1.7029318}, x={0: 0.5}))
+    rows = [{"x": 0.5, "n": 1, "value": 1.7029318}, {"x": 0.6, "n": 1, "value": 2}]
+    assert tell(study, rows) == {"known": 1, "added": 1}
 
 
 def test_states_may_arrive_after_the_value_and_one_at_a_time(study):

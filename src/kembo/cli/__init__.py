@@ -115,15 +115,24 @@ def _tell(
     study: _StudyFile,
     table: _Table,
     correct: Annotated[bool, typer.Option("--correct", help="Let the table replace earlier results.")] = False,
+    new: Annotated[
+        bool | None,
+        typer.Option(
+            "--new/--again",
+            help="Every row without an id is a new run; or, those that match recorded runs are those runs.",
+            show_default=False,
+        ),
+    ] = None,
 ) -> None:
     """Record the results in a table.
 
-    Blank rows stay pending, and rows without an id are added. Telling a table twice is safe.
+    Blank rows stay pending, and rows without an id are added. Telling a table twice adds nothing.
+    A table whose rows could be either new runs or recorded ones is refused, until --new or --again says which.
     """
     with plain_errors():
         from kembo.cli.sheets import tell
 
-        tell(study, table, correct=correct)
+        tell(study, table, correct=correct, new=new)
 
 
 @_app.command("run")

@@ -15,7 +15,7 @@ from typing import Any
 from kembo._warn import warn
 from kembo.cli.headings import is_record_keeping
 from kembo.tables import Numbers, Table
-from kembo.tables.cells import is_numeric, is_quantity
+from kembo.tables.cells import is_missing, is_numeric, is_quantity
 from kembo.tables.durations import is_surely_duration, seconds_in
 from kembo.tables.entries import is_summary
 from kembo.tables.table import fold
@@ -86,7 +86,7 @@ def read_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
     """As for candidates, but for a table that nobody has tidied: what cannot be read is a gap, not an error."""
     positions = table.find(names)
     raw = {at: [row[1][at] for row in table.rows] for at in positions.values()}
-    filled = {at: [cell for cell in cells if not _DASHES.fullmatch(str(cell))] for at, cells in raw.items()}
+    filled = {at: [c for c in cells if not (_DASHES.fullmatch(str(c)) or is_missing(c))] for at, cells in raw.items()}
     numeric = [at for at, cells in filled.items() if _holds_quantities(table.header[at], cells)]
     numbers, columns = Numbers(table, numeric), {}
     for name, at in positions.items():
@@ -129,10 +129,10 @@ def guess_control(column: Column) -> dict[str, Any]:
 
 def guess_condition(column: Column, *, is_label: bool) -> dict[str, Any]:
     """A reading is real even if it has been whole so far, and batch 3 does not lie between batches 2 and 4."""
-    if not column.levels:
+    if all(map(is_missing, column.levels)):
         raise ValueError(f"column {column.name!r} is empty, so it shows no range; add it under [context] by hand")
     if is_label or not column.is_numeric:
-        return {"type": "choice", "options": column.levels}
+        return {"type": "choice", "options": [level for level in column.levels if not is_missing(level)]}
     low, high = min(column.levels), max(column.levels)
     reach = 0 if low < high else abs(low) / 2 or 1
     return {"type": "real", "low": low - reach, "high": high + reach}

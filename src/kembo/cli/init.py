@@ -110,7 +110,7 @@ def init(
     if not table:
         say("They are examples: replace them with your own.")
     elif not candidates:
-        say("Check them now: once runs are recorded, no control can be removed or renamed.")
+        say("Check them now, since they are guesses.")
         say("Widen the bounds if you can, and add steps for round settings.")
         say("To give a column another part, edit the file, or use --state, --context, --control or --ignore.")
     for line in found.advice:

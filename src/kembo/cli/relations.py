@@ -98,7 +98,11 @@ def blends(columns: Mapping[str, Sequence[float]]) -> list[Blend]:
         subset = subsets[at]
         parts = np.flatnonzero(subset)
         rivals = len(names) ** 2 / 2 if np.ptp(parts) < len(parts) else len(subsets)
-        if not taken[subset].any() and _luck(_sample(rows[:, subset]), middles[at]) * rivals <= _UNLIKELY:
+        if taken[subset].any() or _has_bystander(rows[near[:, at]][:, subset]):
+            continue
+        # A few blends that recur under other settings are tied for sure, and then the total need only be suggestive.
+        luck, in_all_rows = (_luck(each, middles[at]) for each in (_sample(rows[:, subset]), rows[:, subset]))
+        if luck * rivals <= _UNLIKELY or (luck <= _SUGGESTIVE and in_all_rows * rivals <= _UNLIKELY):
             found.append(_blend([names[part] for part in parts], every[:, subset], middles[at]))
             taken |= subset
     return sorted(found, key=lambda blend: names.index(blend.parts[0]))
@@ -119,6 +123,8 @@ def rough_blends(columns: Mapping[str, Sequence[float]]) -> list[list[str]]:
         tried.append(np.sort([at, *others[_terms(rows[:, others], rows[:, at])]]))
     found: list[list[str]] = []
     for subset in tried:
+        totals = rows[:, subset].sum(axis=1, keepdims=True)
+        subset = subset[2 * (totals - rows[:, subset]).var(axis=0) > totals.var()]  # a part does not unsteady them
         parts, degrees_of_freedom = [names[at] for at in subset], len(rows) - 1
         share = rows[:, subset].sum(axis=1).var() / max(rows[:, subset].var(axis=0).sum(), 1e-300)
         is_steady = share < _LOOSE**2 and chdtr(degrees_of_freedom, share * degrees_of_freedom) <= _UNLIKELY
@@ -219,6 +225,12 @@ def _subsets(rows: Matrix) -> Mask:
         subsets = np.array([*runs, weights > weights.max() / 2])
     sizes = subsets.sum(axis=1)
     return subsets[np.argsort(sizes, kind="stable")][np.sort(sizes) > 1]
+
+
+def _has_bystander(parts: Matrix) -> bool:
+    """Whether the others keep their total without making up for some column. A trace hides in any total's rounding."""
+    totals = parts.sum(axis=1, keepdims=True)
+    return bool(np.any((totals - parts).std(axis=0) <= totals.std() + parts.std(axis=0) / _STEADIER))
 
 
 def _luck(parts: Matrix, total: float) -> float:

@@ -82,17 +82,17 @@ def say_sheet_written(file: StudyFile, study: Study, trials: Sequence[Trial], sh
     say(f"Wrote {sheet}. Fill in {wanted}, then: {command('tell', file.path, sheet)}", aside=True)
 
 
-def tell(path: Path, table: Path, *, correct: bool) -> None:
+def tell(path: Path, table: Path, *, correct: bool, new: bool | None) -> None:
     file = StudyFile(path)
-    columns = file.columns.model_dump()
+    options = file.columns.model_dump() | {"correct": correct, "new": new}
     if not file.store.exists():  # a table that is refused must leave no store behind
         with warnings.catch_warnings(action="ignore"):
-            tell_table(file.open(create=False), table, **columns, correct=correct)
+            tell_table(file.open(create=False), table, **options)
     with warnings.catch_warnings():
         if correct:  # the table may be about to mend that very trial
             warnings.filterwarnings("ignore", ".* outside the space")
         study = file.open(create=True)
-    tally = tell_table(study, table, **columns, correct=correct)
+    tally = tell_table(study, table, **options)
     say(f"Read {table}." if tally else f"Read {table}: it holds no results.")
     for key, outcome in _OUTCOMES.items():
         if tally[key]:

@@ -10,12 +10,12 @@ from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
-from kembo.cli import doubts, headings, recipes, relations
+from kembo.cli import designs, doubts, headings, recipes, relations
 from kembo.cli.columns import FEWEST_ROWS, Column, distinct_rows, guess_condition, guess_control, read_columns
 from kembo.space import RESERVED_NAMES
 from kembo.study.limits import MOST_OPTIONS
 from kembo.tables import Table, read_table
-from kembo.tables.cells import is_quantity
+from kembo.tables.cells import is_missing, is_quantity
 from kembo.tables.durations import unit_in
 from kembo.tables.entries import is_summary, status_in
 from kembo.tables.receipt import others
@@ -92,7 +92,9 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
     outcome = columns.pop(found.value, None)
     columns = {name: column for name, column in columns.items() if name not in found.state}
     conditions = [columns.pop(spelled[name]) for name in roles.context]
-    found.context = {each.name: guess_condition(each, is_label=headings.is_label(each.name)) for each in conditions}
+    for each in conditions:
+        is_label = headings.is_label(each.name) or designs.is_block(each.name)
+        found.context[each.name] = guess_condition(each, is_label=is_label)
     _Surveyor(table, columns, found, [spelled[name] for name in roles.control]).decide(outcome, candidates=candidates)
     found.left_out = {name: found.left_out[name] for name in table.header if name in found.left_out}
     found.in_minutes = [name for name in timed if name not in found.left_out]
@@ -112,7 +114,8 @@ def survey(path: Path, roles: Roles, *, candidates: bool) -> Survey:
 
 def _is_run(cells: Sequence[Any], value: int) -> bool:
     """A run has a result, even if it cannot be read yet. A row of units or a footnote has no number at all."""
-    return cells[value] is not None and (status_in(cells[value]) is not None or any(map(is_quantity, cells)))
+    is_given = cells[value] is not None and not is_missing(cells[value])
+    return is_given and (status_in(cells[value]) is not None or any(map(is_quantity, cells)))
 
 
 def _is_listed(cells: Sequence[Any]) -> bool:
@@ -139,7 +142,7 @@ class _Surveyor:
                 raise ValueError(f"column {name!r} is empty, so it shows no range; add it under [space] by hand")
 
     def decide(self, outcome: Column | None, *, candidates: bool) -> None:
-        self._leave_out_each(_no_setting)
+        self._leave_out_each(lambda column: _no_setting(column) or designs.part_of_design(column, self.table.header))
         if outcome:
             self._leave_out_measurements(outcome)
         if len(self.kept) > 1:
@@ -301,7 +304,8 @@ def _numbers_the_runs(column: Column) -> str:
     if is_ordered:  # settings that were sorted would be round numbers
         is_likely = neighbours >= 1 / 3 or (is_first and math.gcd(*map(int, steps)) == 1 and neighbours > 0)
     else:
-        is_likely = neighbours >= 2 / 3 and is_first
+        is_shuffled = len(cells) >= 2 * FEWEST_ROWS and neighbours == min(cells) == 1
+        is_likely = is_shuffled or (neighbours >= 2 / 3 and is_first)
     return "it only numbers the runs" if is_likely and not headings.has_unit(column.name) else ""
 
 

@@ -25,6 +25,9 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
+# As R, Excel, pandas, databases, SAS, JMP and Minitab write it. "None" and "ND" may mean that nothing was found.
+_MISSING = re.compile(r"\s*(#?n[/.]?a\.?|<na>|null|missing|[.•*])\s*", re.IGNORECASE)
+FAR_LARGER = 10  # a number this many times a column's fractions is nearer to the percentages that the column shows
 _PLAIN = "a plain number"
 _LIMIT_SIGNS = "<>=≤≥≦≧⩽⩾＜＞ "
 
@@ -43,6 +46,11 @@ def parse_number(text: str, mark: str) -> float | None:
     return float(text.replace(mark, "."))
 
 
+def is_missing(cell: Any) -> bool:
+    """Whether it is some program's word for a blank."""
+    return isinstance(cell, str) and bool(_MISSING.fullmatch(cell))
+
+
 def is_numeric(cell: Any) -> bool:
     """Whether the cell is a plain number, with either decimal mark."""
     return is_number(cell) or (isinstance(cell, str) and any(parse_number(cell, mark) is not None for mark in ".,"))
@@ -57,6 +65,20 @@ def _limit_in(cell: Any) -> str | None:
     """The 0.05 of <0.05."""
     is_limit = isinstance(cell, str) and cell[:1] in _LIMIT_SIGNS and cell[:1] not in "= "
     return cell.lstrip(_LIMIT_SIGNS) if is_limit else None
+
+
+def percentages(table: Table, column: int) -> list[Row]:
+    """The rows whose cell is shown as a percentage."""
+    return [row for row in table.rows if isinstance(row[1][column], Percent)] if table.file else []
+
+
+def shown_as_percent(table: Table, row: Row, column: int, clash: str, *, is_stated: bool = True) -> str:
+    fraction = row[1][column]
+    return (
+        f"{table.place(row, column)} shows {100 * fraction:.12g}% and so holds {fraction:.12g}, but {clash}; "
+        + "write the study's numbers as fractions, such as 0.05 for 5%, or " * is_stated
+        + "write the cells as plain numbers on the study's scale, with no % format"
+    )
 
 
 class Numbers:
@@ -103,9 +125,9 @@ class Numbers:
         return list(self._remarks.values())
 
     def read(self, row: Row, column: int, remedy: str = "correct it", *, limits: bool = False) -> float | None:
-        """None for a blank cell. With `limits`, a cell such as <0.05 is taken at its limit."""
+        """None for a blank cell, or one such as NA. With `limits`, a cell such as <0.05 is taken at its limit."""
         cell = row[1][column]
-        if cell is None or (isinstance(cell, str) and not cell.strip()):
+        if cell is None or (isinstance(cell, str) and not cell.strip()) or is_missing(cell):
             return None
         if is_number(cell) or isinstance(cell, bool | Decimal):
             number, form = float(cell), "a percentage" if isinstance(cell, Percent) else _PLAIN
@@ -134,8 +156,8 @@ class Numbers:
         cell, heading = row[1][column], self._table.header[column]
         if may_be_minutes_and_seconds(cell, heading):
             raise ValueError(
-                f"{self._table.place(row, column)}: {cell!r} could be hours and minutes, or minutes and seconds; "
-                "write it as h:mm:ss, or as a number"
+                f"{self._table.place(row, column)}: {str(cell)!r} could be hours and minutes, or minutes and seconds; "
+                "write or format it as h:mm:ss, or write it as a number"
             )
         if unit := unit_in(heading):
             return seconds / unit, _PLAIN
@@ -190,6 +212,9 @@ class Options:
     @cached_property
     def _lookalikes(self) -> "_Lookalikes":
         return _Lookalikes(self._options)
+
+    def has(self, text: str) -> bool:
+        return text in self._spelled or bool(self._lookalikes.of(text))
 
     def read(self, row: Row, column: int) -> Option:
         cell = row[1][column]

@@ -24,6 +24,14 @@ _IN_HEADING = re.compile(rf"(?:^|(?<!per)[\s_(\[]|(?:time|duration|^t) ?/ ?)({_U
 _DAY_ZERO = datetime(1899, 12, 31)  # a workbook gives a day or more as a date in 1900
 
 
+class Clock(timedelta):
+    """A workbook's time that shows no seconds. A spreadsheet makes one of 1:30, whichever units the typist meant."""
+
+    def __str__(self) -> str:
+        hours, minutes = divmod(round(self.total_seconds() / MINUTE), 60)
+        return f"{hours}:{minutes:02}"
+
+
 def unit_in(heading: str) -> float | None:
     """The seconds in the unit of time that ends this heading, if one does."""
     match = _IN_HEADING.search(heading.casefold().strip())
@@ -60,4 +68,4 @@ def is_surely_duration(cell: Any, heading: str) -> bool:
 def may_be_minutes_and_seconds(cell: Any, heading: str) -> bool:
     unit = unit_in(heading)
     is_short = (unit is not None and unit <= MINUTE) or bool(re.search(r"(?<![:m])m\w*:s", heading.casefold()))
-    return is_short and isinstance(cell, str) and cell.count(":") == 1
+    return is_short and isinstance(cell, str | Clock) and str(cell).count(":") == 1

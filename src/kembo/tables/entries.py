@@ -1,6 +1,7 @@
 """What each row of a table says about a run."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from kembo.runs.frame import state_column
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import stored_state
-from kembo.tables.cells import is_quantity, parse_number
+from kembo.tables.cells import is_missing, is_quantity, parse_number
 from kembo.tables.files import Row, is_numeral
 from kembo.tables.inputs import Inputs
 from kembo.tables.table import Table, fold, listed, read_table
@@ -27,6 +28,11 @@ _KINDS = {
 }
 _SUMMARIES = ("total", "totals", "grandtotal", "subtotal", "sum", "average", "mean")
 SHEET_COLUMNS = ("id", "seed", "status", "reason")
+# Headings of what tells one run from another. Not "id" or "run", whose numbers may change when rows are sorted.
+_LABEL = re.compile(
+    r"(run|test|sample|start)?(date|day)(time)?|timestamp|seed|barcode"
+    r"|(sample|specimen|serial|batch|lot|plate)(id|no\.?|number|name|code|#)?"
+)
 _NO_VALUE = "leave it blank if it is yet to come, or write 'failed' there if the run gave no result"
 _NO_STATE = "leave it blank if it was not measured; below a limit of detection, write that, such as <0.05"
 OWN_IDS = "if this column is your own numbering, give it another heading"
@@ -45,6 +51,8 @@ class Entry:
     reopens: bool  # whether its status says outright that it is pending
     overruled: bool  # whether it has a value that its status sets aside
     unstated: tuple[str, ...]  # the added controls that it does not give, and that are taken to be as previously
+    labels: dict[str, str]  # by heading: a date, a sample's id or the like, in columns that the study does not use
+    exported_as: int | None  # its id, in a table that some study wrote
 
     @property
     def value(self) -> float | None:
@@ -60,7 +68,9 @@ class Reading:
     table: Table
     entries: list[Entry]
     columns: dict[str, int]  # of the controls and conditions that the table has, among others
+    outputs: dict[str | None, int]  # the columns of the states that it has, and under None the value's
     remarks: list[str]  # on cells that are not plain numbers
+    is_export: bool = False  # whether a study wrote it, and its ids are not to be read as this study's
 
 
 def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str], is_sheet: bool) -> Reading:
@@ -77,17 +87,18 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
         raise ValueError(
             f"the controls, the context, the value and the states each need a column of their own: {listed(wanted)}"
         )
-    extras = [name for name in SHEET_COLUMNS if is_sheet or name != "id"]
     table = read_table(source, expect=[*wanted, "id"] if is_sheet else wanted)
     if not table.header:
-        return Reading(table, [], {}, [])
+        return Reading(table, [], {}, {}, [])
+    is_export = not is_sheet and set(SHEET_COLUMNS) <= set(table.header)
+    extras = [name for name in SHEET_COLUMNS if is_sheet or is_export or name != "id"]
     # A control such as "seed_" has the first claim on a column "Seed", unless it has one under its own name.
     present = set(table.header).difference(extras)
     claimed = {fold(name) for name in wanted if heading_for(name) not in present}
     extras = [name for name in extras if name not in claimed]
     columns = table.find(list(dict.fromkeys([*wanted, *headings.values(), *extras])))
     special = {name: columns[name] for name in extras if name in columns}
-    by_id_alone = "id" in special and not any(name in columns for name in controls)
+    by_id_alone = is_sheet and "id" in special and not any(name in columns for name in controls)
     table.require(columns, [*(name for name in controls if not (by_id_alone or name in ledger.previously)), *results])
     reader = _Reader(
         table,
@@ -96,11 +107,13 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
         value=columns[value],
         states={name: columns.get(heading) for name, heading in headings.items()},
         special=special,
+        is_export=is_export,
     )
     used = [column for name, column in columns.items() if name != "reason"]
-    rows = [row for row in table.rows if any(row[1][column] is not None for column in used)]
+    rows = [row for row in table.rows if any(reader.is_filled(row, column) for column in used)]
     entries = list(map(reader.entry, rows))
-    return Reading(table, entries, columns, reader.numbers.remarks)
+    outputs = {name: at for name, at in [(None, columns[value]), *reader.states.items()] if at is not None}
+    return Reading(table, entries, columns, outputs, reader.numbers.remarks, is_export)
 
 
 def status_in(cell: Any) -> str | None:
@@ -123,27 +136,34 @@ class _Reader:
         value: int,
         states: dict[str, int | None],
         special: dict[str, int],
+        is_export: bool,
     ) -> None:
-        self.table, self.ledger = table, ledger
+        self.table, self.ledger, self.is_export = table, ledger, is_export
         self.value, self.states, self.special = value, states, special
         self.has_controls = any(name in inputs for name in ledger.space.names)
         kinds = ledger.space.parameters | ledger.context.variables
         results = [value, *(column for column in states.values() if column is not None)]
         self.inputs = Inputs(table, inputs, kinds, conditions=ledger.context.names, results=results)
         self.numbers = self.inputs.numbers
+        used = {*inputs.values(), *results}
+        self.labels = [at for at, name in enumerate(table.header) if at not in used and _LABEL.fullmatch(fold(name))]
+
+    def is_filled(self, row: Row, column: int) -> bool:
+        cell = row[1][column]
+        return cell is not None and (column in self.inputs.choice_columns or not is_missing(cell))
 
     def entry(self, row: Row) -> Entry:
         first = next(column for column, cell in enumerate(row[1]) if cell is not None)
         if isinstance(row[1][first], str) and is_summary(row) and first not in self.inputs.choice_columns:
             raise ValueError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
         cell = row[1][self.value]
-        is_text = isinstance(cell, str) and cell.strip() and not any(map(status_in, row[1]))
+        is_text = isinstance(cell, str) and cell.strip() and not is_missing(cell) and not any(map(status_in, row[1]))
         if row is self.table.rows[0] and is_text and not any(map(is_quantity, row[1])):
             raise ValueError(
                 f"{self.table.place(row, self.value)}: {listed([cell])} is not a number, nor is any cell beside it; "
                 "if the row holds units, move them to the headings and delete it"
             )
-        id, kind = self._id(row), self._kind(row)
+        id, kind = None if self.is_export else self._id(row), self._kind(row)
         ending = self._ending(row, kind)
         if id is None and not self.has_controls:
             raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
@@ -161,7 +181,11 @@ class _Reader:
             ending["context"] = context
         overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
         reopens = kind == "pending" and ending is None
-        return Entry(row, self.table.place(row), id, seed, params, ending, reopens, overruled, unstated)
+        labels = {self.table.header[at]: str(row[1][at]) for at in self.labels if self.is_filled(row, at)}
+        number = parse_number(self._text(row, "id"), ".") if self.is_export else None
+        exported_as = int(number) if number is not None and number.is_integer() else None
+        place = self.table.place(row)
+        return Entry(row, place, id, seed, params, ending, reopens, overruled, unstated, labels, exported_as)
 
     def _id(self, row: Row) -> int | None:
         number = self.numbers.read(row, self.special["id"], OWN_IDS) if "id" in self.special else None
@@ -171,7 +195,7 @@ class _Reader:
 
     def _text(self, row: Row, name: str) -> str:
         cell = row[1][self.special[name]] if name in self.special else None
-        return "" if cell is None else str(cell).strip()
+        return "" if cell is None or is_missing(cell) else str(cell).strip()
 
     def _kind(self, row: Row) -> str | None:
         """A value that reads failed or cancelled overrules the status, and the status one that reads pending."""

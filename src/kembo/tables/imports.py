@@ -1,92 +1,106 @@
-"""Rows that name no trial: runs made elsewhere.
+"""Rows that name no trial: runs made elsewhere. `earlier` lists the keys by which their events are known again."""
 
-A table is compared with what earlier tables gave (see `matching`). For that, events get three more keys:
-
-    file      the table's name
-    sheet     a number shared by the versions of one table, since people reuse a name for unrelated tables
-    readings  the values of the rows behind the trial (None for a failure). Those on the ask outlast a later
-              correction of the trial, so that the row is not added again; those on an ending replace them.
-"""
-
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 from statistics import fmean
 from typing import Any
 
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.comparing import completed, conflict, fills_blanks, named_state, same_number, settings_used
+from kembo.tables.earlier import as_ranges, readings_of
 from kembo.tables.entries import Entry
-from kembo.tables.matching import Point, Readings, match, point_of, readings_of, sheet_of
-from kembo.tables.receipt import Receipt, others
+from kembo.tables.matching import Likeness, Mark, Point
+from kembo.tables.receipt import Intent, Receipt, others
+from kembo.tables.recognising import copies, marks_of, recognise
 from kembo.tables.table import Table
 
 _ROUNDED_MEAN = 1e-5  # how far, relatively, the rounding of its readings may move an average
 
 
 def import_events(
-    ledger: Ledger,
-    table: Table,
-    entries: Sequence[Entry],
-    receipt: Receipt,
-    *,
-    repeats: str | None,
-    answered: Collection[int],
-    correct: bool | None,
+    ledger: Ledger, table: Table, entries: Sequence[Entry], receipt: Receipt, *, named: Set[int], intent: Intent
 ) -> list[Event]:
-    """`correct` says what to do if a file was edited since it was read: follow it, refuse, or (None) only warn."""
-    points = [tuple(ledger.space.encode(entry.params or {}).tolist()) for entry in entries]
-    groups = _runs(entries, points, repeats)
-    known = {id: found for id in range(len(ledger.asks)) if id not in answered and (found := readings_of(ledger, id))}
-    owners, loose = match(ledger, known, entries, points, table.file)
-    sheet, stale = _version(ledger, table, known, owners, points, receipt, correct)
+    """`named` has the trials that the table's other rows name by id."""
+    marks = marks_of(ledger, entries)
+    groups = _runs(entries, [mark.point for mark in marks], intent.repeats)
+    found = recognise(ledger, table, entries, marks, named, intent)
+    _check_copies(entries, marks, found.owners.keys(), intent, receipt)
 
+    source: Event = {"file": table.file}
+    saved: Event = {"saved": list(table.saved)} if table.saved else {}
     events: list[Event] = []
-    rewritten: dict[int, Event] = {id: {"kind": "cancel", "readings": []} for id in sorted(stale)}
-    disputes, tally = [], receipt.tally
+    rewritten: dict[int, Event] = {id: {"kind": "cancel", "readings": [], **source} for id in sorted(found.gone)}
+    disputes, tally, trials = [], receipt.tally, dict(found.owners)
     for rows in groups:
-        ids = {id for row in rows if (id := owners[row]) is not None}
-        first, new = entries[rows[0]], [entries[row] for row in rows if owners[row] is None]
-        ending = {**_pooled([entries[row] for row in rows]), "file": table.file}
+        ids = {found.owners[row] for row in rows if row in found.owners}
+        first, new = entries[rows[0]], [entries[row] for row in rows if row not in found.owners]
+        ending = _pooled([entries[row] for row in rows]) | source
         id = min(ids) if len(ids) == 1 else None
-        if id is not None and (id in stale or len(rows) - len(new) == len(known[id])):  # the rows stand for all of it
+        if id is not None and (id in found.gone or len(rows) - len(new) == len(readings_of(ledger, id))):
+            likeness = max(found.likeness.get(row, Likeness.EQUAL) for row in rows)  # the rows stand for all of it
             revised, change = _revision(
                 ledger,
                 id,
                 first,
                 ending,
-                known[id],
-                has_other_rows=bool(new) or id in stale,
-                is_loose=not loose.isdisjoint(rows),
-                correct=bool(correct),
+                has_other_rows=bool(new) or id in found.gone,
+                is_loose=likeness >= Likeness.ROUNDED,
+                correct=intent.correct,
             )
             if revised:
-                rewritten[id] = completed(ledger, id, revised, replaces_state=bool(correct or new))
+                rewritten[id] = completed(ledger, id, revised, replaces_state=bool(intent.correct or new))
                 receipt.rows[id] = first
                 continue
             if change:
-                disputes.append((first.place, id, change))
+                disputes.append((likeness == Likeness.ROUNDED, first.place, id, change))
         tally["known"] += len(rows) - len(new)
         if new:
-            ending = {**_pooled(new), "file": table.file} if ids else ending
+            ending = _pooled(new) | source if ids else ending
             ask = ledger.ask_event(new[0].params or {}, "import", offset=tally["added"])
             lasting: Event = {key: ending.pop(key) for key in ("readings", "context") if key in ending}
-            events += [{**ask, "file": table.file, "sheet": sheet, **lasting}, {**ending, "id": ask["id"]}]
+            lasting |= {"labels": new[0].labels} if new[0].labels else {}
+            events += [{**ask, **source, "sheet": found.sheet, **lasting}, {**ending, "id": ask["id"]}]
+            trials |= {row: ask["id"] for row in rows if row not in found.owners}
             receipt.rows[ask["id"]] = new[0]
             tally["added"] += 1
-            tally["averaged"] += len(new) if repeats == "average" else 0
+            tally["averaged"] += len(new) if intent.repeats == "average" else 0
             tally["added_failed"] += ending["kind"] == "fail"
+    if events:
+        events[0] |= {"holds": as_ranges([*sorted(named), *(trials[row] for row in sorted(trials))]), **saved}
     for id, ending in rewritten.items():
-        events += [{"kind": "retract", "id": id}] * (id in ledger.endings) + [{**ending, "id": id}]
+        events += [{"kind": "retract", "id": id}] * (id in ledger.endings) + [{**ending, **saved, "id": id}]
         tally["withdrawn" if ending["kind"] == "cancel" else "corrected"] += 1
     if disputes:
-        place, id, change = disputes[0]
-        remedy = f"call retract({id}) and tell it again" if correct is None else "repeat the command with --correct"
+        is_rounded, place, id, change = min(disputes, key=lambda dispute: dispute[0])
+        remedy = f"if the row is right, {intent.to_replace(id)}"
+        # Fewer digits throughout are a spreadsheet's doing. In one row, they are as likely to be a correction.
+        is_resaved = is_rounded and 2 * list(found.likeness.values()).count(Likeness.ROUNDED) > len(found.likeness)
+        if not is_resaved and intent.new is None:
+            raise ValueError(
+                f"{place} is trial {id}, which is already recorded {change}{others(disputes)}; {remedy}; "
+                f"to keep what is recorded, {intent.again}"
+            )
         receipt.notes.append(
-            f"{place} is taken for trial {id}, which stays recorded {change}{others(disputes)}; if the row is right, "
-            f"{remedy}; if it is a separate run, put both rows in one table"
+            f"{place} is taken for trial {id}, which stays recorded {change}{others(disputes)}; {remedy}"
         )
     return events
+
+
+def _check_copies(
+    entries: Sequence[Entry], marks: Sequence[Mark], recorded: Set[int], intent: Intent, receipt: Receipt
+) -> None:
+    """Rows that were pasted twice would pass for repeats with no noise."""
+    if intent.repeats != "independent" or intent.new:
+        return
+    if found := [pair for pair in copies(marks, recorded) if entries[pair[0]].exported_as is None]:
+        copy, original = (entries[row] for row in found[0])
+        fault = f"{copy.place} is an exact copy of row {original.row[0]}, result included{others(found)}"
+        if intent.new is None:
+            raise ValueError(
+                f'{fault}; delete the copies, or set repeats = "average" to count each once; '
+                f"if they are separate runs, {intent.again if recorded else intent.anew}"
+            )
+        receipt.notes.append(f"{fault}, and counts as a separate run")
 
 
 def _revision(
@@ -94,7 +108,6 @@ def _revision(
     id: int,
     first: Entry,
     ending: Event,
-    readings: Sequence[float | None],
     *,
     has_other_rows: bool,
     is_loose: bool,
@@ -102,9 +115,9 @@ def _revision(
 ) -> tuple[Event | None, str | None]:
     """The ending to replace the trial's, if its rows call for one; and how the two disagree, if they do.
 
-    `first` is the first of those rows, `ending` is what they give now, and `readings` are the values that they had.
+    `first` is the first of those rows, and `ending` is what they give now.
     """
-    standing = ledger.endings.get(id, {})
+    standing, readings = ledger.endings.get(id, {}), readings_of(ledger, id)
     if standing.get("kind") != ending["kind"]:
         return None, None
     change, moved = None, {"params": standing["params"]} if "params" in standing else {}
@@ -128,7 +141,7 @@ def _runs(entries: Sequence[Entry], points: Sequence[Point], repeats: str | None
     latest: dict[Point, tuple[dict[str, Any], list[int]]] = {}
     exact: dict[tuple[Point, str], list[int]] = {}
     for row, (entry, point) in enumerate(zip(entries, points, strict=True)):
-        if repeats == "independent" or entry.value is None:
+        if repeats == "independent" or entry.value is None or (repeats is None and entry.exported_as is not None):
             runs.append([row])
             continue
         conditions, rows = latest.get(point, ({}, []))
@@ -145,40 +158,6 @@ def _runs(entries: Sequence[Entry], points: Sequence[Point], repeats: str | None
         rows.append(row)
         latest[point], exact[point, repr(entry.context)] = (conditions | entry.context, rows), rows
     return runs
-
-
-def _version(
-    ledger: Ledger,
-    table: Table,
-    known: Readings,
-    owners: Sequence[int | None],
-    points: Sequence[Point],
-    receipt: Receipt,
-    correct: bool | None,
-) -> tuple[int, set[int]]:
-    """The table's `sheet`, and the trials to withdraw or rewrite because it no longer has their rows."""
-    kept = Counter(id for id in owners if id is not None)
-    lost = [id for id, readings in known.items() if kept[id] < len(readings)]
-    namesakes = {id: ask["sheet"] for id in known if table.file and (ask := ledger.asks[id]).get("file") == table.file}
-    sheet = max((namesakes[id] for id in kept if id in namesakes), default=len(ledger.asks))
-    gone = [id for id in lost if namesakes.get(id) == sheet]
-    if correct and sheet == len(ledger.asks):  # no row is left unchanged to recognise the sheet by
-        latest, settings = max(namesakes.values(), default=-1), set(points)
-        gone = [id for id in lost if namesakes.get(id) == latest and point_of(ledger, id) in settings]
-    if gone and None in owners and not correct:
-        fault = f"{table.name} has new rows, and no longer has the row that gave trial {gone[0]}"
-        if correct is not None:
-            raise ValueError(
-                f"{fault}; if you corrected it, repeat the command with --correct; "
-                "if the earlier rows still stand, save this table under another name"
-            )
-        receipt.notes.append(f"{fault}; if that row was a mistake, call retract({gone[0]}) and cancel({gone[0]})")
-    elif not gone and None in owners and {sheet_of(ledger, id) for id in kept} & {sheet_of(ledger, id) for id in lost}:
-        receipt.notes.append(
-            f"rows of {table.name} with the settings and value of a run from an earlier table were not added again "
-            f"({kept.total()} of them); if they are separate runs, put both tables' rows in one table"
-        )
-    return sheet, set(gone) if correct else set()
 
 
 def _pooled(entries: Sequence[Entry]) -> Event:

@@ -1,11 +1,12 @@
 """A row's settings and conditions."""
 
 import math
+import statistics
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from kembo.space import Choice, Parameter
-from kembo.tables.cells import Numbers, Options
+from kembo.tables.cells import FAR_LARGER, Numbers, Options, is_missing, percentages, shown_as_percent
 from kembo.tables.files import Row
 from kembo.tables.table import Table
 
@@ -32,13 +33,25 @@ class Inputs:
         self.numbers = Numbers(
             table, [*(at for at in self._columns.values() if at not in self.choice_columns), *results]
         )
+        for name, column in self._columns.items():
+            self._check_scale(kinds[name], column)
+
+    def _check_scale(self, kind: Parameter, column: int) -> None:
+        """Bounds that suit the percentages that the cells show, and are far wider than the fractions that they hold."""
+        if isinstance(kind, Choice) or not (rows := percentages(self._table, column)):
+            return
+        fractions, reach = [row[1][column] for row in rows], max(abs(kind.low), abs(kind.high))
+        largest, usual = max(map(abs, fractions)), 100 * statistics.median(fractions)
+        if (kind.low <= usual <= kind.high or reach > 1) and 0 < FAR_LARGER * largest < reach:
+            clash = f"its range in the study is {kind.low:g} to {kind.high:g}"
+            raise ValueError(shown_as_percent(self._table, rows[0], column, clash))
 
     def read(self, row: Row, names: Iterable[str], *, optional: Container[str] = ()) -> dict[str, Any]:
         """Without the unknown conditions, and the `optional` controls that the row leaves blank."""
         given: dict[str, Any] = {}
         for name in filter(self._columns.__contains__, names):
             column, kind, is_condition = self._columns[name], self._kinds[name], name in self._conditions
-            if (is_condition or name in optional) and self._is_blank(kind, row[1][column]):
+            if (is_condition or name in optional) and self._is_blank(name, row[1][column]):
                 continue
             if isinstance(kind, Choice) and (row[1][column] is not None or {None, ""}.intersection(kind.options)):
                 given[name] = self._options[name].read(row, column)
@@ -46,7 +59,7 @@ class Inputs:
             remedy = "leave it blank if it is not known" if is_condition else "correct it"
             number = self.numbers.read(row, column, remedy, limits=is_condition)
             if number is None:
-                raise ValueError(f"{self._table.place(row, column)} is blank; fill in its setting")
+                raise ValueError(f"{self._table.place(row, column)} is blank or missing; fill in its setting")
             if is_condition and math.isnan(number):
                 continue
             try:
@@ -56,6 +69,8 @@ class Inputs:
                 raise ValueError(f"{place}: {error}; correct it, or change how the study defines it") from None
         return given
 
-    def _is_blank(self, kind: Parameter, cell: Any) -> bool:
-        """In memory, None and "" may be options. A sheet spells them out."""
-        return cell in (None, "") and bool(self._table.file or cell not in getattr(kind, "options", ()))
+    def _is_blank(self, name: str, cell: Any) -> bool:
+        """NA may be an option. So may None and "" in memory; a sheet spells them out."""
+        if is_missing(cell):
+            return not (name in self._options and self._options[name].has(cell))
+        return cell in (None, "") and bool(self._table.file or cell not in getattr(self._kinds[name], "options", ()))

@@ -1,123 +1,138 @@
-"""Which trial already holds each row that names none.
-
-A row is known by its settings, its value and any conditions that both give, copy for copy: three equal rows, of which
-two are known, add one run. A table that holds nearly all the rows of an earlier one is a version of it. There a row
-may also match loosely: rounded however coarsely, with other conditions, or with its own setting of an added control.
-"""
+"""Which of a table's rows look like given ones, copy for copy. Whether they are the same runs is for `recognising`."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from functools import cached_property, lru_cache
 from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.runs.ledger import Ledger
 from kembo.tables.comparing import same_number
-from kembo.tables.entries import Entry
+from kembo.tables.table import fold
 
 Point: TypeAlias = tuple[float, ...]
-Readings: TypeAlias = dict[int, list[float | None]]  # by trial: the values of its rows, with None for a failure
-_Key: TypeAlias = tuple[float, ...]  # a point, then whether the run failed, then its value
-_Conditions: TypeAlias = tuple[float | None, ...]
+_Key: TypeAlias = tuple[float, ...]
+_Details: TypeAlias = frozenset[tuple[object, float | str]]
 
-_NEARLY_ALL = 0.9
-_MOST_TRIED = 8  # known rows, and sets of conditions of each, that one row is compared with: so the time is linear
+_MOST_TRIED = 8  # keys that one row is compared with, and sets of details of each: so the time is linear
+_MOST_DETAILS = 64
 _FARTHEST = 0.1  # that rounding moves a number, as a share of its own size or of the usual size in its column
 
 
-def match(
-    ledger: Ledger, known: Readings, entries: Sequence[Entry], points: Sequence[Point], file: str | None
-) -> tuple[list[int | None], set[int]]:
-    """For each row, the trial that holds it; and the rows that match only loosely."""
-    pool: dict[_Key, dict[_Conditions, list[int]]] = defaultdict(dict)
-    for id, readings in reversed(known.items()):
-        point, conditions = point_of(ledger, id), _conditions(ledger.history.contexts[id])
-        for reading in readings:
-            pool[_key(point, reading)].setdefault(conditions, []).append(id)
+class Mark(NamedTuple):
+    """What a row is known by."""
 
-    def claim(key: _Key, conditions: _Conditions) -> int | None:
-        ids = pool.get(key, {}).get(conditions)
-        if ids and len(ids) == 1:
-            del pool[key][conditions]
-        return ids.pop() if ids else None
+    key: _Key  # its settings, whether it failed, and its value
+    details: _Details  # its conditions, states and labels; one that either of two rows lacks is no difference
 
-    keys = [_key(point, entry.value) for point, entry in zip(points, entries, strict=True)]
-    given = [_conditions(ledger.context.encode(entry.context)) for entry in entries]
-    owners = list(map(claim, keys, given))
-    rest, spare = [row for row, id in enumerate(owners) if id is None], [key for key in pool if pool[key]]
-    if not (rest and spare):
-        return owners, set()
+    @property
+    def point(self) -> Point:
+        return self.key[:-2]
 
-    space = ledger.space
-    added = {space.names.index(name): space.parameters[name]._encode(v, name) for name, v in ledger.previously.items()}
+    @property
+    def value(self) -> float:
+        return self.key[-1]
 
-    def fits(row: int, key: _Key, conditions: _Conditions, loosely: bool) -> bool:
-        if loosely:
-            pairs = enumerate(zip(keys[row], key, strict=True))
-            return all(added.get(column) == old or same_number(new, old, 1) for column, (new, old) in pairs)
-        both = zip((*keys[row], *given[row]), (*key, *conditions), strict=True)
-        return all(new is None or old is None or same_number(new, old) for new, old in both)
-
-    loose = {}
-    neighbours = _nearest(spare, [keys[row] for row in rest], ignoring=list(added))
-    for loosely in (False, True):
-        for row, near in zip(rest, neighbours, strict=True):
-            offers = ((key, conditions) for key in near for conditions in islice(reversed(pool[key]), _MOST_TRIED))
-            if owners[row] is None and (found := next((each for each in offers if fits(row, *each, loosely)), None)):
-                owners[row] = owner = claim(*found)
-                if loosely and owner is not None:
-                    loose[row] = owner
-
-    sizes = Counter(sheet_of(ledger, id) for id, readings in known.items() for _ in readings)
-    held = Counter(sheet_of(ledger, id) for id in owners if id is not None)
-    for row, id in loose.items():
-        sheet, is_namesake = sheet_of(ledger, id), file and ledger.asks[id].get("file") == file
-        if held[sheet] < _NEARLY_ALL * sizes[sheet] or not (held.total() > 1 or is_namesake):
-            owners[row] = None
-    return owners, {row for row in loose if owners[row] is not None}
+    @property
+    def labels(self) -> dict[object, str]:
+        return {name: detail for name, detail in self.details if isinstance(detail, str)}
 
 
-def readings_of(ledger: Ledger, id: int) -> list[float | None]:
-    """The values of the rows that gave this trial; none if no table did."""
-    ending = ledger.endings.get(id, {})
-    if _is_import(ledger, id):
-        return (ending if "readings" in ending else ledger.asks[id])["readings"]
-    return [ending.get("value")] if "file" in ending and ending["kind"] != "cancel" else []
+class Likeness(IntEnum):
+    EQUAL = 0
+    SAVED = 1  # but for blanks, and the digits that a spreadsheet drops
+    ROUNDED = 2  # however coarsely
+    ALTERED = 3  # with other details, or with its own setting of an added control
 
 
-def sheet_of(ledger: Ledger, id: int) -> object:
-    return ledger.asks[id]["sheet"] if _is_import(ledger, id) else ledger.endings[id]["file"]
+class Pair(NamedTuple):
+    row: int
+    likeness: Likeness
 
 
-def point_of(ledger: Ledger, id: int) -> Point:
-    """The settings in the row that gave this trial."""
-    moved = _is_import(ledger, id) and "params" in ledger.endings.get(id, ())
-    return tuple((ledger.space.encode(ledger.asks[id]["params"]) if moved else ledger.history.points[id]).tolist())
+def mark_of(
+    point: Vector, value: float | None, conditions: Vector, state: Mapping[str, float], labels: Mapping[str, str]
+) -> Mark:
+    known = [(column, number) for column, number in enumerate(conditions.tolist()) if not math.isnan(number)]
+    details = frozenset([*known, *state.items(), *(_label(*each) for each in labels.items())])
+    return Mark((*point.tolist(), float(value is None), value or 0.0), details)
 
 
-def _is_import(ledger: Ledger, id: int) -> bool:
-    return "readings" in ledger.asks[id]
+@lru_cache(1024)
+def _label(heading: str, text: str) -> tuple[object, str]:
+    """A spreadsheet respells dates, so only labels of one form are compared, and by their parts in any order."""
+    form = re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
+    parts = (re.sub(r"^(20(?=\d\d$))?0*", "", part) for part in re.findall(r"\d+|[^\W\d]+", text.casefold()))
+    return (fold(heading), form), " ".join(sorted(parts))
 
 
-def _key(point: Point, value: float | None) -> _Key:
-    return (*point, float(value is None), value or 0.0)
+class Pool:
+    """The rows that are not yet paired. `added` has the earlier setting of each added control, by column."""
+
+    def __init__(self, rows: Sequence[Mark], sought: Iterable[Mark], added: Mapping[int, float]) -> None:
+        self._rows, self._sought, self._added = rows, list({mark.key for mark in sought}), added
+        self._free: dict[_Key, dict[_Details, deque[int]]] = defaultdict(dict)
+        self._keys = list(dict.fromkeys(mark.key for mark in rows))
+        self.give_back(reversed(range(len(rows))))
+
+    def take(self, wanted: Sequence[Sequence[Mark]]) -> dict[int, Pair]:
+        """A row for each that has one, by position, the closest likenesses first. Any of its marks will do."""
+        pairs: dict[int, Pair] = {}
+        for likeness in Likeness:
+            for at, marks in enumerate(wanted):
+                if at not in pairs and (found := next(self._offers(marks, likeness), None)):
+                    rows = self._free[found.key][found.details]
+                    pairs[at] = Pair(rows.popleft(), likeness)
+                    if not rows:
+                        del self._free[found.key][found.details]
+        return pairs
+
+    def give_back(self, rows: Iterable[int]) -> None:
+        for row in sorted(rows):
+            mark = self._rows[row]
+            self._free[mark.key].setdefault(mark.details, deque()).append(row)
+
+    def _offers(self, marks: Sequence[Mark], likeness: Likeness) -> Iterator[Mark]:
+        for mark in marks:
+            if likeness == Likeness.EQUAL:
+                yield from [mark] * (mark.details in self._free.get(mark.key, ()))
+                continue
+            for key in self._near[mark.key]:
+                if self._free[key] and (key == mark.key or self._keys_fit(key, mark.key, likeness)):
+                    offers = islice(self._free[key], _MOST_DETAILS)
+                    yield from (Mark(key, each) for each in offers if _details_fit(each, mark.details, likeness))
+
+    def _keys_fit(self, key: _Key, known: _Key, likeness: Likeness) -> bool:
+        return all(
+            _same(new, old, likeness) or (likeness == Likeness.ALTERED and self._added.get(column) == old)
+            for column, (new, old) in enumerate(zip(key, known, strict=True))
+        )
+
+    @cached_property
+    def _near(self) -> dict[_Key, list[_Key]]:
+        """For each key that is sought, those of the rows that rounding might have made of it, nearest first."""
+        from scipy.spatial import KDTree
+
+        count, numbers = len(self._keys), np.delete(np.array([*self._keys, *self._sought]), list(self._added), axis=1)
+        with np.errstate(all="ignore"):
+            usual = np.median(np.abs(numbers), axis=0)
+            places = np.arcsinh(np.nan_to_num(numbers / np.where(usual > 0, usual, 1)))
+        _, found = KDTree(places[:count]).query(places[count:], _MOST_TRIED, p=np.inf, distance_upper_bound=_FARTHEST)
+        near = ([self._keys[at] for at in row if at < count] for row in found.tolist())
+        return dict(zip(self._sought, near, strict=True))
 
 
-def _conditions(row: Vector) -> _Conditions:
-    return tuple(None if math.isnan(number) else number for number in row.tolist())
+def _details_fit(details: _Details, known: _Details, likeness: Likeness) -> bool:
+    given = dict(details)
+    return likeness == Likeness.ALTERED or all(_same(given.get(name, old), old, likeness) for name, old in known)
 
 
-def _nearest(known: Sequence[_Key], keys: Sequence[_Key], *, ignoring: list[int]) -> list[list[_Key]]:
-    """For each of `keys`, the known ones that rounding might have turned into it, nearest first."""
-    from scipy.spatial import KDTree
-
-    numbers = np.delete(np.array([*known, *keys]), ignoring, axis=1)
-    with np.errstate(all="ignore"):
-        usual = np.median(np.abs(numbers), axis=0)
-        places = np.arcsinh(np.nan_to_num(numbers / np.where(usual > 0, usual, 1)))
-    tree = KDTree(places[: len(known)])
-    _, found = tree.query(places[len(known) :], _MOST_TRIED, p=np.inf, distance_upper_bound=_FARTHEST)
-    return [[known[at] for at in row if at < len(known)] for row in found.tolist()]
+def _same(new: float | str, old: float | str, likeness: Likeness) -> bool:
+    if new == old or isinstance(new, str) or isinstance(old, str):
+        return new == old
+    return same_number(new, old) if likeness == Likeness.SAVED else same_number(new, old, 1)

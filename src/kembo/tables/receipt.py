@@ -1,4 +1,4 @@
-"""What became of a table's rows, and the warnings that they call for."""
+"""What the user said of a table, what became of its rows, and the warnings that they call for."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Sized
@@ -8,9 +8,36 @@ import numpy as np
 
 from kembo.runs.ledger import Ledger
 from kembo.tables.entries import Entry, Reading
-from kembo.tables.table import fold
+from kembo.tables.table import fold, listed
+from kembo.tables.text import quoted
 
 _MOST_NAMED = 3  # rows, and faults in each
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the user said of a table, and the words for saying more: those of `add_table`, or of `kembo tell`."""
+
+    repeats: str | None
+    new: bool | None
+    correct: bool
+    is_python: bool
+
+    @property
+    def anew(self) -> str:
+        return "pass new=True" if self.is_python else "tell it with --new"
+
+    @property
+    def again(self) -> str:
+        return "pass new=False" if self.is_python else "tell it with --again"
+
+    def to_replace(self, id: int) -> str:
+        return f"call retract({id}) and tell it again" if self.is_python else "tell it with --correct"
+
+    def to_withdraw(self, ids: Sequence[int]) -> str:
+        if self.is_python:
+            return f"first call retract(id) and cancel(id) for the ids {listed(dict.fromkeys(ids))}"
+        return "tell it with --correct"
 
 
 @dataclass
@@ -25,18 +52,19 @@ def others(rows: Sized) -> str:
 
 
 def other_column(ledger: Ledger, value: str) -> str | None:
-    """A warning, if the latest result that came from a table came from a column of another name."""
+    """The fault, if the latest result that came from a table came from a column of another name."""
     before = next((ending["column"] for ending in reversed(ledger.endings.values()) if "column" in ending), value)
     if fold(before) == fold(value):
         return None
     return (
         f"the value is now {value!r}, but earlier results came from the column {before!r}, and the study would pool "
-        "the two; unless the column was only renamed, start another study"
+        f"the two; if the column was only renamed, say so with Study(renamed={{{before!r}: {value!r}}}), or with "
+        f"{quoted(before)} = {quoted(value)} under [renamed] in a study file; otherwise start another study"
     )
 
 
 def unused_rows(reading: Reading, value: str) -> Iterator[str]:
-    if blank := [entry for entry in reading.entries if entry.id is None and entry.ending is None]:
+    if blank := [each for each in reading.entries if (each.id, each.exported_as, each.ending) == (None, None, None)]:
         yield (
             f"{blank[0].place} has no {value!r} yet{others(blank)}: left out; if a run gave no result, write 'failed'"
         )

@@ -6,53 +6,78 @@ from collections.abc import Sequence
 from typing import Any
 
 from kembo._warn import warn
+from kembo.policies.problem import Problem
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.answers import answer_events
 from kembo.tables.comparing import same_number
 from kembo.tables.entries import Entry, read_entries
 from kembo.tables.imports import import_events
-from kembo.tables.receipt import Receipt, assumptions, other_column, outside, unused_rows
+from kembo.tables.percentages import check_table, percent_marks
+from kembo.tables.receipt import Intent, Receipt, assumptions, other_column, outside, unused_rows
 
 
 def add_table(
-    ledger: Ledger, table: Any, *, value: str, state: Sequence[str], repeats: str | None, new: bool | None
+    ledger: Ledger,
+    table: Any,
+    *,
+    value: str,
+    state: Sequence[str],
+    repeats: str | None,
+    new: bool | None,
+    problem: Problem | None = None,
 ) -> tuple[Sequence[Event], Counter[str]]:
-    """Add runs made elsewhere. An `id` column means nothing here."""
+    """Add runs made elsewhere. An `id` column gives no trial its result here."""
     state = [state] if isinstance(state, str) else list(state)
     if not all(isinstance(name, str) for name in (value, *state)):
         raise TypeError(f"value and state must be the names of columns, got {value!r} and {state!r}")
     if repeats not in (None, "independent", "average"):
         raise ValueError(f"repeats must be 'independent' or 'average', got {repeats!r}")
-    return record_table(ledger, table, value=value, state=state, repeats=repeats, correct=None)
+    if new not in (None, True, False):
+        raise TypeError(f"new must be True, False or left out, got {new!r}")
+    new = None if new is None else bool(new)
+    return record_table(
+        ledger, table, value=value, state=state, repeats=repeats, correct=None, new=new, problem=problem
+    )
 
 
 def record_table(
-    ledger: Ledger, source: Any, *, value: str, state: Sequence[str], repeats: str | None, correct: bool | None
+    ledger: Ledger,
+    source: Any,
+    *,
+    value: str,
+    state: Sequence[str],
+    repeats: str | None,
+    correct: bool | None,
+    new: bool | None = None,
+    problem: Problem | None = None,
 ) -> tuple[Sequence[Event], Counter[str]]:
     """The events recorded, and a count of what became of the rows. Unless `correct` is None, rows may name trials.
 
-    The events come back without their params: any that lie outside the space have had a warning here, by cell.
+    `problem` has the limits and thresholds that percentages must agree with. The events come back without their
+    params: any that lie outside the space have had a warning here, by cell.
     """
-    is_sheet = correct is not None
+    intent = Intent(repeats, new, correct=bool(correct), is_python=correct is None)
     ledger.sync()
-    reading = read_entries(source, ledger, value=value, state=state, is_sheet=is_sheet)
+    reading = read_entries(source, ledger, value=value, state=state, is_sheet=not intent.is_python)
     table, receipt = reading.table, Receipt(notes=list(unused_rows(reading, value)))
     answers = [entry for entry in reading.entries if entry.id is not None]
     runs = [each for each in reading.entries if each.id is None and each.ending and each.ending["kind"] != "cancel"]
-    runs = runs if is_sheet else _not_asked_for(ledger, runs)
+    # A study's `table()` heads its results "value", whichever column they came from.
+    marks = ({} if reading.is_export and value == "value" else {"column": value}) | percent_marks(reading)
 
     def decide() -> list[Event]:
-        events = answer_events(ledger, answers, receipt, file=table.file, correct=bool(correct))
-        if runs:
-            named = {entry.id for entry in answers if entry.id is not None}
-            events += import_events(ledger, table, runs, receipt, repeats=repeats, answered=named, correct=correct)
-        return [event | {"column": value} if event["kind"] == "tell" else event for event in events]
+        if "column" in marks and (fault := other_column(ledger, value)):
+            raise ValueError(f"{table.name}: {fault}")
+        check_table(ledger, reading, problem)
+        events = answer_events(ledger, answers, receipt, file=table.file, correct=intent.correct)
+        own = _own_trials(ledger, runs) if intent.is_python and not new else {}
+        if rest := [run for at, run in enumerate(runs) if at not in own]:
+            named = {*own.values(), *(entry.id for entry in answers if entry.id is not None)}
+            events += import_events(ledger, table, rest, receipt, named=named, intent=intent)
+        return [event | marks if event["kind"] == "tell" else event for event in events]
 
     with ledger.lock:
-        # At once, since it may be why the table is about to be refused. A study file has said so on opening.
-        if not is_sheet and (renamed := other_column(ledger, value)):
-            warn(renamed)
         events = ledger.commit(decide)
         placed = [event["id"] for event in events if "params" in event]
         receipt.notes += [*assumptions(ledger, reading, receipt.rows), *outside(ledger, reading, receipt.rows, placed)]
@@ -61,17 +86,20 @@ def record_table(
     return [{key: entry for key, entry in event.items() if key != "params"} for event in events], +receipt.tally
 
 
-def _not_asked_for(ledger: Ledger, runs: list[Entry]) -> list[Entry]:
-    """Leave out the study's own trials, which come back when rows are appended to its `table()`."""
-    with ledger.lock:
-        ids = {ask["seed"]: id for id in ledger.endings if (ask := ledger.asks[id])["origin"] != "import"}
+def _own_trials(ledger: Ledger, runs: Sequence[Entry]) -> dict[int, int]:
+    """The study's own trials, by position, which come back when rows are appended to its `table()`.
 
-        def is_own(run: Entry) -> bool:
-            if run.seed not in ids or run.params is None or run.ending is None:
-                return False
-            id = ids[run.seed]
-            given = [*ledger.space.encode(run.params), run.ending.get("value", math.inf)]
-            known = [*ledger.history.points[id], ledger.endings[id].get("value", math.inf)]
-            return all(map(same_number, given, known))
+    One that it asked for is known by its seed. Any study numbers its trials alike, so ids count only if all agree.
+    """
 
-        return [run for run in runs if not is_own(run)]
+    def agrees(run: Entry, id: int | None) -> bool:
+        if id is None or id not in ledger.endings:
+            return False
+        given = [*ledger.space.encode(run.params or {}), (run.ending or {}).get("value", math.inf)]
+        known = [*ledger.history.points[id], ledger.endings[id].get("value", math.inf)]
+        return run.seed in (None, ledger.asks[id]["seed"]) and all(map(same_number, given, known))
+
+    seeds = {ask["seed"]: id for id, ask in enumerate(ledger.asks) if ask["origin"] != "import"}
+    own = {at: seeds[run.seed] for at, run in enumerate(runs) if agrees(run, seeds.get(run.seed))}
+    numbered = {at: run.exported_as for at, run in enumerate(runs) if run.exported_as is not None}
+    return own | numbered if all(agrees(runs[at], id) for at, id in numbered.items()) else own

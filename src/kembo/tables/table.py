@@ -2,20 +2,24 @@
 
 import os
 import re
+import time
 import unicodedata
 import warnings
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kembo._checks import is_number
 from kembo.space import records
 from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_rows, check_shape, is_numeral, text_grids
 from kembo.tables.text import heading_for
 from kembo.tables.workbooks import Uncalculated, sheets
+
+_TICK = 0.02  # seconds; two writes within one tick of a file system's clock get the same time
 
 
 def fold(text: object) -> str:
@@ -30,6 +34,13 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
 
 
+class Saved(NamedTuple):
+    """Where a file is, and when it was last written."""
+
+    folder: int  # a CRC-32 of its path
+    nanoseconds: int
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows as wide as the header. `file` is None for a table given in memory, whose cells keep their types."""
@@ -40,6 +51,7 @@ class Table:
     file: str | None = None
     separator: str | None = None
     header_row: int = 0  # its number in the file
+    saved: Saved | None = None
 
     def find(self, names: Sequence[str]) -> dict[str, int]:
         """The column of each name that has one. An exact match comes before one that ignores case and spacing.
@@ -91,6 +103,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
     if not isinstance(source, str | os.PathLike):
         return _from_memory(source)
     path, wanted = Path(source), set(map(fold, [*expect, *map(heading_for, expect)]))
+    saved = _saved(path)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl's, of formatting that it drops
         choices = [(*_header(grid, wanted), grid) for grid in _grids(path) if grid.top]
         if not choices:
@@ -120,7 +133,15 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
         _check_widths(grid, len(header), rows)
     blanks = [None] * len(header)
     rows = [(number, [*cells, *blanks][: len(header)]) for number, cells in rows]
-    return Table(grid.name, header, rows, path.name, grid.separator, number)
+    return Table(grid.name, header, rows, path.name, grid.separator, number, saved)
+
+
+def _saved(path: Path) -> Saved:
+    """Waits out the tick in which the file was written, so that any later writing gets another time."""
+    written = path.stat().st_mtime_ns
+    if 0 <= (age := time.time() - written / 1e9) < _TICK:
+        time.sleep(_TICK - age)
+    return Saved(zlib.crc32(os.fsencode(path.resolve().parent)), written)
 
 
 def _grids(path: Path) -> list[Grid]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kembo.tables import files
+from kembo.tables.durations import MINUTE, Clock, seconds_in
 from kembo.tables.files import HEADER_ROWS, MAX_BYTES, Grid, Row, check_bytes, check_rows, grid
 
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
@@ -93,20 +94,24 @@ def _content(cell: Any) -> Any:
     content = cell.value
     if isinstance(content, str):
         return content.strip() or None
-    return Percent(content) if type(content) in (int, float) and _is_percent(cell) else content
+    if type(content) in (int, float):
+        return Percent(content) if "%" in _format(cell) else content
+    seconds = seconds_in(content)
+    is_clock = seconds is not None and not seconds % MINUTE and "h" in _format(cell) and "s" not in _format(cell)
+    return Clock(seconds=seconds or 0) if is_clock else content
 
 
-def _is_percent(cell: Any) -> bool:
+def _format(cell: Any) -> str:
     try:
-        return _multiplies(cell.number_format)
+        return _codes(cell.number_format)
     except IndexError:  # some programs leave out the styles that their cells refer to
-        return False
+        return ""
 
 
 @cache
-def _multiplies(number_format: str | None) -> bool:
-    """A sign in quotes, or after a backslash, is only text."""
-    return "%" in re.sub(r'"[^"]*"|[\\_*].', "", number_format or "")
+def _codes(number_format: str | None) -> str:
+    """What is in quotes, or after a backslash, is only text. So is a locale."""
+    return re.sub(r'"[^"]*"|[\\_*].|\[\$[^]]*]', "", number_format or "").lower()
 
 
 def _damaged(path: Path) -> ValueError:
