@@ -133,7 +133,8 @@ class Lab:
             id = trials[(trials.x == x) & (trials.value == y)].id.iloc[-1]
             self.study.retract(id)
             self.study.tell(id, right[1])
-            self.tables.remove(table)
+            # Any table with such a row may be the one whose trial that was.
+            self.tables = [each for each in self.tables if each is not table and wrong not in each.rows]
 
 
 @pytest.mark.parametrize("kind", RESULTS)
@@ -209,6 +210,13 @@ def test_a_date_or_a_samples_id_tells_equal_rows_apart_unasked(study, name, colu
 def test_a_date_that_a_spreadsheet_respelled_makes_no_new_run(study, respelled):
     add(study, saved("log.csv", PASSES, date="2024-03-01"))
     assert add(study, saved("log.csv", PASSES * 2, date=respelled)) == 4
+
+
+def test_a_few_short_results_are_known_in_a_copy_by_their_samples_ids(study):
+    rows = list(zip(SETTINGS, [31.5, 58.2, 47.9, 52.4], strict=True))
+    assert [add(study, saved(name, rows, sample=[*"abcd"])) for name in ("lab.csv", "copy.csv")] == [4, 0]
+    with pytest.raises(ValueError, match="bare.csv could hold"):
+        add(study, saved("bare.csv", rows))
 
 
 def test_a_measured_state_tells_equal_results_apart_unasked(study):

@@ -30,6 +30,7 @@ class Ties:
         gaps = [gap for here in values.values() if len(here) > 1 for gap in np.abs(np.diff(list(here)))]
         with np.errstate(all="ignore"):
             spread = np.ptp(np.quantile(distinct, [0.25, 0.75])) or abs(distinct[0])
+            self._finest = np.fmin.reduce(_resolution(distinct))
             guess = [_LEAST_SCATTER * spread] * (len(gaps) < _ENOUGH_REPEATS)
             self._scatter = min([*guess, np.median(gaps) if gaps else np.inf])
 
@@ -38,7 +39,9 @@ class Ties:
         common = np.array([self._settings[value] - 1 for value in values]) / self._others
         numbers = np.array(values, dtype=float)
         with np.errstate(all="ignore"):
-            fine = _resolution(numbers) / np.minimum(self._scatter, _LEAST_SCATTER * np.abs(numbers))
+            steps = _resolution(numbers)
+            steps = np.maximum(steps / 10, np.fmin(steps, self._finest))  # beside 47.9, a result of 49 is 49.0
+            fine = steps / np.minimum(self._scatter, _LEAST_SCATTER * np.abs(numbers))
         return np.fmin(np.maximum(fine, common), 1.0)
 
 

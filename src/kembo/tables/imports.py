@@ -73,9 +73,7 @@ def import_events(
     if disputes:
         is_rounded, place, id, change = min(disputes, key=lambda dispute: dispute[0])
         remedy = f"if the row is right, {intent.to_replace(id)}"
-        # Fewer digits throughout are a spreadsheet's doing. In one row, they are as likely to be a correction.
-        is_resaved = is_rounded and 2 * list(found.likeness.values()).count(Likeness.ROUNDED) > len(found.likeness)
-        if not is_resaved and intent.new is None:
+        if not is_rounded and intent.new is None:
             raise ValueError(
                 f"{place} is trial {id}, which is already recorded {change}{others(disputes)}; {remedy}; "
                 f"to keep what is recorded, {intent.again}"

@@ -21,8 +21,8 @@ from kembo.tables.matching import Likeness, Mark, Pair, Point, Pool, mark_of
 from kembo.tables.receipt import Intent, others
 from kembo.tables.table import Table, listed
 
-# Chances of a coincidence. Under the first it is ruled out; under the second too, between tables of one name or
-# within one table; and over the third it is no reason to doubt that the rows added to a growing table are new.
+# Chances of a coincidence. Under the first it is ruled out. So it is under the second, within one table or where names
+# or labels agree too. Over the third, it is no reason to doubt that the rows added to a growing table are new.
 _RULED_OUT, _UNLIKELY, _ORDINARY = 1e-5, 1e-3, 0.1
 _NEARLY_ALL = 0.9  # of an earlier table's rows must be there, for any to be known after coarse rounding or an edit
 
@@ -240,7 +240,11 @@ class _Overlap:
             return True
         if 2 * sum(pair.likeness == Likeness.ALTERED for pair in self.pairs.values()) > len(self.pairs):
             return False
-        return self.is_same_table or self.luck <= (_UNLIKELY if self.is_namesake else _RULED_OUT)
+        is_labelled_alike = all(
+            self.records[at].marks[0].labels.items() & self.search.rows[pair.row].labels.items()
+            for at, pair in self.pairs.items()
+        )
+        return self.is_same_table or self.luck <= (_UNLIKELY if self.is_namesake or is_labelled_alike else _RULED_OUT)
 
     @property
     def is_same_table(self) -> bool:
