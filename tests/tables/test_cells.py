@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from kembo import Choice, Mean, OutcomeConstraint, Probability, Real, Study
 from kembo.study.study import snapshot, tell_table
+from kembo.tables import add_table
 from kembo.tables.durations import seconds_in
 from kembo.tables.percentages import check_recorded
 
@@ -120,12 +121,9 @@ def test_a_column_of_percentages_is_read_as_fractions_and_a_quoted_sign_is_only_
     assert study.table()[["x", "value"]].to_numpy().tolist() == [[1, 0.58], [2, 0.6]]
 
 
-def told(study, path, **options):
-    with snapshot(study) as now:
-        problem = now.problem
-    return tell_table(
-        study, path, value="value", state=["spare"], repeats=None, correct=False, problem=problem, **options
-    )
+def told(study, path):
+    options = {"value": "value", "state": ["spare"], "repeats": None, "new": None}
+    return add_table(study._ledger, path, **options, problem=study._problem)[1]
 
 
 @pytest.fixture
