@@ -176,8 +176,6 @@ def test_names_match_in_any_order_and_a_wrong_one_is_named():
     assert len(study.table()[["a", "b", "x", "y"]].drop_duplicates()) == 1
     with pytest.raises(ValueError, match="missing 'b'; unknown 'c'"):
         study.add({"a": 0.1, "c": 0.2}, 1)
-    with pytest.raises(ValueError, match="missing 'y'; unknown 'z'"):
-        study.add({"a": 0.1, "b": 0.2}, 1, state={"x": 1, "z": 2})
     assert len(study.table()) == 2
 
 

@@ -206,12 +206,14 @@ def test_a_condition_outside_its_range_is_used_with_a_warning(kembo):
 
 
 @pytest.mark.filterwarnings("default")
-def test_old_yields_are_not_shown_as_scores_without_a_warning(kembo, study_file):
+def test_old_yields_are_not_shown_as_scores(kembo, study_file):
     Path("may.csv").write_text("x,yield\n0.1,50\n0.2,60\n")
     kembo("tell", study_file('[table]\nvalue = "yield"'), "may.csv")
     study_file('[table]\nvalue = "score"')
     for command in ("show", "ask"):
-        assert "is now 'score', but earlier results came from the column 'yield'" in kembo(command, "s.toml").err
+        assert (
+            "is now 'score', but earlier results came from the column 'yield'" in kembo(command, "s.toml", code=2).err
+        )
 
 
 def test_a_setting_is_printed_exactly(kembo):

@@ -69,3 +69,19 @@ def test_a_simulator_reports_its_conditions(kembo, study_file, timeout):
     assert "declare it under [context]" in kembo("run", "s.toml", "--budget", 1).err
     table = Study.open("s.db").table()
     assert table.calls[0] == table.seed[0] % 50
+
+
+@pytest.mark.parametrize("timeout", ["", "timeout = 60"], ids=["in this process", "in its own"])
+def test_a_run_refuses_a_corrected_function_unless_it_is_vouched_for(kembo, study_file, shown, timeout):
+    def write(rate):
+        Path("corrected.py").write_text(f"RATE = {rate}\ndef cost(params, seed):\n    return RATE * params['x']")
+        sys.modules.pop("corrected", None)
+
+    write(1)
+    study_file(f'[simulator]\nfunction = "corrected:cost"\n{timeout}')
+    kembo("run", "s.toml", "--budget", 1)
+    write(20)
+    assert "RATE differs" in kembo("run", "s.toml", "--budget", 2, code=2).err
+    kembo("run", "s.toml", "--budget", 2, "--same-simulator")
+    assert shown()["counts"]["done"] == 2
+    del sys.modules["corrected"]

@@ -116,7 +116,7 @@ def test_columns_are_renamed_removed_and_made_conditions_and_their_table_is_stil
     changed = whole("heat") + "[context]\n" + whole("block") + '[table]\nvalue = "price"\n[renamed]\n'
     assert "under [renamed]" in kembo("show", study_file(changed), code=2).err
     Path("past.csv").write_text("x,order,block,heat,price\n" + rows)
-    done = kembo("tell", study_file(changed + 'temp = "heat"\ncost = "price"'), "past.csv")
+    done = kembo("tell", study_file(changed + 'temp = "heat"\ncost = "price"'), "past.csv", "--again")
     assert "rows already recorded: 3" in done.out and "'order' is no longer a control" in done.err
     study = StudyFile(study_file(changed)).open(create=False)
     assert study.table().iloc[:, 2:6].to_dict("list") == {

@@ -261,7 +261,7 @@ def test_a_file_size_limit_during_optimize_reports_the_result_in_hand(path, laun
     assert "disk is full" in errors and "Not recorded: tell(2, 1.25" in errors
     study = kembo.Study.open(path)
     assert study.table().status.tolist() == ["done", "done", "pending"]
-    study.optimize(lambda params, seed: 2.0, budget=4)
+    study.optimize(lambda params, seed: 2.0, budget=4, same_simulator=True)
     assert study.table().value.tolist() == [1.25, 1.25, 2, 2]
 
 

@@ -111,12 +111,11 @@ def test_old_runs_outside_the_space_are_kept_with_one_warning():
     assert len(caught) == 1
 
 
-def test_states_that_differ_from_the_studys_refuse_the_whole_table():
+def test_a_table_may_bring_a_state_that_earlier_runs_lack():
     study = new_study()
     study.add({"x": 1}, 1, state={"mass": 2})
-    with pytest.raises(ValueError, match="missing 'mass'; unknown 'pH'"):
-        study.add_table({"x": [2, 3], "y": [5, 6], "pH": [None, 7]}, value="y", state=["pH"])
-    assert len(study.table()) == 1
+    study.add_table({"x": [2, 3], "y": [5, 6], "pH": [None, 7]}, value="y", state=["pH"])
+    assert study.table()[["mass", "pH"]].fillna(-1).to_numpy().tolist() == [[2, -1], [-1, -1], [-1, 7]]
 
 
 @pytest.mark.parametrize(("new", "added"), [(True, 2), (False, 1)])

@@ -30,6 +30,7 @@ _Context = Annotated[
 ]
 _Workers = Annotated[int, typer.Option(metavar="N", min=1, max=1024, help="How many to run at once.")]
 _Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+_Same = Annotated[bool, typer.Option("--same-simulator", help="Keep the stored runs, though the simulator was edited.")]
 
 
 def main() -> None:
@@ -147,12 +148,21 @@ def _run(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Start no more trials after this long.")
     ] = None,
+    same_simulator: _Same = False,
 ) -> None:
     """Optimise the study's simulator. Repeat the command to resume."""
     with plain_errors():
         from kembo.cli.run import run
 
-        run(study, budget=budget, workers=workers, dask=dask, tolerance=tolerance, timeout=timeout)
+        run(
+            study,
+            budget=budget,
+            workers=workers,
+            dask=dask,
+            tolerance=tolerance,
+            timeout=timeout,
+            same_simulator=same_simulator,
+        )
 
 
 @_app.command("confirm")
@@ -170,12 +180,23 @@ def _confirm(
     workers: _Workers = 1,
     dask: _Dask = None,
     json: _Json = False,
+    same_simulator: _Same = False,
 ) -> None:
     """Judge the recommendation by fresh runs alone. Repeat the command to resume."""
     with plain_errors():
         from kembo.cli.confirm import confirm
 
-        confirm(study, budget=budget, at=at or (), alone=alone, out=out, workers=workers, dask=dask, as_json=json)
+        confirm(
+            study,
+            budget=budget,
+            at=at or (),
+            alone=alone,
+            out=out,
+            workers=workers,
+            dask=dask,
+            as_json=json,
+            same_simulator=same_simulator,
+        )
 
 
 @_app.command("show")
@@ -247,6 +268,7 @@ def _infer(
         Path | None, typer.Option(metavar="SHEET", help="Write posterior draws to a new .xlsx, .csv or .tsv file.")
     ] = None,
     table: Annotated[Path | None, typer.Option(metavar="SHEET", help="Write every simulation to a new one.")] = None,
+    same_simulator: _Same = False,
 ) -> None:
     """Fit a simulator's parameters to observed data. Repeat the command to resume."""
     with plain_errors():
@@ -263,6 +285,7 @@ def _infer(
             html=html,
             draws=draws,
             table=table,
+            same_simulator=same_simulator,
         )
 
 

@@ -17,7 +17,18 @@ _RECOMMENDATION = (
     *("params", "estimate", "lower", "upper", "kind", "level", "runs", "runs_here", "failures", "failures_here"),
     *("best_draw", "best_draw_params", "notes", "remaining_gain", "context"),
 )
-_CONFIRMATION = ("params", "against", "verdict", "limits_verdict", "budget", "runs", "failures", "finished", "notes")
+_CONFIRMATION = (
+    "params",
+    "against",
+    "verdict",
+    "limits_verdict",
+    "budget",
+    "runs",
+    "failures",
+    "finished",
+    "tries",
+    "notes",
+)
 
 
 def say_json(content: object) -> None:

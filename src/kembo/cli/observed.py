@@ -12,9 +12,7 @@ from kembo._warn import warn
 from kembo.tables import Numbers, Table, read_table
 from kembo.tables.entries import is_summary
 from kembo.tables.files import Row
-from kembo.tables.table import fold
 
-_MISSING = ("na", "n/a", "#n/a", "null")
 _REMEDY = "if that reading is missing, leave it blank"
 
 
@@ -28,7 +26,7 @@ def read_observed(path: Path, names: Sequence[str]) -> dict[str, Vector | float]
     rows, numbers = _readings(table, list(found.values())), Numbers(table, found.values())
     data: dict[str, Vector | float] = {}
     for name, column in found.items():
-        cells = [None if fold(row[1][column]) in _MISSING else numbers.read(row, column, _REMEDY) for row in rows]
+        cells = [numbers.read(row, column, _REMEDY) for row in rows]
         readings = np.array(cells, dtype=float)
         if np.isnan(readings).all():
             raise ValueError(f"{table.name}: the column {name!r} has no readings")

@@ -12,6 +12,7 @@ from pathlib import Path
 from kembo._words import counted
 from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
+from kembo.cli.identity import identify
 from kembo.cli.schema import Simulator
 from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
@@ -21,7 +22,14 @@ from kembo.study.study import Study, run_job, snapshot, stop_rule
 
 
 def run(
-    path: Path, *, budget: int, workers: int, dask: str | None, tolerance: float | None, timeout: float | None
+    path: Path,
+    *,
+    budget: int,
+    workers: int,
+    dask: str | None,
+    tolerance: float | None,
+    timeout: float | None,
+    same_simulator: bool,
 ) -> None:
     file = StudyFile(path)
     if tolerance is not None and len(file.objectives) > 1:
@@ -32,7 +40,16 @@ def run(
         with snapshot(study) as now:
             before = now.spent
         with running(file, study, job, cluster, workers) as executor:
-            run_job(study, job, budget=budget, executor=executor, workers=workers, enough=stop)
+            run_job(
+                study,
+                job,
+                budget=budget,
+                executor=executor,
+                workers=workers,
+                enough=stop,
+                identify=identify(file.contents.simulator, path),
+                same_simulator=same_simulator,
+            )
     with snapshot(study) as now:
         say(stop.explained(budget, before, now.spent), aside=True)
     say_summary(file, study)

@@ -18,9 +18,6 @@ _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _IN_OUR_TERMS = {  # a remedy as the library words it for Python, and for the command line
     r"call retract\(\d+\) and then fail\(\d+, reason\)": "write 'failed' in its row and tell with --correct",
     r"To start another study, use another path": "To start another study, rename the study file",
-    r"(the controls differ from the file's: missing .*\)\.)": (
-        r"\1 To stop varying a control, keep it and pin it: low = high, or a single option."
-    ),
     r": previously=\{(.*): \.\.\.\}": r": under [previously], write \1 = ...",
     r"To start another inference, use another path": "To start another inference, rename its .toml file",
     r"declare it in Study\(context=\)": "declare it under [context]",

@@ -85,7 +85,7 @@ def fresh_runs(findings: Findings) -> Chart:
     made = counted(found.runs + found.failures, "fresh run")
     text = f"{made}, judged alone: they owe nothing to the model or to the search's luck."
     if found.against is not None:
-        text += " The two settings took turns, and each pair of runs shared a seed."
+        text += " Each pair of runs, one of each setting, shared a seed."
     text += f" With each figure is its {found.level:.0%} interval."
     table = Table(headings, [row + [""] * (len(headings) - len(row)) for row in rows])
     return Chart(text, [], table, [*map(sentence, found.notes), *found._assumptions])

@@ -147,7 +147,7 @@ class Findings:
             (first, row)
             for first in sorted(trials, key=lambda first: -trials[first][-1])
             for row, each in enumerate(self.front)
-            if self.same(each.params, self.space.decode(self.history.points[first]))
+            if self.same(each.params, self.snapshot.confirmed(first))
         ]
 
     @property

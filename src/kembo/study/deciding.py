@@ -17,6 +17,7 @@ from kembo.policies.goal import Goal, Results, results
 from kembo.policies.problem import Given, Problem
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
+from kembo.runs.repeats import standing
 from kembo.study.feasibility import Feasibility, in_own_terms
 from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
 from kembo.study.stopping import fewest_runs
@@ -148,8 +149,8 @@ class Decider:
             values = self._usable(goal).values[:, None]
             spread = standardised(goal.reward(values, np.ones_like(values)))[2]
             best = int(np.argmax((found.estimate + found.lower) / 2 - _SLIVER * spread * doubt))
-        if self._ledger.confirmations:
-            confirmed = self._history.points[max(self._ledger.confirmations)]
+        if latest := next(standing(self._ledger), None):
+            confirmed = self._ledger.space.encode(latest.params)
             for held in np.flatnonzero(np.all(points == confirmed, axis=1)):
                 (draws,) = engine.draws(points[[best, held]], [goal], joint=True)
                 if np.mean(draws[:, 0] > draws[:, 1]) < _CLEARLY_BETTER:

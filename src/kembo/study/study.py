@@ -36,6 +36,7 @@ from kembo.study.recommendation import Comparison, Prediction, Recommendation, T
 from kembo.study.review import Reviewer
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
 from kembo.tables import add_table, record_table
+from kembo.tables.percentages import check_recorded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,6 +95,7 @@ class Study:
                 self._use(definition, store)
             except Misfit as error:
                 raise resuming.misfit_refusal(store, stored, definition, error) from None
+            check_recorded(self._ledger, self._problem)
             resuming.record_changes(store, stored, definition, self._ledger)
             self._reviewer.check_earlier()
 
@@ -238,7 +240,9 @@ class Study:
         With `new=True` every row is a new run. With `new=False` rows that match recorded runs are those runs. Left
         out, a table that could be either is refused.
         """
-        events, tally = add_table(self._ledger, table, value=value, state=state, repeats=repeats, new=new)
+        events, tally = add_table(
+            self._ledger, table, value=value, state=state, repeats=repeats, new=new, problem=self._problem
+        )
         self._review(events)
         return tally["added"]
 
@@ -517,6 +521,6 @@ def ask_confirmation(
 
 def tell_table(study: Study, table: Any, **options: Any) -> Counter[str]:
     """Record a sheet whose rows may name trials, and count what became of them. The options are `record_table`'s."""
-    events, tally = record_table(study._ledger, table, **options)
+    events, tally = record_table(study._ledger, table, problem=study._problem, **options)
     study._review(events)
     return tally
