@@ -159,8 +159,12 @@ def test_a_classifier_has_the_mean_and_variance_that_importance_sampling_gives()
 
 def test_censored_runs_give_the_mean_and_variance_that_importance_sampling_gives():
     sides, design = np.r_[1, 1, -1, np.zeros(9)], Design.of(POINTS[:12])
-    process = replace(Learner(30).fit("y", design, TARGETS[:12], priors.LOCATION), regression=regress(KERNEL, design, TARGETS[:12]))
-    draws = np.random.default_rng(0).multivariate_normal(*dense(POINTS[3:12], TARGETS[3:12], np.eye(9), POINTS[:12]), 200_000)
+    process = replace(
+        Learner(30).fit("y", design, TARGETS[:12], priors.LOCATION), regression=regress(KERNEL, design, TARGETS[:12])
+    )
+    draws = np.random.default_rng(0).multivariate_normal(
+        *dense(POINTS[3:12], TARGETS[3:12], np.eye(9), POINTS[:12]), 200_000
+    )
     weights = ndtr(sides[:3] * (draws[:, :3] - TARGETS[:3])).prod(axis=1)
     assert_moments(with_bounds(process, sides, TARGETS[:12]).believe(POINTS[:12], 0), draws, weights)
 

@@ -118,13 +118,17 @@ class LearnedKernel:
         places = (np.arange(_FREQUENCIES) + rng.random()) / _FREQUENCIES
         speeds = np.r_[np.sqrt(5 / chdtri(5, 1 - places**3 - 1e-14)), np.full(_OWN_FREQUENCIES, 1e3)]
         frequencies = rng.normal(size=(len(self.lengthscales), len(speeds))) * speeds
-        shares = np.r_[self.matern_variance * places**2 / (places @ places), [self.own / _OWN_FREQUENCIES] * _OWN_FREQUENCIES]
+        shares = np.r_[
+            self.matern_variance * places**2 / (places @ places), [self.own / _OWN_FREQUENCIES] * _OWN_FREQUENCIES
+        ]
         waves = np.sqrt(shares)[:, None] * rng.normal(size=(2, len(speeds), count))
         slopes = rng.normal(size=(self.trends(frequencies.T[:1]).shape[1], count))
 
         def paths(inputs: Matrix) -> Matrix:
             phases = self.scaled(inputs) @ frequencies
-            phases[:, _FREQUENCIES:] = np.outer(setting_keys(inputs) % 65521, frequencies[0, _FREQUENCIES:]) % (2 * np.pi)
+            phases[:, _FREQUENCIES:] = np.outer(setting_keys(inputs) % 65521, frequencies[0, _FREQUENCIES:]) % (
+                2 * np.pi
+            )
             phases = phases.astype(np.float32)  # whose sines take a tenth of the time
             return np.cos(phases) @ waves[0] + np.sin(phases) @ waves[1] + self.trends(inputs) @ slopes
 

@@ -37,9 +37,15 @@ class KernelPosterior:
     The likelihood is that of the rows' means, times that of the runs' scatter about them.
     """
 
-    def __init__(self, design: Design, targets: Vector, noise_shape: Vector, prior: KernelPrior, most_rows: int) -> None:
+    def __init__(
+        self, design: Design, targets: Vector, noise_shape: Vector, prior: KernelPrior, most_rows: int
+    ) -> None:
         self._units = centre, spread = prior.units(targets)
-        kept, weights, targets = design.some_rows(most_rows), 1 / (noise_shape + LEAST_NOISE), (targets - centre) / spread
+        kept, weights, targets = (
+            design.some_rows(most_rows),
+            1 / (noise_shape + LEAST_NOISE),
+            (targets - centre) / spread,
+        )
         totals = design.totals(weights)
         means = design.totals(weights * targets) / totals
         self._targets, self._deviations, self._blocks = means[kept], totals[kept] ** -0.5, design.block[kept]
@@ -67,7 +73,9 @@ class KernelPosterior:
         covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), deviations] ** 2)
         covariance[:width, :width] += prior.lengthscale[1] ** 2
         self._root, self._precision = np.linalg.cholesky(covariance), np.linalg.inv(covariance)
-        self._bounds = np.log([_LENGTHSCALES] * width + [_NOISES if name == "noise" else _VARIANCES for name in beliefs])
+        self._bounds = np.log(
+            [_LENGTHSCALES] * width + [_NOISES if name == "noise" else _VARIANCES for name in beliefs]
+        )
 
     def kernel(self, logs: Vector) -> LearnedKernel:
         lengthscales = np.full(len(self._varied), self._typical)
@@ -168,5 +176,7 @@ class KernelPosterior:
             by["noise"] = kernel.noise * by_gram.diagonal() @ self._deviations**2 + by_scatter
         steep = by_correlation * slope
         by_lengths = 5 / 3 * (steep.sum(axis=1) @ scaled**2 - np.sum(scaled * (steep @ scaled), axis=0))
-        by_logs = np.concatenate([by_lengths - by_shapes.sum(axis=0) - by_common, [by[name] / 2 for name in self._names]])
+        by_logs = np.concatenate(
+            [by_lengths - by_shapes.sum(axis=0) - by_common, [by[name] / 2 for name in self._names]]
+        )
         return float(cost), by_logs + by_prior

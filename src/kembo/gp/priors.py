@@ -42,7 +42,9 @@ SEED_ODDS = {"seed_level": (0.5, 3.0), "seed_shape": (0.5, 3.0)}
 STATISTIC = KernelPrior()  # of a simulator, in an inference
 
 # A short lengthscale and weak trends: a search that starts out smooth writes off regions that it has barely seen.
-LOCATION = KernelPrior((0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.2, 1.7), shared=(0.1, 2), own=(0.003, 2))
+LOCATION = KernelPrior(
+    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.2, 1.7), shared=(0.1, 2), own=(0.003, 2)
+)
 # What a table's columns, or a function without noise, leave unexplained is each setting's own.
 OWN = (0.05, 2.0)
 

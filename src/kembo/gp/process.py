@@ -86,7 +86,9 @@ class Learner:
         """One that knows the same kernels, and keeps any others to itself."""
         return replace(self, _learned=dict(self._learned))
 
-    def fit(self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None) -> Process:
+    def fit(
+        self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None
+    ) -> Process:
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
         if name not in self._learned:
             posterior = KernelPosterior(design, targets, shape, prior, self.most_rows)

@@ -174,7 +174,10 @@ class _OnFeatures(Regression):
         gram = kernel.local_part(pool, pool)
         factor, pivots, rank, _ = lapack.dpstrf(gram, lower=True, tol=1e-8 * kernel.local_variance)
         rank = min(rank, landmarks)
-        self._landmarks, self._root = pool[pivots[:rank] - 1], lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0]
+        self._landmarks, self._root = (
+            pool[pivots[:rank] - 1],
+            lapack.dtrtri(np.tril(factor[:rank, :rank]), lower=True)[0],
+        )
         place = np.arange(count) - np.searchsorted(design.block, design.block)
         self._starts = np.flatnonzero(place % min(int(_MOST_SHARING / count) + 1, _CHUNK // 4) == 0)  # of the blocks
         self._kept: list[tuple[slice, Matrix]] = []

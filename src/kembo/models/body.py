@@ -82,7 +82,9 @@ class Body:
         # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
         others = settings.other_side * np.minimum(np.abs(errors), 2 * self.direct.deviations)
         sides = {side: np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1)}
-        return [self._scale(f"scale {side}", sizes, priors.SIDE, settings.variance_power) for side, sizes in sides.items()]
+        return [
+            self._scale(f"scale {side}", sizes, priors.SIDE, settings.variance_power) for side, sizes in sides.items()
+        ]
 
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:
         # An error that is mostly the location's own says little of the noise.
@@ -111,4 +113,6 @@ class Body:
         below, above = (scale.of(scale.logs.fitted) for _, scale in (self._scales[0], self._scales[-1]))
         residuals = self._errors / np.where(self._errors < 0, below, above)
         residuals -= 0 if self._structure.skewed else residuals.mean()
-        return Shape(self._learner, self.direct.level.design, residuals, self._settings, tilted=not self._structure.warp)
+        return Shape(
+            self._learner, self.direct.level.design, residuals, self._settings, tilted=not self._structure.warp
+        )

@@ -26,6 +26,8 @@ def completed(runs: Runs, learner: Learner) -> Runs:
         learned = learner.fit(f"censored {step}", runs.design, values, priors.LOCATION)
         fit, noise = with_bounds(learned, runs.sides, bounds).regression, learned.regression.noise[which]
         means, deviations = fit.fitted[which], np.sqrt(noise)
-        values[which] = means - sides * deviations * ndtri_exp(levels + log_ndtr(sides * (means - bounds[which]) / deviations))
+        values[which] = means - sides * deviations * ndtri_exp(
+            levels + log_ndtr(sides * (means - bounds[which]) / deviations)
+        )
     found = np.where(which, centre + spread * values, runs.values)
     return replace(runs, values=np.abs(found) if runs.bounds.min() > 0 else found)

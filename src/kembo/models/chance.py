@@ -54,7 +54,10 @@ class Chance:
     def draws(self, inputs: Matrix) -> Matrix:
         if self.classifier and not self.determined:
             return self.classifier.draws(inputs)
-        belief, scores = self.believe(inputs, 0), np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
+        belief, scores = (
+            self.believe(inputs, 0),
+            np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS)),
+        )
         return belief.mean + np.outer(scores, np.sqrt(belief.variance))
 
     def of(self, latents: Matrix) -> Matrix:

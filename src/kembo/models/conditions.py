@@ -22,7 +22,9 @@ class Mixture(NamedTuple):
     def shares(self) -> Vector:
         return self.counts / self.counts.sum()
 
-    def mix(self, samples: Sequence[tuple[Matrix, Matrix]], rng: np.random.Generator | None = None) -> tuple[Matrix, Matrix]:
+    def mix(
+        self, samples: Sequence[tuple[Matrix, Matrix]], rng: np.random.Generator | None = None
+    ) -> tuple[Matrix, Matrix]:
         """One weighted sample from each condition's. With `rng`, each draw doubts how common the conditions are."""
         if len(samples) == 1:
             return samples[0]

@@ -17,7 +17,9 @@ def sentinels(values: Vector) -> Mask:
     if not np.any(sizes >= _SENTINEL):
         return np.zeros(len(sizes), dtype=bool)
     ordered = np.sort(sizes[~np.isnan(sizes)])
-    gaps = np.flatnonzero((ordered[1:] >= _SENTINEL) & (ordered[1:] / _SENTINEL_GAP > ordered[:-1]) & (ordered[:-1] > 0))
+    gaps = np.flatnonzero(
+        (ordered[1:] >= _SENTINEL) & (ordered[1:] / _SENTINEL_GAP > ordered[:-1]) & (ordered[:-1] > 0)
+    )
     return sizes > ordered[gaps[0]] if len(gaps) else np.zeros(len(sizes), dtype=bool)
 
 

@@ -28,14 +28,22 @@ class Functional:
 def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
     """Each latent's slope is taken across its own uncertainty. Its error is taken to be alike under all conditions."""
     mean_only = all(each.is_mean for each in functionals)
-    under = [[latent.believe(own, anchors) for latent, own in model.latents(inputs, mean_only=mean_only)] for inputs in mixture.inputs]
+    under = [
+        [latent.believe(own, anchors) for latent, own in model.latents(inputs, mean_only=mean_only)]
+        for inputs in mixture.inputs
+    ]
     nodes = _NODE * np.eye(len(under[0]))
     scores = np.hstack([np.zeros((len(nodes), 1)), nodes, -nodes])[..., None]
-    fields = ([each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under)
+    fields = (
+        [each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under
+    )
     sample = mixture.mix([model.sample(each, mean_only=mean_only) for each in fields])
     latents = under[0]
     if len(under) > 1:
-        latents = [Belief(*(np.tensordot(mixture.shares, part, 1) for part in zip(*each, strict=True))) for each in zip(*under, strict=True)]
+        latents = [
+            Belief(*(np.tensordot(mixture.shares, part, 1) for part in zip(*each, strict=True)))
+            for each in zip(*under, strict=True)
+        ]
     found = []
     for functional in functionals:
         rewards = functional.reward(*sample)
@@ -52,6 +60,8 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
             # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
             # or a place that the guard has marked down would never look worth a second try.
             slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
-        first, *rest = (each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True))
+        first, *rest = (
+            each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
+        )
         found.append(sum(rest, first)._replace(mean=mean))
     return found

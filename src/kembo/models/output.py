@@ -60,7 +60,9 @@ class OutputModel:
         self.ordinary, self.parts, self.body = support.ordinary(values), list[_Part](), None
         self.centre, self.spread = float(values.min()), float(np.ptp(values)) or 1.0
         if support.levels:
-            self._add_part("other", runs, loose, values != self.centre, _alternatives(support.levels), priors.STEEP_CHANCE)
+            self._add_part(
+                "other", runs, loose, values != self.centre, _alternatives(support.levels), priors.STEEP_CHANCE
+            )
             return
         jumps = np.zeros(len(runs))
         jumps[self.ordinary] = structure.jumped(learner, self.runs[self.ordinary])
@@ -90,16 +92,24 @@ class OutputModel:
             return self
         whole = completed(runs, learner := self._learner.copy())
         support, exact = Support.of(whole), self.structure.exact and whole.repeats_agree
-        if (support.kind, exact) != (self.structure.support.kind, self.structure.exact) and runs.thinned(_MOST_TO_CHOOSE) is runs:
+        if (support.kind, exact) != (self.structure.support.kind, self.structure.exact) and runs.thinned(
+            _MOST_TO_CHOOSE
+        ) is runs:
             return self.learn(runs, self.settings, learner.most_rows)
         return OutputModel(whole, replace(self.structure, support=support, exact=exact), learner, self.settings)
 
-    def _add_part(self, name: str, runs: Runs, among: Mask, events: Mask, results: Vector, prior: priors.KernelPrior) -> None:
+    def _add_part(
+        self, name: str, runs: Runs, among: Mask, events: Mask, results: Vector, prior: priors.KernelPrior
+    ) -> None:
         design = runs[among].design
         design = design.at(self.body.direct.level(design.inputs)) if self.body else design
-        chance = Chance(self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high"))
+        chance = Chance(
+            self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high")
+        )
         groups = np.array_split(np.sort(results), min(len(results), _MOST_ATOMS))
-        self.parts.append(_Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump"))
+        self.parts.append(
+            _Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump")
+        )
 
     def standard(self, values: Vector) -> Vector:
         """In the units of the continuous component."""
@@ -130,7 +140,9 @@ class OutputModel:
                 own[:, ~used] = latent.believe(inputs, 0)[:2]
         return found
 
-    def sample(self, fields: list[Matrix], rng: np.random.Generator | None = None, *, mean_only: bool) -> tuple[Matrix, Matrix]:
+    def sample(
+        self, fields: list[Matrix], rng: np.random.Generator | None = None, *, mean_only: bool
+    ) -> tuple[Matrix, Matrix]:
         """The atoms and weights at these values of the latents, each indexed by (draw, setting).
 
         With `rng`, the pooled shapes are drawn too. With `mean_only`, the continuous component is one atom at its mean.
@@ -140,13 +152,21 @@ class OutputModel:
         for part, field in zip(self.parts, fields, strict=False):
             chance = part.chance.of(field)[..., None]
             shares = part.counts if rng is None else rng.gamma(part.counts, size=(len(field), 1, len(part.counts)))
-            own = self.structure.support.clip(part.atoms + np.vecdot(atoms, weights)[..., None]) if part.about_mean else part.atoms
+            own = (
+                self.structure.support.clip(part.atoms + np.vecdot(atoms, weights)[..., None])
+                if part.about_mean
+                else part.atoms
+            )
             pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
-        atoms, weights = zip(*(np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]), strict=True)
+        atoms, weights = zip(
+            *(np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]), strict=True
+        )
         return np.concatenate(atoms, axis=-1), np.concatenate(weights, axis=-1)
 
-    def _continuous(self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool) -> tuple[Matrix, Matrix]:
+    def _continuous(
+        self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool
+    ) -> tuple[Matrix, Matrix]:
         if self.body is None:
             return np.array([self.centre]), np.ones(1)
         means, warp = self.centre + self.spread * self.body.mean(fields)[..., None], self.structure.warp

@@ -26,11 +26,16 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     fields = np.array([latent.draws(own).reshape(DRAWS, conditions, count) for latent, own in latents])
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
-        under = [model.sample(list(fields[:, :, at, rows]), np.random.default_rng(0), mean_only=mean_only) for at in range(conditions)]
+        under = [
+            model.sample(list(fields[:, :, at, rows]), np.random.default_rng(0), mean_only=mean_only)
+            for at in range(conditions)
+        ]
         yield rows, mixture.mix(under, np.random.default_rng(1))
 
 
-def rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None = None) -> Matrix:
+def rewards(
+    model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None = None
+) -> Matrix:
     """Equally likely values of the functionals, indexed by (functional, draw, setting).
 
     Given draws of the chance of `failing`, they also suppose the worst of what was not seen: see `_at_worst`.
@@ -38,7 +43,11 @@ def rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
     mean_only = all(each.is_mean for each in functionals) and (failing is None or not model.runs.sides.any())
     found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
     for rows, sample in _samples(model, mixture, mean_only) if found.size else ():
-        cases = [sample] if failing is None else [_at_worst(model, *sample, failing[:, rows, None], side) for side in (-1, 1)]
+        cases = (
+            [sample]
+            if failing is None
+            else [_at_worst(model, *sample, failing[:, rows, None], side) for side in (-1, 1)]
+        )
         found[..., rows] = np.min([[each.reward(*case) for each in functionals] for case in cases], axis=0)
     return found
 
@@ -54,8 +63,12 @@ def _at_worst(model: OutputModel, atoms: Matrix, weights: Matrix, failing: Matri
     further = (np.ptp(seen) or abs(seen[0]) or 1.0) * (1 / chances - 1)
     if hidden.any():
         atoms = atoms + side * further * (side * atoms > max(seen[hidden].min(), seen[~hidden].max(initial=-np.inf)))
-    worst = np.clip(side * (seen.max() + further), min(support.low, runs.bounds.min()), max(support.high, runs.bounds.max()))
-    return np.concatenate([atoms, worst + 0 * failing], axis=-1), np.concatenate([weights * (1 - failing), failing], axis=-1)
+    worst = np.clip(
+        side * (seen.max() + further), min(support.low, runs.bounds.min()), max(support.high, runs.bounds.max())
+    )
+    return np.concatenate([atoms, worst + 0 * failing], axis=-1), np.concatenate(
+        [weights * (1 - failing), failing], axis=-1
+    )
 
 
 def quantiles(model: OutputModel, mixture: Mixture, levels: Vector) -> Vector:
@@ -69,7 +82,9 @@ def left_out(model: OutputModel, level: float) -> Matrix:
     rng, found, latents = np.random.default_rng(0), [], model.left_out()
     scores = [rng.permutation(ndtri((np.arange(_LEFT_OUT_DRAWS) + 0.5) / _LEFT_OUT_DRAWS))[:, None] for _ in latents]
     for rows in np.array_split(np.arange(len(model.runs)), len(model.runs) * _LEFT_OUT_DRAWS // _CHUNK + 1):
-        fields = [mean[rows] + np.sqrt(variance[rows]) * row for (mean, variance), row in zip(latents, scores, strict=True)]
+        fields = [
+            mean[rows] + np.sqrt(variance[rows]) * row for (mean, variance), row in zip(latents, scores, strict=True)
+        ]
         sample = model.sample(fields, np.random.default_rng(0), mean_only=False)
         atoms, weights = (np.concatenate(part, axis=1) for part in sample)
         ends = np.quantile(atoms, [0.5 - level / 2, 0.5 + level / 2], 1, weights=weights, method="inverted_cdf")

@@ -53,4 +53,6 @@ class Runs:
         """With one more input, which rises from 0 to 1 in a step at each of these times."""
         if not starts:
             return self
-        return replace(self, inputs=np.column_stack([self.inputs, np.searchsorted(starts, self.times, "right") / len(starts)]))
+        return replace(
+            self, inputs=np.column_stack([self.inputs, np.searchsorted(starts, self.times, "right") / len(starts)])
+        )

@@ -26,7 +26,9 @@ _MARGIN = 0.01  # of a cell, which keeps a drawn atom finite in the outermost on
 
 
 class Shape:
-    def __init__(self, learner: Learner, design: Design, residuals: Vector, settings: Settings, *, tilted: bool) -> None:
+    def __init__(
+        self, learner: Learner, design: Design, residuals: Vector, settings: Settings, *, tilted: bool
+    ) -> None:
         residuals = residuals / (np.abs(residuals).mean() or 1.0)
         self._ordered, self._normal_runs = np.sort(residuals), settings.normal_runs
         self._independent = design.seed.max() + 1 + self._normal_runs  # runs on one seed may repeat one draw
@@ -41,7 +43,9 @@ class Shape:
         count = settings.shape_features * (tilted and len(residuals) >= settings.fewest_to_tilt)
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, 3 : 3 + count]
         features = (self._powers(residuals) @ self._basis).T
-        self.tilts = [learner.fit(f"tilt {at}", design, each - each.mean(), priors.SHAPE) for at, each in enumerate(features)]
+        self.tilts = [
+            learner.fit(f"tilt {at}", design, each - each.mean(), priors.SHAPE) for at, each in enumerate(features)
+        ]
 
     @staticmethod
     def _powers(residuals: Matrix) -> Matrix:

@@ -97,7 +97,10 @@ class ThroughState:
     def errors(self, inputs: Matrix) -> tuple[Vector, Matrix]:
         """The estimate, and draws of its error."""
         _, expected, average, slopes = self._linearised(inputs, 0)
-        draws = [self._value.draws(expected), *(slope * each.draws(inputs) for each, slope in zip(self._states, slopes.T, strict=True))]
+        draws = [
+            self._value.draws(expected),
+            *(slope * each.draws(inputs) for each, slope in zip(self._states, slopes.T, strict=True)),
+        ]
         return average, sum(each - each.mean(axis=0) for each in draws)
 
     @cached_property

@@ -49,7 +49,9 @@ class Structure:
         elif runs.listed:
             prior = replace(prior, own=priors.OWN)
         name = f"location {self.warp.reach > 0} {self.warp.width:.3g} {len(self.eras)} {self.exact} {bool(self.jump)}"
-        return Location(learner, name, runs.design, targets, prior, settings, weighted=self.weighted, robust=self.skewed)
+        return Location(
+            learner, name, runs.design, targets, prior, settings, weighted=self.weighted, robust=self.skewed
+        )
 
 
 def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Structure:
@@ -79,7 +81,10 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
             structure, even = replace(structure, weighted=True), other
         skew = abs(np.mean(even.left_out.scores(targets) ** 3))
         enough = len(targets) >= settings.fewest_for_skew
-        structure = replace(structure, skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / len(targets)), settings.mild_skew)))
+        structure = replace(
+            structure,
+            skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / len(targets)), settings.mild_skew)),
+        )
     return replace(structure, state=_state_use(ordinary, targets, even.left_out, learner, settings))
 
 
@@ -136,7 +141,9 @@ def _eras(structure: Structure, runs: Runs, learner: Learner, settings: Settings
     times = np.sort(runs.times)
     offers = {tuple(each for each in runs.checks if times[0] < each <= times[-1]): settings.refutation}
     if gradual and len(times) >= settings.fewest_for_drift:
-        offers[tuple(np.unique(times[np.linspace(0, len(times), _MOST_ERAS + 1).astype(int)[1:-1]]).tolist())] = settings.drift
+        offers[tuple(np.unique(times[np.linspace(0, len(times), _MOST_ERAS + 1).astype(int)[1:-1]]).tolist())] = (
+            settings.drift
+        )
     offers = {eras: needed for eras, needed in offers.items() if eras and needed < np.inf}
     if not offers or not np.ptp(runs.values):
         return ()

@@ -39,7 +39,7 @@ def progress(findings: Findings) -> Chart:
         if findings.limits:
             chances = np.append(tried.chance, np.nan)[tried.of_trial]
     for measure in one_for_each_output(findings.goals):
-        if hidden := int(np.sum(~measure.ordinary)) + len(measure.usable.stand_ins):
+        if hidden := int(np.sum(~measure.ordinary)) + len(measure.usable.sentinels):
             text += f" Not drawn, for a {measure.subject} far beyond all the others: {counted(hidden, 'run')}."
 
     fresh = [id for trials in findings.snapshot.confirmations.values() for id in trials]

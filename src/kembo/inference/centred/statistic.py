@@ -30,7 +30,10 @@ class Scales:
         sizes = np.abs(errors) / self.at_runs
         for _ in range(2):
             sizes = np.minimum(sizes, _LARGEST_SIZE * sizes.mean())
-        scale = Scale(sizes / (sizes.mean() + 1e-300), lambda targets, shape: kernels.fit(name, inputs, targets, SPREAD, noise_shape=shape))
+        scale = Scale(
+            sizes / (sizes.mean() + 1e-300),
+            lambda targets, shape: kernels.fit(name, inputs, targets, SPREAD, noise_shape=shape),
+        )
         if is_flat(scale.logs):
             return self
         return Scales(self.at_runs * scale.of(scale.logs.leave_one_out), (*self.factors, scale))

@@ -74,12 +74,22 @@ class Answers:
         found: dict[int, Matrix] = {}
         with one_thread():
             problem = Problem(tuple(goals))
-            failing = self._viability(problem).draws(points) if guarded and self._has_unseen(goals) else None
+            failing = (
+                self._viability(problem, unmeasured=False).draws(points)
+                if guarded and self._has_unseen(goals)
+                else None
+            )
             for index, of in enumerate(problem.subjects):
-                asked = {at: Functional(goal.reward, goal.objective._is_mean) for at, goal in enumerate(goals) if goal.objective.of == of}
+                asked = {
+                    at: Functional(goal.reward, goal.objective._is_mean)
+                    for at, goal in enumerate(goals)
+                    if goal.objective.of == of
+                }
                 draws = posterior.rewards(self._model(of), list(asked.values()), self._mixture(of, points), failing)
                 # Every output uses the same random numbers, which must not tie their errors together.
-                found.update(zip(asked, draws[:, np.random.default_rng(index).permutation(draws.shape[1])], strict=True))
+                found.update(
+                    zip(asked, draws[:, np.random.default_rng(index).permutation(draws.shape[1])], strict=True)
+                )
         return np.array([found[at] for at in range(len(goals))])
 
     def vetoes(self, points: Matrix, problem: Problem) -> Vector:
@@ -137,7 +147,9 @@ class Answers:
         """Whether some run failed, or gave only a bound."""
         problem = Problem(tuple(goals))
         with one_thread():
-            return bool(len(self._viability(problem).failed)) or any(self._readings(of).runs.sides.any() for of in problem.subjects)
+            return bool(len(self._viability(problem, unmeasured=False).failed)) or any(
+                self._readings(of).runs.sides.any() for of in problem.subjects
+            )
 
     def _cached(self, key: object, make: Callable[[], _T]) -> _T:
         cache, now = self._cache, (self._history.revision, len(self._history.resolved))
@@ -153,10 +165,13 @@ class Answers:
     def _readings(self, of: Subject) -> Readings:
         return self._cached(("readings", of), lambda: Readings(self._space, self._context, self._history, of))
 
-    def _viability(self, problem: Problem) -> Viability:
-        usable = [self._readings(of).usable for of in problem.subjects]
-        key = "viability", np.unique(np.concatenate([each.lapses for each in usable])).tobytes()
-        return self._cached(key, lambda: Viability(self._space, self._history, usable, self._settings))
+    def _viability(self, problem: Problem, *, unmeasured: bool = True) -> Viability:
+        """A run that left an output `unmeasured` is of no use to a search, but hides no bad result."""
+        usable = (self._readings(of).usable for of in problem.subjects)
+        lapses = np.unique(np.concatenate([each.lapses if unmeasured else each.sentinels for each in usable]))
+        return self._cached(
+            ("viability", lapses.tobytes()), lambda: Viability(self._space, self._history, lapses, self._settings)
+        )
 
     def _model(self, of: Subject) -> OutputModel:
         runs = self._readings(of).runs

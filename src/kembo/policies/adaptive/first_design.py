@@ -16,7 +16,9 @@ _REPULSION = 4.0  # the power of the squared distance
 _MOST_TESTS, _LITTLE_NOISE = 3, 0.01  # the second as a share of the results' variance
 
 
-def spread_out(space: Space, taken: Matrix, rng: np.random.Generator, veto: Callable[[Matrix], Vector], inwards: float = 0) -> Vector:
+def spread_out(
+    space: Space, taken: Matrix, rng: np.random.Generator, veto: Callable[[Matrix], Vector], inwards: float = 0
+) -> Vector:
     """The least crowded of some random points. Distances wrap around, or the edges would always look emptiest.
 
     Each fine range is shrunk by the share `inwards`, so that a run has neighbours on every side to tell about.

@@ -16,7 +16,12 @@ _SHARE_MOVED, _FEWEST_MOVED = 0.3, 3  # of the controls, on average
 
 
 def explore(
-    space: Space, score: Callable[[Matrix], Vector], ranked: Matrix, rng: np.random.Generator, settings: Settings, effort: int = 1
+    space: Space,
+    score: Callable[[Matrix], Vector],
+    ranked: Matrix,
+    rng: np.random.Generator,
+    settings: Settings,
+    effort: int = 1,
 ) -> tuple[Matrix, Vector]:
     """Points and their scores, the best first: random ones and the `ranked`, then ever closer round the best."""
     points, radii = space.grid, ()
@@ -41,7 +46,9 @@ def everywhere(space: Space, count: int, rng: np.random.Generator) -> Matrix:
     if isinstance(space.definition, Candidates):
         return points
     some = points[::2]
-    return np.vstack([points[1::2], space.perturb(some, (space.quantiles(some) - 0.5) * ~space.unordered, rng), some[:1]])
+    return np.vstack(
+        [points[1::2], space.perturb(some, (space.quantiles(some) - 0.5) * ~space.unordered, rng), some[:1]]
+    )
 
 
 def around(space: Space, points: Matrix, radius: float, rng: np.random.Generator, count: int, joint: int = 0) -> Matrix:

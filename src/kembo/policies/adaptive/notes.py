@@ -14,11 +14,18 @@ _FEWEST_SEEDS = 5
 def notes(model: OutputModel, usable: Results, goal: Goal, inputs: Matrix) -> list[str]:
     """`inputs` is the one row at which the estimate was made."""
     runs, result = model.runs, "result" if goal.objective.of is None else f"reading{goal.objective._subject()}"
-    said = _unusable(usable, goal) + _unseen_tail(model, goal, inputs) + _change(model, result, inputs) + _far_threshold(usable, goal)
+    said = (
+        _unusable(usable, goal)
+        + _unseen_tail(model, goal, inputs)
+        + _change(model, result, inputs)
+        + _far_threshold(usable, goal)
+    )
     if not np.ptp(usable.values):
         said.append(f"every {result} so far is the same, so no setting stands out.")
     if runs.design.shares_seeds and (seeds := runs.design.seed.max() + 1) < min(_FEWEST_SEEDS, len(runs) / 2):
-        said.append(f"the {len(runs)} runs have only {seeds} different seeds between them, which say little of new seeds.")
+        said.append(
+            f"the {len(runs)} runs have only {seeds} different seeds between them, which say little of new seeds."
+        )
     low, high = model.structure.support.chart
     if len(far := np.flatnonzero((runs.values < low) | (runs.values > high))):
         said.append(
@@ -58,7 +65,11 @@ def _unseen_tail(model: OutputModel, goal: Goal, inputs: Matrix) -> list[str]:
 def _far_threshold(usable: Results, goal: Goal) -> list[str]:
     """Further from the results than they are from each other, which is often a slip in the units."""
     objective, least, most = goal.objective, usable.values.min(), usable.values.max()
-    if not isinstance(objective, Probability) or least == most or 2 * least - most <= objective._threshold <= 2 * most - least:
+    if (
+        not isinstance(objective, Probability)
+        or least == most
+        or 2 * least - most <= objective._threshold <= 2 * most - least
+    ):
         return []
     return [
         f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "

@@ -51,22 +51,37 @@ class _Engine(Answers):
         space, history, problem, settings = self._given.space, self._history, self._problem, self._settings
         with one_thread():
             readings, viability = [self._readings(of) for of in problem.subjects], self._viability(problem)
-            taken, veto = history.points[history.status != Status.CANCELLED], partial(viability.veto, least=_LEAST_VIABLE)
+            taken, veto = (
+                history.points[history.status != Status.CANCELLED],
+                partial(viability.veto, least=_LEAST_VIABLE),
+            )
             if len(taken) == self._start - 1 and np.sum(~space.unordered) >= settings.centre_from:
                 if not np.all(taken == (point := middle(space, rng)), axis=1).any():
                     return point
             if len(taken) < self._start or not self._has_a_lead(readings):
-                return spread_out(space, taken, rng, veto, settings.inwards * (self._plain and len(taken) < self._start))
-            models = [self._cached(("search", index), partial(self._search_model, index, each)) for index, each in enumerate(readings)]
+                return spread_out(
+                    space, taken, rng, veto, settings.inwards * (self._plain and len(taken) < self._start)
+                )
+            models = [
+                self._cached(("search", index), partial(self._search_model, index, each))
+                for index, each in enumerate(readings)
+            ]
             surrogate, alone = Surrogate(problem, readings, models), self._plain and len(problem.questions) == 1
-            if settings.tests_noise and alone and len(taken) >= 1.5 * self._start and (repeat := self._telling_repeat(models[0])) is not None:
+            if (
+                settings.tests_noise
+                and alone
+                and len(taken) >= 1.5 * self._start
+                and (repeat := self._telling_repeat(models[0])) is not None
+            ):
                 return repeat
             running = np.array(list(history.pending)[-_MOST_PENDING:], dtype=np.intp)
             ranked, acquisition = self._standing(surrogate, history.points[running], rng)
             # A run without a result shrinks the variance like a pending one, or its surroundings would look unexplored.
             lacking = np.r_[viability.failed[-_MOST_PENDING:], running]
             head, given = np.vstack([ranked[0], history.points[lacking]]), self._given.context
-            contexts = np.vstack([given, np.where(np.isnan(history.contexts[lacking]), given, history.contexts[lacking])])
+            contexts = np.vstack(
+                [given, np.where(np.isnan(history.contexts[lacking]), given, history.contexts[lacking])]
+            )
             futile = all(each.structure.exact for each in models) and not problem.context
             barred = setting_keys(self._space.unit(taken if futile else history.points[running]))
 
@@ -77,7 +92,12 @@ class _Engine(Answers):
                 return acquisition(beliefs)[len(head) :] + veto(points) - _RULED_OUT * repeated
 
             points, scores = explore(space, score, ranked, rng, settings)
-            if alone and scores[0] < math.log(settings.negligible_gain) and isinstance(acquisition, KnowledgeGradient) and rng.random() < settings.surveys:
+            if (
+                alone
+                and scores[0] < math.log(settings.negligible_gain)
+                and isinstance(acquisition, KnowledgeGradient)
+                and rng.random() < settings.surveys
+            ):
                 gap = spread_out(space, taken, rng, veto)
                 return points[0] if np.all(taken == gap, axis=1).any() else gap
             return points[0]
@@ -103,7 +123,13 @@ class _Engine(Answers):
         while (longer := max(count + 1, int(count * self._settings.relearning))) <= len(runs):
             count = longer
         early = runs[: count if np.ptp(runs.values[:count]) else None]
-        key = self._history.revision, runs.inputs.shape[1], runs.states.shape[1], hash(early.times.tobytes()), runs.checks
+        key = (
+            self._history.revision,
+            runs.inputs.shape[1],
+            runs.states.shape[1],
+            hash(early.times.tobytes()),
+            runs.checks,
+        )
         if self._learned.get(index, (None,))[0] != key:
             model = OutputModel.learn(early, self._settings, _MOST_ROWS)
             asked = [goal.objective for goal in self._problem.questions if goal.objective.of == readings.of]
@@ -122,14 +148,18 @@ class _Engine(Answers):
                 break
         return None
 
-    def _standing(self, surrogate: Surrogate, running: Matrix, rng: np.random.Generator) -> tuple[Matrix, Callable[[Beliefs], Vector]]:
+    def _standing(
+        self, surrogate: Surrogate, running: Matrix, rng: np.random.Generator
+    ) -> tuple[Matrix, Callable[[Beliefs], Vector]]:
         """The incumbent and then the tried settings, the best first; and the score that applies.
 
         A promising run under way must be beaten too, or a batch would crowd round it, so it may be the incumbent.
         """
         problem, settings, runs = self._problem, self._settings, surrogate.readings[0].runs
         ids = runs.times[np.unique(runs.design.row, return_index=True)[1]]
-        tried = self._history.points[np.r_[ids[: -_MOST_RANKED : max(1, len(ids) // _MOST_RANKED)], ids[-_MOST_RANKED:]]]
+        tried = self._history.points[
+            np.r_[ids[: -_MOST_RANKED : max(1, len(ids) // _MOST_RANKED)], ids[-_MOST_RANKED:]]
+        ]
         beliefs = surrogate.believe(points := np.vstack([tried, running]), self._given.context)
         means, missed = np.column_stack([each.mean for each in beliefs.goals]), shortfall(beliefs)
         allowed, cautious = self._given.space.contains(points), means[:, 0] - np.sqrt(beliefs.goals[0].variance)
@@ -147,4 +177,6 @@ class _Engine(Answers):
         if len(problem.goals) == 1:
             return points[order], KnowledgeGradient(settings, exploration, horizon)
         front = rng.permutation(proven[undominated(means[proven])])
-        return points[np.r_[front, order]], HypervolumeGain(settings, exploration, horizon, means[front], corner_of(means, means[front]))
+        return points[np.r_[front, order]], HypervolumeGain(
+            settings, exploration, horizon, means[front], corner_of(means, means[front])
+        )

@@ -65,7 +65,9 @@ def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
         return goal.sign * model.structure.warp(goal.sign * found) if warped and model.structure.warp else found
 
     values = model.runs.values[model.ordinary | (model.body is None), None]
-    _, centre, spread = standardised(reward(values, np.ones_like(values)), otherwise=1.0 if isinstance(goal.objective, Probability) else model.spread)
+    _, centre, spread = standardised(
+        reward(values, np.ones_like(values)), otherwise=1.0 if isinstance(goal.objective, Probability) else model.spread
+    )
     return Functional(lambda *sample: (reward(*sample) - centre) / spread, goal.objective._is_mean)
 
 
@@ -74,7 +76,9 @@ def _margin(model: OutputModel, limit: Limit) -> Functional:
 
     def lead(goal: Goal, bound: float, side: float) -> Functional:
         def reward(atoms: Matrix, weights: Matrix) -> Matrix:
-            return side * (model.standard(goal.objective._of(atoms, weights, goal.sign)) - model.standard(np.array(bound)))
+            return side * (
+                model.standard(goal.objective._of(atoms, weights, goal.sign)) - model.standard(np.array(bound))
+            )
 
         return Functional(reward, goal.objective._is_mean, is_margin=True)
 

@@ -1,17 +1,14 @@
 """The chance that a run gives no usable result."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import ndtr
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.design import Design
 from kembo.gp.process import DRAWS, Learner
 from kembo.models.chance import Chance
 from kembo.models.settings import Settings
-from kembo.policies.goal import Results
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
@@ -21,16 +18,20 @@ _VETO = 1e4  # times the shortfall in the chance of success: more than any gain
 
 
 class Viability:
-    def __init__(self, space: Space, history: History, outputs: Sequence[Results], settings: Settings) -> None:
+    def __init__(self, space: Space, history: History, lapses: Indices, settings: Settings) -> None:
         ids = history.ids(Status.DONE, Status.FAILED)
-        failed = (history.status[ids] == Status.FAILED) | np.isin(ids, np.concatenate([each.lapses for each in outputs]))
+        failed = (history.status[ids] == Status.FAILED) | np.isin(ids, lapses)
         self._unit, self.failed, self._chance = space.unit, ids[failed], None
         if failed.any() and not failed.all():
             design = Design.of(space.unit(history.points[ids]))
-            self._chance = Chance(Learner(_MOST_ROWS), "failure", design, failed, priors.STEEP_CHANCE, settings, may_be_determined=True)
+            self._chance = Chance(
+                Learner(_MOST_ROWS), "failure", design, failed, priors.STEEP_CHANCE, settings, may_be_determined=True
+            )
             assert self._chance.classifier is not None
             self._classifier = self._chance.classifier
-            self._best = float(np.quantile(ndtr(-self._classifier.base - self._classifier.process.regression.fitted), _BEST_PLACES))
+            self._best = float(
+                np.quantile(ndtr(-self._classifier.base - self._classifier.process.regression.fitted), _BEST_PLACES)
+            )
 
     def veto(self, points: Matrix, least: float) -> Vector:
         """What to add to a score: nothing, unless a point is clearly less reliable than the best places.
