@@ -1,11 +1,30 @@
 """While kembo computes, keep BLAS to one thread and NumPy to its default error state."""
 
+import ctypes
 import os
 import threading
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from kembo._arrays import own_errstate
+
+
+class _Accelerate:
+    """Apple's BLAS, which threadpoolctl does not know. From macOS 15, a thread can turn its threading off and on."""
+
+    internal_api = "accelerate"
+
+    def __init__(self) -> None:
+        library = ctypes.CDLL("/System/Library/Frameworks/Accelerate.framework/Accelerate")
+        self._is_single, self._set_single = library.BLASGetThreading, library.BLASSetThreading
+
+    @property
+    def num_threads(self) -> int:
+        return 1 if self._is_single() else 0  # as many as it likes
+
+    def set_num_threads(self, count: int) -> None:
+        self._set_single(int(count == 1))
 
 
 @cache
@@ -13,11 +32,14 @@ def _libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    with suppress(OSError, AttributeError):  # on another system, or an earlier macOS
+        found.append(_Accelerate())
+    return found
 
 
 def _is_per_thread(library: Any) -> bool:
-    return library.internal_api == "mkl" or getattr(library, "threading_layer", None) == "openmp"
+    return library.internal_api in ("mkl", "accelerate") or getattr(library, "threading_layer", None) == "openmp"
 
 
 def _limit(library: Any, count: int) -> None:

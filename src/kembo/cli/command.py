@@ -71,8 +71,7 @@ class Command:
             raise Failed(f"this worker cannot see {self.marker.parent}; workers must share the study's folder")
         folder = self._fresh_folder(trial.id)
         request = {"id": trial.id, "seed": trial.seed, "params": trial.params}
-        text = json.dumps(request, ensure_ascii=False, indent=2) + "\n"
-        (folder / "input.json").write_text(text, encoding="utf-8", errors="backslashreplace")
+        (folder / "input.json").write_text(json.dumps(request, indent=2) + "\n", encoding="ascii")
         try:
             self._execute(folder)
             return read(folder / "result.json")

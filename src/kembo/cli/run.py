@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kembo._words import counted
+from kembo.cli import orphans
 from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.function import Function
 from kembo.cli.schema import Simulator
@@ -77,12 +78,14 @@ def running(
 
 @contextmanager
 def executor_for(job: Command | Function, cluster: Executor | None, workers: int) -> Iterator[Executor | None]:
-    """A command's processes last no longer than the block."""
+    """A command's processes last no longer than the block, and a function's do not outlive a killed kembo."""
     with ExitStack() as stack:
         executor = cluster
         if isinstance(job, Command):
             executor = cluster or stack.enter_context(ThreadPoolExecutor(workers))
             stack.enter_context(marked(job.marker))
+        elif cluster is None:
+            stack.enter_context(orphans.watched())
         yield executor
 
 

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from subprocess import TimeoutExpired
 from typing import Any, TypeAlias
 
 from kembo.errors import Failed
@@ -56,6 +57,10 @@ def attempt(job: Job, trial: Trial) -> Result:
         value = stored_value(outcome.value, "the function's result")
     except Failed as error:
         return Failure(str(error) or "Failed", deliberate=True)
+    except TimeoutExpired as error:  # its own words hold the whole command
+        return Failure(f"timed out after {round(error.timeout, 2):g} s")
+    except TimeoutError as error:  # where the time ran out says nothing about why
+        return Failure(f"TimeoutError: {' '.join(str(error).split()) or 'timed out'}")
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     try:

@@ -17,13 +17,15 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
 
 from kembo._warn import warn
+from kembo._words import counted
 from kembo.errors import StorageError
-from kembo.runs import locks
+from kembo.runs import copies, locks
 from kembo.runs.store import Event
 
 Description: TypeAlias = dict[str, Any]
@@ -36,12 +38,14 @@ TURN_PATIENCE = 30.0
 
 _FULL = "the disk is full; free some space"
 _UNWRITABLE = "it must exist, and both it and its folder must be writable; see to that"
+_LOCK_FAULTS = (sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK, sqlite3.SQLITE_IOERR_CHECKRESERVEDLOCK)
 _OPENERS = {"optimization": "kembo.Study.open", "inference": "kembo.infer"}
 
 
-def address(path: PurePath) -> str:
+def address(path: PurePath, mode: str = "rw") -> str:
     """The URI that opens this file without creating it. `as_uri` makes a share's server the host, which SQLite bars."""
-    return f"file://{'' if path.as_posix().startswith('/') else '/'}{quote(os.fsencode(path.as_posix()), '/:')}?mode=rw"
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), '/:')}?mode={mode}"
 
 
 class FileStore:
@@ -61,7 +65,14 @@ class FileStore:
             description = self._description(connection)
             if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise self._damaged("its pages are inconsistent")
-            return description
+            found = list(copies.conflicted(self.path, connection, partial(address, mode="ro")))
+        for copy, results in found:
+            warn(
+                f"{self.path} lacks {counted(results, 'result')} of {copy.name!r}, which began as the same file. "
+                "A sync service, such as Dropbox or OneDrive, leaves such a conflicted copy when two computers change "
+                "a file. Add those runs to this one, move the copy to another folder, and use one computer at a time"
+            )
+        return description
 
     def create(self, description: Description) -> Description:
         """Start the file with this description, unless it has been started. Returns the one that it holds."""
@@ -195,7 +206,10 @@ class FileStore:
         checksums = self._checksums[table]
         del checksums[start + 1 :]
         if start and (not rows or rows.pop(0)[1] != checksums[start]):
-            raise StorageError(f"{self.path} was replaced while it was in use; open it again")
+            raise StorageError(
+                f"{self.path} was replaced while it was in use, as a sync service does when another computer changes "
+                "it; open it again"
+            )
         for body, checksum in rows:
             if zlib.crc32(body or b"", checksums[-1]) != checksum:
                 raise self._damaged(f"row {len(checksums) - 1} of its {table} fails its checksum")
@@ -215,7 +229,12 @@ class FileStore:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            detailed = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+            code = detailed & 0xFF
+            if detailed in _LOCK_FAULTS:
+                raise locks.Unsupported(self.path.parent) from error
+            if code == sqlite3.SQLITE_BUSY:  # which SQLite also says where a server grants no locks
+                locks.check(self._beside("asking"))
             if code == sqlite3.SQLITE_NOTADB:
                 raise self._foreign() from error
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT):

@@ -5,6 +5,7 @@ mean the same in every container. A `flock` belongs to one opening of the file. 
 they belong to the process, and are lost when any of its code opens and closes the file.
 """
 
+import errno
 import os
 import sys
 import time
@@ -12,8 +13,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from kembo.errors import StorageError
+
 _RETRY = 0.01  # seconds
+_REFUSALS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, 524)  # the last is Linux's own
 _descriptors: set[int] = set()
+
+
+class Unsupported(StorageError):
+    """Its one argument is the folder."""
+
+    def __str__(self) -> str:
+        return (
+            f"the file system of {self.args[0]} has no file locks, as on some network and cluster disks, so a study "
+            "is not safe there; keep it on a local disk, or have this one mounted with locks"
+        )
+
 
 if sys.platform == "win32":
     import msvcrt
@@ -58,6 +73,17 @@ def is_held(path: Path) -> bool:
         return not free and path.exists()
 
 
+def check(path: Path) -> None:
+    """Raise if this lock could never be had, because its file system has none."""
+    try:
+        with holding(path):
+            pass
+    except Unsupported:
+        raise
+    except OSError:
+        pass
+
+
 def _create(path: Path) -> int:
     """Open the file so that other users can too, whatever the umask."""
     try:
@@ -92,6 +118,11 @@ def _attempt(path: Path, descriptor: int, *, shared: bool) -> Iterator[bool]:
             held = os.path.samestat(os.fstat(descriptor), path.stat())  # or its last holder has just removed it
         except (BlockingIOError, PermissionError, FileNotFoundError):
             held = False
+        except OSError as error:
+            if error.errno not in _REFUSALS:
+                raise
+            after.callback(remove)
+            raise Unsupported(path.parent) from error
         if held:
             (after if sys.platform == "win32" else before).callback(remove)  # Windows will not remove an open file
         yield held

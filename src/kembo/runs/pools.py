@@ -13,7 +13,13 @@ from kembo.runs.attempt import Job, Result, attempt, attempt_in_worker
 from kembo.runs.dask import Dask
 from kembo.runs.trials import Trial
 
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
 _interrupts: list[int] = []  # in a local worker, those that have come during its run
 
 
@@ -100,8 +106,9 @@ class _Processes:
     def _start(self) -> Any:
         import loky
 
-        share = str(max(1, loky.cpu_count() // self._workers))
-        limits = {} if any(name in os.environ for name in _THREAD_LIMITS) else dict.fromkeys(_THREAD_LIMITS, share)
+        # Accelerate and Numba do not read OpenMP's limit, which may list a count for each level of nesting.
+        share = os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or str(max(1, loky.cpu_count() // self._workers))
+        limits = {name: share for name in _THREAD_LIMITS if name not in os.environ}
         pool = loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=limits)
         self._latest[pool] = None
         return pool
