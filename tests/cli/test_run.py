@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from kembo import Failed, Study
 from kembo.cli.command import read_result
+from kembo.runs.attempt import Failure, attempt
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the simulators here are shell scripts")
 
@@ -260,3 +262,59 @@ def test_a_bad_result_fails_the_trial_with_its_cause(tmp_path, content, message)
     (tmp_path / "result.json").write_bytes(content)
     with pytest.raises(Failed, match=message):
         read_result(tmp_path / "result.json")
+
+
+SPAWNER = """
+import multiprocessing, subprocess, time
+from pathlib import Path
+
+def simulate(params, seed):
+    forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True)
+    forked.start()
+    bare = subprocess.Popen(["/bin/sleep", "600"], env={})
+    time.sleep(1.5)  # these two carry no mark, so they must be seen
+    apart = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    orphan = subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True, text=True)
+    Path("pids.tmp").write_text(f"{forked.pid} {bare.pid} {apart.pid} {orphan}")
+    Path("pids.tmp").rename("pids")
+    apart.wait()
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_what_a_function_started_ends_with_kembo(study_file, name):
+    path = study_file('[simulator]\nfunction = "spawner:simulate"')
+    Path("spawner.py").write_text(SPAWNER)
+    with subprocess.Popen([sys.executable, "-m", "kembo", "run", path, "--budget", "1"]) as process:
+        eventually(Path("pids").exists)
+        started = [psutil.Process(int(pid)) for pid in Path("pids").read_text().split()]
+        process.send_signal(getattr(signal, name))
+
+    def has_ended(each):
+        try:
+            return each.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    eventually(lambda: all(map(has_ended, started)))
+
+
+def test_input_json_reads_the_same_in_any_encoding(kembo, study_file):
+    study_file('"température" = { type = "choice", options = ["高", "低"] }\n[simulator]\ncommand = ["true"]')
+    kembo("run", "s.toml", "--budget", 1)
+    request = json.loads(Path("s.runs/00000/input.json").read_text(encoding="cp1252"))
+    assert request["params"]["température"] in ("高", "低")
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (subprocess.TimeoutExpired(["solver", "a\nscript"], 59.9998), "timed out after 60 s"),
+        (TimeoutError("no answer\nfrom the rig"), "TimeoutError: no answer from the rig"),
+    ],
+)
+def test_a_time_out_inside_a_function_is_one_line(error, reason):
+    def job(trial):
+        raise error
+
+    assert attempt(job, None) == Failure(reason, trace="")

@@ -1,10 +1,13 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kembo.runs.dask import Dask
 from kembo.study.study import run_job
 
 distributed = pytest.importorskip("distributed")
@@ -100,3 +103,41 @@ def test_a_run_that_kills_its_worker_fails_no_neighbour(make_study, tmp_path):
         run_job(study, job, budget=2, executor=client.get_executor(), workers=2)
     assert study.table().status.tolist() == ["failed", "done"]
     assert len((tmp_path / "0.log").read_text().split()) == 3
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_scheduler_that_ends_is_an_error_and_the_study_resumes(make_study, tmp_path, until, workers):
+    address, study = tmp_path / "scheduler.json", make_study()
+    local = ["--host", "127.0.0.1", "--port", "0", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", *local, "--scheduler-file", address]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as scheduler, ThreadPoolExecutor(1) as aside:
+        try:
+            until(address.exists)
+            with distributed.Client(scheduler_file=str(address), timeout=60) as client:
+                client._timeout = 0.5  # for reconnecting
+                options = {"budget": 3, "executor": client.get_executor(), "workers": workers}
+                running = aside.submit(study.optimize, lambda params, seed: 1.0, **options)
+                until(lambda: len(client.futures) == workers)
+                scheduler.kill()
+                with pytest.raises(ConnectionError, match="scheduler has ended"):
+                    running.result(timeout=120)
+        finally:
+            scheduler.kill()
+    study.optimize(lambda params, seed: 2.0, budget=3)
+    assert study.table().value.tolist() == [2] * 3
+
+
+def test_only_the_workers_that_an_executor_may_use_are_filled(tmp_path):
+    with local_cluster(tmp_path, 2, 3) as cluster, distributed.Client(cluster) as client:
+        first, second = cluster.workers.values()
+        client.sync(second.set_resources, GPU=2)
+        sizes = [
+            ({}, 6),
+            ({"workers": first.address}, 3),
+            ({"workers": [f"localhost:{first.port}"]}, 3),
+            ({"workers": first.name}, 3),
+            ({"workers": "127.0.0.1"}, 6),
+            ({"resources": {"GPU": 1}}, 2),
+            ({"workers": "absent", "allow_other_workers": True}, 6),
+        ]
+        assert [(each, Dask(client.get_executor(**each), 1).capacity()) for each, _ in sizes] == sizes

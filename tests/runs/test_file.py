@@ -269,3 +269,38 @@ def test_keys_that_the_ledger_does_not_know_survive(path):
     ledger = filled(path)._ledger
     ledger.commit(lambda: [ledger.ask_event({"x": 0.5}, "import") | {"source": ["sheet", 4]}])
     assert kembo.Study.open(path)._ledger.asks[3]["source"] == ["sheet", 4]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "study (Ann's conflicted copy 2025-03-01).db",
+        "study (In Konflikt stehende Kopie von Jan).db",
+        "study.sync-conflict-20250301-101500-ABCDEFG.db",
+        "study_conflict-20250301-101500.db",
+        "study-LAPTOP-7.db",
+        "study (1).db",
+        "study 2.db",
+        "study.db (conflicted copy)",
+    ],
+)
+def test_a_conflicted_copy_with_results_of_its_own_is_named_and_left_untouched(path, name):
+    study, copy = filled(path), path.with_name(name)
+    other = kembo.Study.open(shutil.copy(path, copy))
+    study.add({"x": 0.1}, 1.0)
+    for value in (2.0, 3.0):
+        other.add({"x": 0.2}, value)
+    before = copy.read_bytes()
+    with pytest.warns(UserWarning, match="lacks 2 results.*sync service") as caught:
+        assert len(kembo.Study.open(path).table()) == 4
+    assert repr(name) in str(caught[0].message) and copy.read_bytes() == before
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_backup_or_another_study_is_not_taken_for_a_conflicted_copy(path):
+    study = filled(path)
+    shutil.copy(path, path.with_name("study-backup.db"))
+    study.add({"x": 0.1}, 1.0)
+    filled(path.with_name("study-b.db"), count=0).add({"x": 0.9}, 5.0)
+    path.with_name("study (notes).db").write_text("not a database")
+    assert len(kembo.Study.open(path).table()) == 4

@@ -1,5 +1,7 @@
+import errno
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 
@@ -84,3 +86,31 @@ def test_a_forked_worker_does_not_keep_a_dead_runners_lease(path, launch):
     study = kembo.Study.open(path)
     study.optimize(lambda params, seed: 2.0, budget=1)
     assert study.table().value.tolist() == [2]
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_named_and_nothing_is_left_on_it(make_study, path, monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(kembo.StorageError, match="has no file locks.*local disk"):
+        make_study(path=path)
+    assert not list(path.parent.iterdir())
+
+
+@pytest.mark.parametrize("code", [sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_BUSY])
+def test_a_study_moved_to_a_file_system_without_locks_names_it(make_study, path, monkeypatch, code):
+    def refuse(*_, **__):
+        error = sqlite3.OperationalError("disk I/O error")
+        error.sqlite_errorcode = code
+        raise error
+
+    def flock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    make_study(path=path)
+    monkeypatch.setattr("sqlite3.connect", refuse)
+    monkeypatch.setattr("fcntl.flock", flock)
+    with pytest.raises(kembo.StorageError, match="has no file locks"):
+        kembo.Study.open(path)
