@@ -119,19 +119,74 @@ def test_a_range_that_follows_another_parameter_is_not_taken_for_narrowed():
     assert best.params == study.best_params and "range of 'y' varies" in best.notes[-1]
 
 
-def test_figures_from_a_pruned_study_are_said_to_describe_survivors():
-    def objective(trial):
-        trial.report(value := bowl(trial), step=0)
-        if trial.should_prune():
-            raise optuna.TrialPruned
-        return value
+def ridge(trial):
+    """The best y is x."""
+    x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", 0, 1)
+    return 4 * (y - x) ** 2 + x
 
+
+@pytest.mark.filterwarnings("ignore:.*experimental", "ignore:Fixed parameter")
+@pytest.mark.parametrize(("how", "x"), [("enqueued", 0.8), ("enqueued", 1.1), ("partial", 0.8)])
+def test_the_other_parameters_are_chosen_to_suit_the_fixed_ones(how, x):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-    study.optimize(objective, n_trials=5)
-    assert not any("pruned" in note for note in recommend(study).notes)
-    study.optimize(objective, n_trials=15)
-    pruned = len(study.get_trials(states=[optuna.trial.TrialState.PRUNED]))
-    assert f"{pruned} of the 20 trials were pruned, so these figures describe only" in str(recommend(study))
+    study.optimize(ridge, n_trials=30)
+    ours = KemboSampler(seed=0)
+    study.sampler = ours if how == "enqueued" else optuna.samplers.PartialFixedSampler({"x": x}, ours)
+    for _ in range(3 * (how == "enqueued")):
+        study.enqueue_trial({"x": x})
+    study.optimize(ridge, n_trials=3)
+    assert [trial.params["x"] for trial in study.trials[-3:]] == [x] * 3
+    assert np.median([trial.params["y"] for trial in study.trials[-3:]]) == pytest.approx(min(x, 1), abs=0.15)
+
+
+def wasteful(trial):
+    x = trial.suggest_float("x", 0, 1)
+    report_state(trial, {"waste": 1 - x})
+    return x
+
+
+def test_a_loaded_study_keeps_what_its_sampler_leaves_out_until_that_is_cleared(storage):
+    def load(sampler):
+        return optuna.load_study(study_name=study.study_name, storage=storage, sampler=sampler)
+
+    limit, aim = kembo.OutcomeConstraint(kembo.Mean(of="waste"), at_most=0.4), kembo.CVaR(tail=0.5)
+    study = optuna.create_study(sampler=KemboSampler(objective=aim, constraints=[limit], seed=0), storage=storage)
+    study.optimize(wasteful, n_trials=10)
+    load(KemboSampler(seed=0)).optimize(wasteful, n_trials=3)
+    assert np.median([trial.params["x"] for trial in load(None).trials[-3:]]) > 0.5
+    best = recommend(load(None))
+    assert (best.objective, best.constraints[0].constraint) == (aim, limit) and best.params["x"] >= 0.6
+    load(KemboSampler(constraints=[], seed=0)).optimize(wasteful, n_trials=1)
+    best = recommend(load(KemboSampler()))
+    assert (best.objective, best.constraints) == (aim, ()) and best.params["x"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"constraints_func": lambda trial: [-1.0]}, "a constraints_func"),
+        ({"constraints": [kembo.OutcomeConstraint(kembo.Mean(of=len), at_most=2)]}, "constraints= of a function"),
+    ],
+)
+def test_a_limit_that_cannot_be_stored_must_be_given_again_or_cleared(given, cause):
+    study = optuna.create_study(sampler=KemboSampler(**given))
+    study.optimize(wasteful, n_trials=1)
+    study.sampler = KemboSampler()
+    with pytest.raises(ValueError, match=cause):
+        study.optimize(wasteful, n_trials=1)
+    for again in (given, {"constraints": []}, {}):
+        study.sampler = KemboSampler(**again)
+        study.optimize(wasteful, n_trials=1)
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "FAIL", *["COMPLETE"] * 3]
+
+
+def test_settings_that_were_refused_are_not_remembered():
+    study = optuna.create_study(sampler=KemboSampler(objective=[kembo.Mean(), kembo.Mean()]))
+    with pytest.raises(ValueError, match="given twice"):
+        study.optimize(bowl, n_trials=1)
+    study.sampler = KemboSampler()
+    study.optimize(bowl, n_trials=3)
+    assert recommend(study).objective == kembo.Mean()
 
 
 @pytest.mark.parametrize("release", ["installed", "4.5"])

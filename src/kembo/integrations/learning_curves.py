@@ -36,7 +36,8 @@ class Regression:
         self._places, self._logged = places, logged
         self._ends, self._doubts = self._scaled(ends), doubts / ends if logged else doubts
         self._range = summaries.min(axis=0), summaries.max(axis=0)
-        self._centre, self._spread = self._scaled(summaries[:, 0]).mean(), self._scaled(summaries[:, 0]).std()
+        last, mean = self._scaled(summaries).T
+        self._centre, self._spread = np.array([last.mean(), np.mean(mean - last)]), max(last.std(), np.std(mean - last))
         self._features = self._features_of(summaries)
         count, freedom = len(ends), len(ends) - 2
         covariance = self._kernels(places, self._features, places, self._features) + np.eye(count)
@@ -59,10 +60,9 @@ class Regression:
         `worse` is 1 if a larger end is worse, -1 if a smaller one is, and otherwise 0. A run that stood beyond all the
         others is then expected to end no better than one at their edge, however a slope may have been misjudged.
         """
-        beyond, edge = (self._expected(place, each) for each in (summary, np.clip(summary, *self._range)))
-        mean = edge[0] if worse * (edge[0] - beyond[0]) > 0 else beyond[0]
-        _, doubt, noise = beyond
-        value = mean + luck * noise
+        mean, doubt, noise = self._expected(place, summary)
+        at_edge = self._expected(place, np.clip(summary, *self._range))[0]
+        value = (at_edge if worse * (at_edge - mean) > 0 else mean) + luck * noise
         return Ending(float(np.exp(value)), float(np.exp(value) * doubt)) if self._logged else Ending(value, doubt)
 
     def _expected(self, place: Vector, summary: Vector) -> tuple[float, float, float]:
@@ -84,11 +84,9 @@ class Regression:
         return np.log(values) if self._logged else values
 
     def _features_of(self, summaries: Matrix) -> Matrix:
-        """1, last and (mean - last), in standard deviations of the runs' last values."""
+        """1, last and (mean - last), standardised."""
         last, mean = self._scaled(summaries).T
-        scaled = self._scaled(self._range[0]) + self._scaled(self._range[1])
-        usual = (scaled[1] - scaled[0]) / 2
-        return np.c_[np.ones(len(last)), (last - self._centre) / self._spread, (mean - last - usual) / self._spread]
+        return np.c_[np.ones(len(last)), (np.c_[last, mean - last] - self._centre) / self._spread]
 
     def _kernels(self, places: Matrix, features: Matrix, others: Matrix, other_features: Matrix) -> Matrix:
         lines = _nearness(places, others) * (features[:, :2] @ other_features[:, :2].T)

@@ -7,7 +7,8 @@ import dataclasses
 import secrets
 import threading
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,21 @@ from kembo._checks import interval_level, whole_number
 from kembo.integrations import optuna_answers
 from kembo.integrations.optuna_constraints import ConstraintsFunction, record
 from kembo.integrations.optuna_distributions import control_for, setting_for
-from kembo.integrations.optuna_mirror import PROPOSAL, Distributions, Mirror, Settings
+from kembo.integrations.optuna_forecasts import Forecasts, settled
+from kembo.integrations.optuna_mirror import PROPOSAL, Distributions, Mirror
 from kembo.integrations.optuna_outputs import STATE
-from kembo.objectives import Mean, Objective
+from kembo.integrations.optuna_settings import Settings, remember
+from kembo.objectives import Objective
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.base import Policy
 from kembo.policies.problem import limits_for
 from kembo.runs.trials import State, stored_state
 from kembo.space import Space
+from kembo.study.definition import to_json
 from kembo.study.recommendation import Recommendation, TradeOff
 
 __all__ = ["KemboSampler", "pareto_front", "recommend", "report_state"]
 
-_MEAN = Mean()
 _MIRRORS_KEPT = 32
 
 
@@ -45,66 +48,74 @@ class KemboSampler(optuna.samplers.BaseSampler):
 
     With several directions, `objective` applies to each value, or is a list with one for each. `constraints` are
     kembo's limits on outputs. Optuna's own come from `trial.set_constraint` or, as in its samplers, `constraints_func`.
+
+    Left as None, `objective`, `policy` and `constraints` are those that the study was last run with, or else the mean,
+    the default policy and no limits. `constraints=[]` clears the study's limits.
     """
 
     def __init__(
         self,
         *,
-        objective: Objective | Sequence[Objective] = _MEAN,
+        objective: Objective | Sequence[Objective] | None = None,
         policy: Policy | None = None,
-        constraints: Iterable[OutcomeConstraint] = (),
+        constraints: Iterable[OutcomeConstraint] | None = None,
         constraints_func: ConstraintsFunction | None = None,
         seed: int | None = None,
     ) -> None:
-        objectives = tuple(objective) if isinstance(objective, list | tuple) else (objective,)
+        objective = tuple(objective) if isinstance(objective, list) else objective
+        objectives = objective if isinstance(objective, tuple) else [objective] * (objective is not None)
         if not all(isinstance(each, Objective) for each in objectives) or not isinstance(policy, Policy | None):
             raise TypeError(f"expected a kembo objective and policy, got {objective!r} and {policy!r}")
-        limits = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
-        if not all(isinstance(each, OutcomeConstraint) for each in limits):
-            raise TypeError(
-                f"constraints must be a list of kembo.OutcomeConstraint, got {constraints!r}; "
-                "for any other kind, use constraints_func or trial.set_constraint"
-            )
-        limits_for(limits)  # raises if they contradict each other
+        limits = None if constraints is None else _checked_limits(constraints)
         if not (constraints_func is None or callable(constraints_func)):
             raise TypeError(f"constraints_func must be a function of a trial, got {constraints_func!r}")
-        seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
-        self._settings = Settings(objective if isinstance(objective, Objective) else objectives, limits, policy, seed)
-        self._constraints_func = constraints_func
+        given = {"objective": objective, "policy": policy, "constraints": limits, "constraints_func": constraints_func}
+        self._given: dict[str, Any] = {name: each for name, each in given.items() if each is not None}
+        self._seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
         self._lock = threading.Lock()
         self._mirrors: dict[object, Mirror] = {}  # the most recently used comes last
+        self._forecasts: tuple[object, Forecasts] | None = None  # the latest, and what they are from
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self._settings) | {"constraints_func": self._constraints_func}
+        return self._given | {"seed": self._seed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         KemboSampler.__init__(self, **state)
 
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        with suppress(ValueError):  # raised here, it would leave the trial running for ever
+            remember(_whole(study), self._given, self._seed)
+
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
-        self._settings.outputs(study, (), ())  # a study that cannot be served is refused before its first run
-        done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        latest = _varying(done[-1]) if done else {}
-        return {name: each for name, each in latest.items() if all(name in other.params for other in done)}
+        remember(_whole(study), self._given, self._seed)  # a study that cannot be served is refused before a run
+        return _shared(_whole(study))
 
     def sample_relative(self, study: optuna.Study, trial: FrozenTrial, search_space: Distributions) -> dict[str, Any]:
         if not search_space:
             return {}
+        study = _whole(study)
+        settings = Settings.of(study, self._given, self._seed)
+        fixed = {} if settings.certified else _fixed(study, trial)
+        # A PartialFixedSampler takes its parameters out of the space, but earlier trials may have varied them.
+        space = {name: each for name, each in _shared(study).items() if name in fixed} | search_space
         with self._lock:
-            mirror = self._mirror(study, trial, search_space, self._settings.policy)
-            numbers = mirror.propose(self._rng(trial, *search_space))
+            mirror = self._mirror(study, trial, dict(sorted(space.items())), settings)
+            numbers = mirror.propose(self._rng(trial, *search_space), fixed)
             # Optuna stores a parameter only once it is suggested; other workers must see the whole choice now.
             study._storage.set_trial_system_attr(trial._trial_id, PROPOSAL, numbers)
-        return mirror.external(numbers)
+        return {name: value for name, value in mirror.external(numbers).items() if name in search_space}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
         if param_distribution.single():
             return optuna.samplers.RandomSampler().sample_independent(study, trial, param_name, param_distribution)
-        rng = self._rng(trial, param_name)
+        study, rng = _whole(study), self._rng(trial, param_name)
         if any(param_name in done.params for done in study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])):
+            settings = dataclasses.replace(Settings.of(study, self._given, self._seed), policy=None)
             with self._lock:
-                number = self._mirror(study, trial, {param_name: param_distribution}, None).propose(rng)[param_name]
+                mirror = self._mirror(study, trial, {param_name: param_distribution}, settings)
+                number = mirror.propose(rng, {})[param_name]
         else:
             number = Space({"only": control_for(param_distribution)}).sample(rng, 1)[0].item()
         return setting_for(param_distribution, number)
@@ -112,24 +123,26 @@ class KemboSampler(optuna.samplers.BaseSampler):
     def after_trial(
         self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
-        if self._constraints_func is not None and state == TrialState.COMPLETE:
-            record(study, trial, self._constraints_func)
+        if "constraints_func" in self._given and state == TrialState.COMPLETE:
+            record(study, trial, self._given["constraints_func"])
 
     def _rng(self, trial: FrozenTrial, *names: str) -> np.random.Generator:
-        return np.random.default_rng(
-            [self._settings.seed, trial.number, *(zlib.crc32(name.encode()) for name in names)]
-        )
+        return np.random.default_rng([self._seed, trial.number, *(zlib.crc32(name.encode()) for name in names)])
 
     def _mirror(
-        self, study: optuna.Study, asking: FrozenTrial, distributions: Distributions, policy: Policy | None
+        self, study: optuna.Study, asking: FrozenTrial, distributions: Distributions, settings: Settings
     ) -> Mirror:
         trials = study.get_trials(deepcopy=False)
         # A name alone can come back, for a study that was deleted and made again.
-        key = (study.study_name, trials[0].datetime_start if trials else None, repr(distributions), policy is None)
-        settings = dataclasses.replace(self._settings, policy=policy)
+        identity = study.study_name, trials[0].datetime_start if trials else None
+        basis = settled(trials)
+        key = (identity, repr(distributions), repr(to_json(settings)))
         outputs, mirror = settings.outputs(study, trials, distributions), self._mirrors.pop(key, None)
-        if mirror is None or mirror.outputs != outputs:
-            mirror = Mirror(distributions, outputs, settings)
+        source = (identity, [trial.number for trial in basis]) if basis else None
+        if self._forecasts is None or self._forecasts[0] != source:
+            self._forecasts = source, Forecasts(basis, outputs.directions[0])
+        if mirror is None or mirror.outputs != outputs or mirror.forecasts is not self._forecasts[1]:
+            mirror = Mirror(distributions, outputs, settings, self._forecasts[1])
         mirror.follow([trial for trial in trials if trial.number != asking.number])
         self._mirrors[key] = mirror
         if len(self._mirrors) > _MIRRORS_KEPT:
@@ -145,10 +158,10 @@ def report_state(trial: optuna.Trial, state: State) -> None:
 def recommend(study: optuna.Study, *, objective: Objective | None = None, level: float = 0.9) -> Recommendation:
     """The tried parameters that are expected to do best; `study.best_params` only gives the luckiest draw.
 
-    The objective is the sampler's, or the mean if the study has another sampler. The setting lies within the
-    parameters' present ranges, and the limits hold there with probability `level`, or a note says that they may not.
+    The objective and the limits are the sampler's, or else those that the study was last run with. The setting lies in
+    the parameters' present ranges, and the limits hold there with probability `level`, or a note says they may not.
     """
-    return optuna_answers.best_setting(study, _settings(study.sampler), objective, interval_level(level))
+    return optuna_answers.best_setting(study, _settings(study), objective, interval_level(level))
 
 
 def pareto_front(
@@ -158,15 +171,48 @@ def pareto_front(
 
     `study.best_trials` is the front of single draws, and so partly of luck.
     """
-    return optuna_answers.front(study, _settings(study.sampler), objectives, interval_level(level))
+    return optuna_answers.front(study, _settings(study), objectives, interval_level(level))
 
 
-def _settings(sampler: object) -> Settings:
-    """Those of the study's sampler, or of the one inside a PartialFixedSampler; else the defaults."""
-    while sampler is not None and not isinstance(sampler, KemboSampler):
+def _checked_limits(constraints: Iterable[OutcomeConstraint]) -> tuple[OutcomeConstraint, ...]:
+    limits = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
+    if not all(isinstance(each, OutcomeConstraint) for each in limits):
+        raise TypeError(
+            f"constraints must be a list of kembo.OutcomeConstraint, got {constraints!r}; "
+            "for any other kind, use constraints_func or trial.set_constraint"
+        )
+    limits_for(limits)  # raises if they contradict each other
+    return limits
+
+
+def _whole(study: optuna.Study) -> optuna.Study:
+    """A HyperbandPruner shows a sampler one bracket's trials. Forecasts put those of all brackets on one footing."""
+    return getattr(study, "_study", study)
+
+
+def _samplers(study: optuna.Study) -> Iterator[object]:
+    """The study's, and any inside it, as in a PartialFixedSampler."""
+    sampler: object = study.sampler
+    while sampler is not None:
+        yield sampler
         sampler = getattr(sampler, "_base_sampler", None)
-    return (sampler or KemboSampler(seed=0))._settings
 
 
-def _varying(trial: FrozenTrial) -> Distributions:
-    return {name: each for name, each in sorted(trial.distributions.items()) if not each.single()}
+def _settings(study: optuna.Study) -> Settings:
+    ours = next((each for each in _samplers(study) if isinstance(each, KemboSampler)), KemboSampler(seed=0))
+    return Settings.of(study, ours._given, ours._seed)
+
+
+def _fixed(study: optuna.Study, trial: FrozenTrial) -> dict[str, Any]:
+    """The parameters that are not the sampler's to choose. Those of an enqueued trial prevail."""
+    fixed: dict[str, Any] = trial.system_attrs.get("fixed_params", {})
+    for sampler in _samplers(study):
+        fixed = getattr(sampler, "_fixed_params", {}) | fixed
+    return fixed
+
+
+def _shared(study: optuna.Study) -> Distributions:
+    """The parameters that every complete trial has, in the ranges of the latest."""
+    done = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    latest = sorted(done[-1].distributions.items()) if done else []
+    return {name: each for name, each in latest if not each.single() and all(name in other.params for other in done)}

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 import optuna
@@ -13,9 +14,11 @@ from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.integrations.optuna_constraints import is_feasible
 from kembo.integrations.optuna_distributions import hull, present
-from kembo.integrations.optuna_mirror import Mirror, Settings
+from kembo.integrations.optuna_mirror import Mirror
 from kembo.integrations.optuna_outputs import column_of
-from kembo.objectives import Objective, sign_of
+from kembo.integrations.optuna_pruning import Answer, Pruning, doubted
+from kembo.integrations.optuna_settings import Settings
+from kembo.objectives import Objective, checked_objective, sign_of
 from kembo.policies.fronts import shortlist
 from kembo.policies.goal import output_values, results
 from kembo.policies.problem import Given
@@ -25,39 +28,46 @@ from kembo.study.recommendation import Recommendation, TradeOff
 from kembo.study.snapshot import Snapshot
 from kembo.study.study import snapshot
 
-_Answer = TypeVar("_Answer", Recommendation, TradeOff)
-
 
 def best_setting(study: optuna.Study, settings: Settings, objective: Objective | None, level: float) -> Recommendation:
-    found = _of_branches(study, settings, lambda branch: [branch.recommend(objective, level)], level)
+    asked = [] if objective is None else [checked_objective(objective)]
+    found, pruning = _of_branches(study, settings, asked, lambda branch: [branch.recommend(objective, level)], level)
     # By the worse end of the interval, so that a branch with a few lucky runs does not win.
-    return max(
+    best = max(
         found, key=lambda each: (each.runs_here > 0, each.lower if each.direction == "maximize" else -each.upper)
     )
+    return pruning.qualified(best)
 
 
 def front(
     study: optuna.Study, settings: Settings, objectives: Sequence[Objective] | None, level: float
 ) -> list[TradeOff]:
-    found = _of_branches(study, settings, lambda branch: branch.front(objectives, level), level)
+    listed = [objectives] if isinstance(objectives, Objective) else objectives
+    asked = list(map(checked_objective, listed or ()))
+    found, pruning = _of_branches(study, settings, asked, lambda branch: branch.front(listed, level), level)
     ways = [each.objective.direction or study.direction.name.lower() for each in found[0].estimates]
     rewards = np.array([[each.estimate for each in option.estimates] for option in found]) * list(map(sign_of, ways))
-    return [found[row] for row in shortlist(rewards)]
+    return [pruning.qualified(found[row]) for row in shortlist(rewards)]
 
 
 def _of_branches(
-    study: optuna.Study, settings: Settings, ask: Callable[["_Branch"], list[_Answer]], level: float
-) -> list[_Answer]:
+    study: optuna.Study,
+    settings: Settings,
+    asked: Sequence[Objective],
+    ask: Callable[["_Branch"], list[Answer]],
+    level: float,
+) -> tuple[list[Answer], Pruning]:
     """Every branch's answers at which the limits are known to hold, or else the likeliest."""
     trials = study.get_trials(deepcopy=False)
+    pruning = Pruning(trials, settings.outputs(study, (), ()).directions[0], certified=settings.certified)
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE and trial.params]
     branches = dict.fromkeys(frozenset(trial.params) for trial in complete if is_feasible(trial))
     cause = "no complete trials that meet the constraints" if complete else "no complete trials"
-    found: list[_Answer] = []
+    found: list[Answer] = []
     obstacle = NotReady(f"there are {cause} to recommend from")
     for names in branches:
         try:
-            found += ask(_Branch(study, settings, trials, names))
+            found += ask(_Branch(study, settings, trials, names, pruning, asked))
         except NotReady as error:
             obstacle = error
     if not found:
@@ -65,35 +75,54 @@ def _of_branches(
     notes: list[str] = []
     if len(branches) > 1:
         notes.append(f"the trials have {len(branches)} different sets of parameters; these figures are for this set")
-    if pruned := sum(trial.state == TrialState.PRUNED for trial in trials):
-        notes.append(
-            f"{pruned} of the {len(trials)} trials were pruned, so these figures describe only the runs that survived, "
-            "and flatter a new run; for honest ones, create the study with pruner=optuna.pruners.NopPruner()"
-        )
     least = min(level, max(each.feasible_probability for each in found))
-    return [_noted(each, notes) for each in found if each.feasible_probability >= least]
+    return [_noted(each, notes) for each in found if each.feasible_probability >= least], pruning
 
 
-def _noted(answer: _Answer, notes: Sequence[str]) -> _Answer:
+def _noted(answer: Answer, notes: Sequence[str]) -> Answer:
     return replace(answer, notes=(*answer.notes, *notes))
 
 
-class _Without(Space):
-    """The same space and encoding, less some points."""
+def _after(barred: Answer, answer: Answer) -> Answer:
+    """An answer from among a few settings, with the remaining gain of the whole space."""
+    if isinstance(answer, TradeOff) or barred.remaining_gain is None:
+        return answer
+    return replace(answer, remaining_gain=barred.remaining_gain + abs(barred.estimate - answer.estimate))
 
-    def __init__(self, space: Space, barred: Sequence[Vector]) -> None:
+
+def _among(now: Snapshot, points: Matrix) -> Snapshot:
+    return now.given(Given(_Only(now.space, points), np.empty((1, 0))))
+
+
+class _Only(Space):
+    """The same encoding, with only these points on offer."""
+
+    def __init__(self, space: Space, points: Matrix) -> None:
         vars(self).update(vars(space))
-        self._barred = barred
+        self.grid = self._points = points
 
     def contains(self, points: Matrix) -> Mask:
-        return super().contains(points) & ~np.any([(points == each).all(axis=1) for each in self._barred], axis=0)
+        offered = set(map(tuple, self._points.tolist()))
+        return np.array([tuple(point) in offered for point in points.tolist()], dtype=bool)
+
+    def sample(self, rng: np.random.Generator, count: int) -> Matrix:
+        return rng.permutation(self._points)[:count]
+
+    def perturb(self, points: Matrix, moves: Matrix, rng: np.random.Generator) -> Matrix:
+        return self.sample(rng, len(points))
 
 
 class _Branch:
     """The trials that have just these parameters, within the parameters' present ranges."""
 
     def __init__(
-        self, study: optuna.Study, settings: Settings, trials: Sequence[FrozenTrial], names: frozenset[str]
+        self,
+        study: optuna.Study,
+        settings: Settings,
+        trials: Sequence[FrozenTrial],
+        names: frozenset[str],
+        pruning: Pruning,
+        asked: Sequence[Objective],
     ) -> None:
         branch, ranges = [trial for trial in trials if trial.params.keys() == names], {}
         self._notes = []
@@ -112,7 +141,9 @@ class _Branch:
         branch = [each for each in branch if all(_has(each, name, ranges[name]) for name in fixed)]
         varying = {name: each for name, each in ranges.items() if name not in fixed}
         self._outputs = outputs = settings.outputs(study, branch, varying)
-        self._mirror = Mirror(varying, outputs, settings)
+        self._trials, self._pruning = branch, pruning
+        self._new_mirror = partial(Mirror, varying, outputs, settings, pruning.forecasts, asked=asked)
+        self._mirror = self._new_mirror()
         self._mirror.follow(branch)
         complete = [trial for trial in branch if trial.state == TrialState.COMPLETE]
         if broken := sum(not is_feasible(trial, apart_from=outputs.bounds) for trial in complete):
@@ -127,11 +158,12 @@ class _Branch:
                 "or see pareto_front(study)"
             )
         aim = None if objective is None else self._outputs.aim(objective)
+        (best,) = self._answers(lambda among: [among.recommend(aim, level)], level)
         with snapshot(self._mirror.study) as now:
-            (best,) = self._borne_out(now, lambda among: [among.recommend(aim, level)])
             usable = results(now.history, best.objective.of)
             met = ~(self._excesses(now, usable.ids) > 0).any(axis=0)
-            row = np.lexsort([-usable.ids, sign_of(best.direction) * usable.values, met])[-1]
+            real = ~np.isin(usable.ids, self._mirror.forecast_ids)
+            row = np.lexsort([-usable.ids, sign_of(best.direction) * usable.values, met, real])[-1]
             luckiest = now.space.decode(now.history.points[usable.ids[row]])
         return replace(
             self._translated(best),
@@ -141,10 +173,8 @@ class _Branch:
         )
 
     def front(self, objectives: Sequence[Objective] | None, level: float) -> list[TradeOff]:
-        listed = [objectives] if isinstance(objectives, Objective) else objectives
-        aims = None if listed is None else [self._outputs.aim(each) for each in listed]
-        with snapshot(self._mirror.study) as now:
-            found = self._borne_out(now, lambda among: among.front(aims, level))
+        aims = None if objectives is None else [self._outputs.aim(each) for each in objectives]
+        found = self._answers(lambda among: among.front(aims, level), level)
         return [
             replace(
                 self._translated(option),
@@ -153,21 +183,41 @@ class _Branch:
             for option in found
         ]
 
-    def _borne_out(self, now: Snapshot, ask: Callable[[Snapshot], list[_Answer]]) -> list[_Answer]:
-        """Answers at which the trials themselves meet Optuna's constraints, on average.
+    def _answers(self, ask: Callable[[Snapshot], list[Answer]], level: float) -> list[Answer]:
+        """Settings are chosen by the cautious forecasts, and described by the expected ones."""
+        with snapshot(self._mirror.study) as now:
+            chosen = self._borne_out(now, ask)
+            points = np.array([now.space.encode(each.params) for each in chosen])
+        if not self._mirror.forecast_ids:
+            return chosen
+        expected = self._new_mirror(cautious=False)
+        expected.follow(self._trials)
+        with snapshot(expected.study) as now:
+            found = ask(_among(now, points))
+        answers = []
+        for each in found:
+            wider = doubted(each, next(other for other in chosen if other.params == each.params))
+            unsure = wider.feasible_probability < level <= each.feasible_probability
+            answers.append(_noted(wider, ["the limits may not hold, given the doubt about pruned trials"] * unsure))
+        return answers
+
+    def _borne_out(self, now: Snapshot, ask: Callable[[Snapshot], list[Answer]]) -> list[Answer]:
+        """Answers at which the trials themselves meet Optuna's constraints, on average, and that pruning allows.
 
         A model may take a narrow violation for noise, and Optuna's users expect a feasible trial.
         """
-        barred: list[Vector] = []
         found = ask(now)
-        while wrong := [point for each in found if self._is_broken(now, point := now.space.encode(each.params))]:
-            if any(np.array_equal(point, each) for point in wrong for each in barred):
-                raise NotReady("no setting's trials meet the constraints on average; run more trials")
-            barred += wrong
-            found = ask(now.given(Given(_Without(now.space, barred), np.empty((1, 0)))))
-        return found
+        if not any(self._is_barred(now, now.space.encode(each.params)) for each in found):
+            return found
+        tried = np.unique(now.history.points[now.history.ids(Status.DONE)], axis=0)
+        allowed = [point for point in tried[now.space.contains(tried)] if not self._is_barred(now, point)]
+        if not allowed:
+            raise NotReady("no setting's trials finish, and meet the constraints on average; run more trials")
+        return [_after(found[0], each) for each in ask(_among(now, np.array(allowed)))]
 
-    def _is_broken(self, now: Snapshot, point: Vector) -> bool:
+    def _is_barred(self, now: Snapshot, point: Vector) -> bool:
+        if self._pruning.rules_out(self._fixed | self._mirror.translate(now.space.decode(point))):
+            return True
         done = now.history.ids(Status.DONE)
         here = done[(now.history.points[done] == point).all(axis=1)]
         return bool((np.nansum(self._excesses(now, here), axis=1) > 0).any())
@@ -177,7 +227,7 @@ class _Branch:
         rows = [output_values(now.history, column_of(name), ids) for name in self._outputs.bounds]
         return np.reshape(rows, (len(rows), len(ids)))
 
-    def _translated(self, answer: _Answer) -> _Answer:
+    def _translated(self, answer: Answer) -> Answer:
         limits = (replace(each, constraint=self._outputs.users_limit(each.constraint)) for each in answer.constraints)
         params = self._fixed | self._mirror.translate(answer.params)
         return _noted(replace(answer, params=params, constraints=tuple(limits)), self._notes)

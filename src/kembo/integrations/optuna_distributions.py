@@ -35,6 +35,14 @@ def setting_for(distribution: BaseDistribution, number: float) -> Any:
     return low + step * max(steps, 0)
 
 
+def nearest(distribution: Any, number: float) -> float:
+    """The setting on offer that is closest to this one."""
+    if isinstance(distribution, CategoricalDistribution):
+        return number
+    low, high, step = distribution.low, distribution.high, distribution.step
+    return min(max(low + step * round((number - low) / step) if step else number, low), high)
+
+
 def _is_vast(distribution: IntDistribution) -> bool:
     return max(-distribution.low, distribution.high) > LARGEST_EXACT_INTEGER
 

@@ -8,7 +8,7 @@ selected them: the trials that were pruned later count too, with their own forec
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,10 @@ from kembo._arrays import Vector
 from kembo._threads import one_thread
 from kembo.integrations.learning_curves import FEWEST_RUNS, Ending, Regression
 from kembo.integrations.optuna_outputs import reading
+from kembo.objectives import Direction, sign_of
 
 _MOST_RUNS = 100  # in one regression, which costs their number cubed
+_FITS_KEPT = 32
 _GROWTH = 1.3
 _HUGE = 1e30  # a larger number stands for a failure
 
@@ -39,31 +41,34 @@ def settled(trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
     return ended[:count] if any(trial.state == TrialState.PRUNED for trial in ended) else []
 
 
-@dataclass(frozen=True)
-class _Fit:
-    regression: Regression
-    real: Vector  # the results of the complete trials in it
-
-
 class Forecasts:
-    """From these finished trials. `worse` is 1 if a larger value is worse, and -1 if a smaller one is."""
+    """From these finished trials."""
 
-    def __init__(self, trials: Sequence[FrozenTrial], worse: float) -> None:
-        self.trials, self._worse = trials, worse
-        self._ranges = {name: each for trial in reversed(trials) for name, each in trial.distributions.items()}
+    def __init__(self, trials: Sequence[FrozenTrial], direction: Direction) -> None:
+        self._worse = -sign_of(direction)
+        self._ranges: dict[str, Any] = {
+            name: each for trial in reversed(trials) for name, each in trial.distributions.items()
+        }
         self._reporting = sorted(filter(_has_curve, trials), key=lambda trial: -len(trial.intermediate_values))
         self._positive = all(min(trial.intermediate_values.values()) > 0 for trial in self._reporting)
         self._places = {trial.number: self.place(trial.params) for trial in self._reporting}
-        self._fits: dict[tuple[str | None, frozenset[int]], _Fit | None] = {}
-        self._endings: dict[str | None, dict[int, Ending | None]] = {}  # by output, and then by trial
+        self._fit = lru_cache(_FITS_KEPT)(self._new_fit)
+        # By output, and then by trial: its ending, and the results of the complete trials behind that.
+        self._endings: dict[str | None, dict[int, tuple[Ending, Vector] | None]] = {}
 
-    def ending(self, pruned: FrozenTrial, output: str | None = None) -> Ending | None:
-        """A draw of its value, or of a named output. None if too few trials show what follows its reports."""
+    def result(self, pruned: FrozenTrial, output: str | None = None, *, tilt: float = 0.0) -> float | None:
+        """A draw of its value or a named output, plus `tilt` standard errors. None if too few trials went further."""
+        if (found := self._ending(pruned, output)) is None:
+            return None
+        (value, doubt), real = found
+        return _possible(value + tilt * doubt, real, self._worse if output is None else 0.0)
+
+    def _ending(self, pruned: FrozenTrial, output: str | None) -> tuple[Ending, Vector] | None:
         if output not in self._endings:
             self._endings[output] = {}
             for trial in self._reporting:  # the furthest first, since the others draw on them
                 if trial.state == TrialState.PRUNED:
-                    self.ending(trial, output)
+                    self._ending(trial, output)
         known = self._endings[output]
         if pruned.number not in known:
             with one_thread(), np.errstate(all="ignore"):
@@ -77,25 +82,22 @@ class Forecasts:
             if isinstance(each, CategoricalDistribution):
                 coordinates += [name in params and params[name] == option for option in each.choices]
             elif not each.single():
-                scale = math.log if each.log else float  # type: ignore[attr-defined]
-                low, high = scale(each.low), scale(each.high)  # type: ignore[attr-defined]
-                coordinates.append(1 + (scale(params[name]) - low) / (high - low) if name in params else 0)
+                scale = math.log if each.log else float
+                low, high = scale(each.low), scale(each.high)
+                coordinates.append(1 + (scale(params[name]) - low) / (high - low or 1) if name in params else 0)
         return np.array(coordinates, dtype=float)
 
-    def _forecast(self, pruned: FrozenTrial, output: str | None) -> Ending | None:
+    def _forecast(self, pruned: FrozenTrial, output: str | None) -> tuple[Ending, Vector] | None:
         steps = frozenset(pruned.intermediate_values)
-        if (output, steps) not in self._fits:
-            self._fits[output, steps] = self._fit(steps, output)
-        if (fit := self._fits[output, steps]) is None:
+        if (fit := self._fit(steps, output)) is None:
             return None
+        regression, real = fit
         luck = np.random.default_rng([pruned.number, zlib.crc32(repr(output).encode())]).normal()
-        worse = self._worse if output is None else 0.0
-        value, doubt = fit.regression.forecast(
-            self.place(pruned.params), _summary(pruned, sorted(steps)), luck=luck, worse=worse
-        )
-        return Ending(_possible(value, fit.real, worse), doubt) if abs(value) + doubt < _HUGE else None
+        place, summary = self.place(pruned.params), _summary(pruned, sorted(steps))
+        ending = regression.forecast(place, summary, luck=luck, worse=self._worse if output is None else 0.0)
+        return (ending, real) if abs(ending.value) + ending.doubt < _HUGE else None
 
-    def _fit(self, steps: frozenset[int], output: str | None) -> _Fit | None:
+    def _new_fit(self, steps: frozenset[int], output: str | None) -> tuple[Regression, Vector] | None:
         ordered = sorted(steps)
         further = [
             (trial, _summary(trial, ordered), ending)
@@ -111,11 +113,12 @@ class Forecasts:
         places = np.array([self._places[trial.number] for trial in trials])
         scales = (False, True) if self._positive and min(endings).value > 0 else (False,)
         fits = [Regression(places, np.array(summaries), list(endings), logged=logged) for logged in scales]
-        return _Fit(max(fits, key=lambda each: each.evidence), np.array(complete)[:, 1])
+        return max(fits, key=lambda each: each.evidence), np.array(complete)[:, 1]
 
     def _further_ending(self, trial: FrozenTrial, steps: frozenset[int], output: str | None) -> Ending | None:
         if trial.state == TrialState.PRUNED:
-            return self._endings[output].get(trial.number) if steps < trial.intermediate_values.keys() else None
+            found = self._endings[output].get(trial.number)
+            return found[0] if found and steps < trial.intermediate_values.keys() else None
         result = reading(trial, output)
         reached = max(trial.intermediate_values) >= max(steps)
         return Ending(result) if reached and result is not None and abs(result) < _HUGE else None
@@ -128,7 +131,8 @@ def _has_curve(trial: FrozenTrial) -> bool:
 
 def _summary(trial: FrozenTrial, steps: Sequence[int]) -> Vector:
     """The last and the mean of its values at these steps. A trial that reports at others is read between them."""
-    values = np.interp(steps, *zip(*sorted(trial.intermediate_values.items()), strict=True))
+    own_steps, reports = np.array(sorted(trial.intermediate_values.items())).T
+    values = np.interp(steps, own_steps, reports)
     return np.array([values[-1], values.mean()])
 
 

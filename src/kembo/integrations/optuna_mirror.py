@@ -1,23 +1,23 @@
 """An Optuna study's trials, mirrored in a kembo study in memory."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from kembo._warn import warn
-from kembo.integrations.optuna_distributions import control_for, setting_for
+from kembo.integrations.optuna_distributions import control_for, nearest, setting_for
+from kembo.integrations.optuna_forecasts import Forecasts
 from kembo.integrations.optuna_outputs import Outputs
+from kembo.integrations.optuna_settings import Settings
 from kembo.objectives import Objective
-from kembo.outcome_constraints import OutcomeConstraint
-from kembo.policies import Adaptive
-from kembo.policies.base import Policy
-from kembo.policies.problem import Problem, goals_for, limits_for
+from kembo.policies.problem import goal_for, limits_for
+from kembo.runs.trials import StoredState
 from kembo.space import Choice, Space
 from kembo.study.study import QuietStudy, snapshot
 
@@ -26,35 +26,25 @@ Distributions: TypeAlias = dict[str, BaseDistribution]
 PROPOSAL = "kembo:proposal"  # a trial's attribute, which stays in users' storages
 
 
-@dataclass(frozen=True)
-class Settings:
-    """What the sampler was asked for."""
-
-    objective: Objective | tuple[Objective, ...]
-    constraints: tuple[OutcomeConstraint, ...]
-    policy: Policy | None
-    seed: int
-
-    def outputs(self, study: optuna.Study, trials: Iterable[FrozenTrial], names: Iterable[str]) -> Outputs:
-        """Those of the trials that have these parameters. Raises if the settings do not suit the study."""
-        needed, certified = set(names), not isinstance(self.policy, Adaptive | None)
-        complete = [each for each in trials if each.state == TrialState.COMPLETE and needed <= each.params.keys()]
-        outputs = Outputs.of(study, complete, with_limits=not certified)
-        goals = goals_for(outputs.aims(self.objective), outputs.directions[0])
-        problem = Problem(goals, limits_for(outputs.limits(self.constraints)))
-        if certified:
-            problem.only_goal(self.policy)
-        return outputs
-
-
 class Mirror:
     """The trials that have these parameters, as a study.
 
     Its controls are numbered and its choices are positions, since Optuna allows names and options that kembo does not.
+    A pruned trial has a forecast of each output that the settings or `asked` use. If `cautious`, that is a standard
+    error on the bad side: the model takes it for a result, so a doubtful one must not look good.
     """
 
-    def __init__(self, distributions: Distributions, outputs: Outputs, settings: Settings) -> None:
-        self.outputs = outputs
+    def __init__(
+        self,
+        distributions: Distributions,
+        outputs: Outputs,
+        settings: Settings,
+        forecasts: Forecasts,
+        *,
+        asked: Sequence[Objective] = (),
+        cautious: bool = True,
+    ) -> None:
+        self.outputs, self.forecasts, self._certified = outputs, forecasts, settings.certified
         self._distributions = dict(sorted(distributions.items()))
         self._controls = {name: f"p{position}" for position, name in enumerate(self._distributions)}
         space = {self._controls[name]: control_for(each) for name, each in self._distributions.items()}
@@ -63,6 +53,9 @@ class Mirror:
         self._space = Space(space)
         aims, limits = outputs.aims(settings.objective), outputs.limits(settings.constraints)
         self._wanted = [each.of for each in (*aims, *(limit.objective for limit in limits))]
+        self._asked = [each.of for each in asked if callable(each.of) or each.of in outputs.state_names]
+        goals = [goal_for(each, outputs.directions[0]) for each in (*asked, *aims)]
+        self._cautions = [*goals, *(limit.goal for limit in limits_for(limits))] if cautious else []
         self._unreported = [each.objective for each in limits if outputs.is_unreported(each.objective.of)]
         self.study = QuietStudy(
             space,
@@ -74,16 +67,25 @@ class Mirror:
         )
         self._ids: dict[int, int] = {}  # by Optuna's trial number
         self._settled: set[int] = set()
+        self.forecast_ids: list[int] = []
 
     def follow(self, trials: Sequence[FrozenTrial]) -> None:
         for trial in trials:
             if trial.number not in self._settled:
                 self._follow(trial)
 
-    def propose(self, rng: np.random.Generator) -> dict[str, float]:
-        """Optuna's internal numbers for the next trial, which joins the mirror once Optuna shows it."""
+    def propose(self, rng: np.random.Generator, fixed: Mapping[str, Any]) -> dict[str, float]:
+        """Optuna's internal numbers for the next trial, which joins the mirror once Optuna shows it.
+
+        They are the best given the `fixed` parameters, of which one outside its range is taken at the nearer end.
+        """
+        held = {}
+        for name in fixed.keys() & self._controls.keys():
+            with suppress(ValueError):  # Optuna says what is wrong with it, once it is suggested
+                number = self._distributions[name].to_internal_repr(fixed[name])
+                held[self._controls[name]] = nearest(self._distributions[name], number)
         with snapshot(self.study) as now:
-            return dict(zip(self._distributions, now.propose(rng).tolist(), strict=True))
+            return dict(zip(self._distributions, now.under(fixed=held).propose(rng).tolist(), strict=True))
 
     def external(self, numbers: Mapping[str, float]) -> dict[str, Any]:
         return {name: setting_for(each, numbers[name]) for name, each in self._distributions.items()}
@@ -113,10 +115,31 @@ class Mirror:
         id, complete = self._ids[trial.number], trial.state == TrialState.COMPLETE
         if params is None or (complete and not self._controls.keys() <= trial.params.keys()):
             self.study.cancel(id)
-        elif not complete or not self.outputs.is_usable(trial):
+        elif (result := self._result(trial)) is None:
             self.study.tell(id, math.nan, params=params)  # unlike `fail`, this takes the settings really used
         else:
-            self.study.tell(id, trial.values[0], state=self.outputs.state(trial, self._wanted), params=params)
+            self.study.tell(id, result[0], state=result[1], params=params)
+            self.forecast_ids += [id] * (not complete)
             while self._unreported:
                 limited = self._unreported.pop()
                 warn(f"no trial has reported a state, which the limit on the {limited} needs; call report_state")
+
+    def _result(self, trial: FrozenTrial) -> tuple[float, StoredState | None] | None:
+        """Its value and state; None for a failure."""
+        outputs = self.outputs
+        if trial.state == TrialState.COMPLETE and outputs.is_usable(trial, trial.values):
+            return trial.values[0], outputs.state(trial, self._wanted)
+        if trial.state == TrialState.PRUNED and not self._certified:
+            forecast = partial(self._forecast, trial)
+            if (value := forecast(None)) is not None and outputs.is_usable(trial, [value]):
+                return value, outputs.forecast_state(trial, [*self._wanted, *self._asked], forecast)
+        return None
+
+    def _forecast(self, pruned: FrozenTrial, output: str | None) -> float | None:
+        return self.forecasts.result(pruned, output, tilt=next(self._bad_sides(output), 0.0))
+
+    def _bad_sides(self, output: str | None) -> Iterator[float]:
+        """For each question about this output, 1 if more of it is worse and -1 if less is."""
+        for goal in self._cautions:
+            if goal.objective.of == output or (callable(goal.objective.of) and output is not None):
+                yield goal.sign if getattr(goal.objective, "below", None) is not None else -goal.sign

@@ -30,6 +30,14 @@ def _named(state: StoredState | None) -> dict[str, float | None]:
     return state if isinstance(state, dict) else {f"x{position}": each for position, each in enumerate(state or ())}
 
 
+def reading(trial: FrozenTrial, output: str | None) -> float | None:
+    """A complete trial's one value, or its state or constraint of this name."""
+    if output is None:
+        return trial.values[0]
+    margins = {column_of(name): excess for name, excess in excesses(trial).items()}
+    return (_named(trial.user_attrs.get(STATE)) | margins).get(output)
+
+
 @dataclass(frozen=True)
 class _OfOwnState:
     """The user's function, given only what the user reported."""
@@ -91,25 +99,39 @@ class Outputs:
     def _added(self) -> list[str]:
         return [*self._values, *map(column_of, self.bounds)]
 
-    def is_usable(self, complete: FrozenTrial) -> bool:
-        return all(map(math.isfinite, complete.values)) and is_feasible(complete, apart_from=self.bounds)
+    def is_usable(self, trial: FrozenTrial, values: Sequence[float]) -> bool:
+        return all(map(math.isfinite, values)) and is_feasible(trial, apart_from=self.bounds)
 
     def state(self, trial: FrozenTrial, wanted: Sequence[Subject]) -> StoredState | None:
-        """That of a usable trial, in the mirror. Until the user reports one, the `wanted` names are held open."""
+        """That of a complete and usable trial, in the mirror."""
         given, names = trial.user_attrs.get(STATE), self.state_names
         own = _named(given)
         if own and own.keys() != set(names):
             own = own if isinstance(given, dict) and own.keys() & set(names) else {}
             fate = "only partly used" if own else "ignored"
             warn(f"the state of trial {trial.number} is {fate}: its names differ from {names}")
-        state = {name: own.get(name) for name in names or [of for of in wanted if isinstance(of, str)]}
-        if not (own or self._added):
+        margins = {column_of(name): excess for name, excess in excesses(trial).items()}
+        return self._joined(own, dict(zip(self._values, trial.values, strict=False)) | margins, wanted)
+
+    def forecast_state(
+        self, pruned: FrozenTrial, wanted: Sequence[Subject], forecast: Callable[[str], float | None]
+    ) -> StoredState | None:
+        """Likewise for a pruned one. A state that it reported may be unfinished, but a constraint is set only once."""
+        own = {name: forecast(name) for name in self.state_names if name in wanted or any(map(callable, wanted))}
+        found = excesses(pruned)
+        margins = {column_of(name): found[name] if name in found else forecast(column_of(name)) for name in self.bounds}
+        return self._joined(own, margins, wanted)
+
+    def _joined(
+        self, own: Mapping[str, float | None], added: Mapping[str, float | None], wanted: Sequence[Subject]
+    ) -> StoredState | None:
+        """Until the user reports a state, the `wanted` names are held open."""
+        state = {name: own.get(name) for name in self.state_names or [of for of in wanted if isinstance(of, str)]}
+        if self._added:
+            return state | {name: added.get(name) for name in self._added}
+        if not own:
             return None
-        if not self._added:
-            return list(state.values()) if self.state_is_array else state
-        found = excesses(trial)
-        margins = {column_of(name): found.get(name) for name in self.bounds}
-        return state | dict(zip(self._values, trial.values, strict=False)) | margins
+        return list(state.values()) if self.state_is_array else state
 
     def is_unreported(self, of: Subject) -> bool:
         return of is not None and not self.state_names and of not in self._added

@@ -40,14 +40,19 @@ class Settings:
                 ) from None
         return cls(found["objective"], found["constraints"], found["policy"], seed)
 
+    @property
+    def certified(self) -> bool:
+        """A theorem's rule holds no control, and its guarantee would not survive a forecast."""
+        return not isinstance(self.policy, Adaptive | None)
+
     def outputs(self, study: optuna.Study, trials: Iterable[FrozenTrial], names: Iterable[str]) -> Outputs:
         """Those of the trials that have these parameters. Raises if the settings do not suit the study."""
-        needed, certified = set(names), not isinstance(self.policy, Adaptive | None)
+        needed = set(names)
         complete = [each for each in trials if each.state == TrialState.COMPLETE and needed <= each.params.keys()]
-        outputs = Outputs.of(study, complete, with_limits=not certified)
+        outputs = Outputs.of(study, complete, with_limits=not self.certified)
         goals = goals_for(outputs.aims(self.objective), outputs.directions[0])
         problem = Problem(goals, limits_for(outputs.limits(self.constraints)))
-        if certified:
+        if self.certified:
             problem.only_goal(self.policy)
         return outputs
 
