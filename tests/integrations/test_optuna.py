@@ -177,7 +177,7 @@ def test_a_limit_that_cannot_be_stored_must_be_given_again_or_cleared(given, cau
     for again in (given, {"constraints": []}, {}):
         study.sampler = KemboSampler(**again)
         study.optimize(wasteful, n_trials=1)
-    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "FAIL", *["COMPLETE"] * 3]
+    assert [trial.number for trial in study.trials if trial.values] == [0, 2, 3, 4]
 
 
 def test_settings_that_were_refused_are_not_remembered():
