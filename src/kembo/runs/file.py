@@ -54,6 +54,7 @@ class FileStore:
         self.path, self.kind = Path(path).expanduser().resolve(), kind
         self._connection: sqlite3.Connection | None = None
         self._checksums = {"descriptions": [0], "events": [0]}  # entry n covers the first n rows
+        self._inspected = False  # for damage and for conflicted copies, which takes reading all of it
 
     def description(self) -> Description | None:
         """The latest description, or None if the file is missing or empty."""
@@ -63,6 +64,9 @@ class FileStore:
             return None
         with self._transaction("BEGIN") as connection:
             description = self._description(connection)
+            if self._inspected:
+                return description
+            self._inspected = True
             if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise self._damaged("its pages are inconsistent")
             found = list(copies.conflicted(self.path, connection, partial(address, mode="ro")))
