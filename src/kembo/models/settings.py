@@ -41,6 +41,7 @@ class Settings:
     logs_states: bool = True
     telling: float = 1
     jumps: bool = True
+    regular: bool = False
     # search
     longest_start: int = 12
     start_for_risk: int = 20

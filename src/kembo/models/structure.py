@@ -210,7 +210,7 @@ def _state_use(runs: Runs, targets: Vector, direct: LeftOut, learner: Learner, s
             state = Location(learner, f"state {axis} {logged}", design, column, priors.STATE, settings)
             return state.left_out.misfit(column) + logged * column.sum()
 
-        return bool(settings.logs_states and 0 <= raw.min() < 0.2 * raw.max() and misfit(True) < misfit(False))
+        return bool(settings.logs_states and raw.min() >= 0 and np.quantile(raw, 0.1) < 0.2 * np.quantile(raw, 0.9) and misfit(True) < misfit(False) - settings.clearly)
 
     use = StateUse(found[:, kept], tuple(map(is_simpler_logged, range(len(kept)), states[np.ix_(stated, kept)].T)))
     through = ThroughState(learner, runs, targets, use, settings)

@@ -170,7 +170,7 @@ class _Engine(Answers):
         thinnest = min((limit.tail_share for limit in problem.limits), default=1.0)
         horizon = max(5 / thinnest, settings.horizon * len(self._history))
         exploration = settings.exploration if self._plain else settings.exploration_for_risk
-        if len(problem.goals) == 1 and rng.random() < settings.best_guesses / (1 + len(running)):
+        if len(problem.goals) == 1 and ((len(self._history) % 4) / 4 if settings.regular else rng.random()) < settings.best_guesses / (1 + len(running)):
             return points[order], BestGuess()
         if not len(proven):
             return points[order], Feasibility(means.min(axis=0), horizon)
