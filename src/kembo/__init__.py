@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
     from kembo.outcome_constraints import OutcomeConstraint
+    from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
     from kembo.study.confirmation import Confirmation, Measurement
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CVaR",
     "Candidates",
+    "Censored",
     "Choice",
     "Comparison",
     "ConditionalMeanEmbedding",
@@ -80,6 +82,7 @@ _HOMES = {
     ),
     "outcome_constraints": ("OutcomeConstraint",),
     "study.study": ("Study",),
+    "runs.censored": ("Censored",),
     "runs.trials": ("Outcome", "Trial"),
 }
 

@@ -21,6 +21,7 @@ from kembo._checks import is_number
 from kembo.cli import guard
 from kembo.errors import Failed
 from kembo.runs import locks
+from kembo.runs.censored import bounds_in
 from kembo.runs.trials import Outcome, Trial
 from kembo.tables.files import read_text
 
@@ -155,6 +156,6 @@ def read_result(path: Path) -> Outcome:
         raise stated_failure(result["failed"])
     if not isinstance(result, dict) or "value" not in result:
         raise Failed(f'result.json must hold {{"value": number}} or {{"failed": "why"}}, got {json.dumps(result)[:80]}')
-    if not (is_number(result["value"]) or isinstance(result["value"], bool)):
+    if not (is_number(result["value"]) or isinstance(result["value"], bool) or bounds_in(result["value"])):
         raise Failed(f"the value in result.json must be a number, got {json.dumps(result['value'])[:80]}")
     return Outcome(result["value"], state=result.get("state"), context=result.get("context"))

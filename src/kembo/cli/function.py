@@ -10,6 +10,7 @@ from typing import Any
 
 from kembo.errors import Failed
 from kembo.runs.attempt import Failure, Simulator, attempt, check_callable
+from kembo.runs.censored import Censored
 from kembo.runs.trials import Outcome, Trial
 
 
@@ -41,7 +42,7 @@ class Function:
             raise ValueError(str(error)) from None
         return function
 
-    def __call__(self, trial: Trial) -> Outcome | float:
+    def __call__(self, trial: Trial) -> Outcome | Censored | float:
         try:
             return self.load()(trial.params, trial.seed)
         except SystemExit as error:

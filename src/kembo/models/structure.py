@@ -11,7 +11,7 @@ from kembo.gp.process import Learner
 from kembo.gp.regression import regress
 from kembo.models.directions import directions, project, to_unit
 from kembo.models.extremes import standardised
-from kembo.models.location import LeftOut, Location, trimmed
+from kembo.models.location import LeftOut, Location
 from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.models.state import StateUse, ThroughState, coordinate

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.models.extremes import sentinels
 from kembo.objectives import Direction, Objective, Subject
+from kembo.runs.censored import ends
 from kembo.runs.history import History, Status
 
 
@@ -32,7 +33,7 @@ class Goal:
 
 
 def output_values(history: History, of: Subject, ids: Indices) -> Vector:
-    """The value, a named state or a function of the state, in each of these done trials; NaN where it is missing."""
+    """The value, a named state or a function of the state, in these done trials; NaN if missing or censored."""
     names = history.state_names
     if of is None:
         return history.values[ids]
@@ -48,8 +49,26 @@ def output_values(history: History, of: Subject, ids: Indices) -> Vector:
         return states[:, names.index(of)]
     values = np.full(len(ids), np.nan)
     for row in np.flatnonzero(~np.isnan(states).all(axis=1)):
-        values[row] = of(states[row] if history.state_is_array else dict(zip(names, states[row].tolist(), strict=True)))
+        if history.censored.get(ids[row], {}).keys() <= {None}:
+            values[row] = of(
+                states[row] if history.state_is_array else dict(zip(names, states[row].tolist(), strict=True))
+            )
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def output_ends(history: History, of: Subject, ids: Indices) -> tuple[Vector, Vector]:
+    """The least and the most that each of those can be. They differ where it is censored."""
+    low = output_values(history, of, ids)
+    high = low.copy()
+    if history.censored and not callable(of):
+        for row in np.flatnonzero(np.isnan(low)).tolist():
+            low[row], high[row] = ends(history.censored.get(ids.item(row), {}).get(of, np.nan))
+    return low, high
+
+
+def at_bounds(low: Matrix, high: Matrix) -> Matrix:
+    """Where one number must stand for each: its bound, or the middle of its two."""
+    return np.where(np.isinf(low), high, np.where(np.isinf(high) | (low == high), low, low / 2 + high / 2))
 
 
 class Results(NamedTuple):
@@ -57,6 +76,8 @@ class Results(NamedTuple):
 
     ids: Indices
     values: Vector
+    sides: Vector  # 1 if the result is at least its value, -1 if at most, and otherwise 0
+    exact: Mask  # false for any that is censored
     missing: Indices  # done trials that lack the output
     sentinels: Indices  # and those that gave a number such as 1e50 in its place
 
@@ -72,9 +93,14 @@ class Results(NamedTuple):
 
 
 def results(history: History, of: Subject) -> Results:
+    """A result between two bounds lies at their middle, as a rounded one does, unless one is past all the others."""
     done = history.ids(Status.DONE)
-    values = output_values(history, of, done)
-    known = ~np.isnan(values)
-    ids, values = done[known], values[known]
-    real = ~sentinels(values)
-    return Results(ids[real], values[real], done[~known], ids[~real])
+    low, high = output_ends(history, of, done)
+    known, exact, sides = ~np.isnan(low), low == high, np.zeros(len(done))
+    if np.any(hidden := known & ~exact):
+        is_open_above, is_open_below = high > np.nanmax(low), low < np.nanmin(high)
+        is_bounded = np.isfinite(low) & np.isfinite(high)
+        sides = np.where(is_bounded, 1.0 * is_open_above - is_open_below, 1.0 * np.isinf(high) - np.isinf(low)) * hidden
+    values = np.where(sides > 0, low, np.where(sides < 0, high, at_bounds(low, high)))
+    real = known & ~sentinels(values)
+    return Results(done[real], values[real], sides[real], exact[real], done[~known], done[known & ~real])

@@ -6,13 +6,15 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from kembo._arrays import Vector, own_errstate
+from kembo._arrays import Mask, Vector, own_errstate
 from kembo._notebook import ShownFigure
 from kembo.report.ticks import number_axis
 from kembo.report.words import shortened, told_apart, width_of, wrapped
@@ -143,12 +145,27 @@ def legend(axes: Axes, *others: Axes) -> None:
             handle.set_sizes([24])
 
 
-def dots(axes: Axes, x: Vector, y: Vector, *, color: str = GREY, name: str | None = None, among: int = 0) -> None:
-    """Fainter and smaller the more there are, here or `among` all those on the axes. Red ones are crosses."""
-    count = max(among, len(x), 1)
+def dots(
+    axes: Axes,
+    x: Vector,
+    y: Vector,
+    *,
+    color: str = GREY,
+    name: str | None = None,
+    among: int = 0,
+    exact: Mask | None = None,
+) -> None:
+    """Fainter and smaller the more there are, here or `among` all those on the axes. Red ones are crosses.
+
+    Those that are not `exact` are hollow.
+    """
+    count, exact = max(among, len(x), 1), np.ones(len(x), dtype=bool) if exact is None else exact
     size, opacity = (18, 0.8) if count <= 150 else (9, 0.55) if count <= 1500 else (4, 0.3)
     shape: dict[str, Any] = {"marker": "x", "linewidths": 1} if color == RED else {"linewidths": 0}
-    axes.scatter(x, y, size, color, alpha=opacity, label=name, rasterized=count > _MOST_VECTOR_DOTS, **shape)
+    scatter = partial(axes.scatter, alpha=opacity, rasterized=count > _MOST_VECTOR_DOTS)
+    scatter(x[exact], y[exact], size, color, label=name, **shape)
+    if not exact.all():
+        scatter(x[~exact], y[~exact], size, facecolors="none", edgecolors=color, linewidths=1)
 
 
 def mark(axes: Axes, place: Sequence[float] | Vector, name: str = "recommended") -> None:

@@ -121,10 +121,15 @@ def _basis(findings: Findings) -> str:
     else:
         text = f"This setting has not been run: the estimate draws on {counted(first.runs, 'run')} at others"
     said = [f"{text}.", _KINDS[first.kind]]
-    if not (findings.several or findings.limits or findings.goals[0].is_chance):
+    for each in one_for_each_output(findings.goals + findings.limits):
+        if hidden := int((~each.usable.exact).sum()):
+            said.append(f"Only a bound on the {each.subject} is known in {counted(hidden, 'run')}.")
+    if not (findings.several or findings.limits or findings.goals[0].is_chance or first._censored == first.runs):
         best = number(first.best_draw, min(first.upper - first.lower, abs(first.best_draw) / 10))
         where = "" if findings.same(first.best_draw_params, first.params) else ", at another setting"
-        said.append(f"The best single run gave {best}{where}, but one run is partly luck.")
+        said.append(
+            f"The best {'exact' if first._censored else 'single'} run gave {best}{where}, but one run is partly luck."
+        )
     if any(found.lower < each.floor for each, found in zip(findings.goals, findings.chosen.estimates, strict=True)):
         said.append("The model's own interval reaches below 0, and is cut off there since no run has.")
     return " ".join(said)

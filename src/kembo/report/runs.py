@@ -1,15 +1,16 @@
 """Charts with a dot for each run."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from kembo._arrays import Vector
+from kembo._arrays import Mask, Vector
 from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.models.extremes import off_the_chart
-from kembo.policies.goal import output_values
+from kembo.policies.goal import at_bounds, output_ends
 from kembo.report.charts import AMBER, BLUE, GREY, INK, LONGEST_LABEL, ORANGE, RED, Chart, Panel, dots, label, legend
 from kembo.report.curves import LIKELY
 from kembo.report.findings import LEVEL, Findings, one_for_each_output
@@ -38,6 +39,7 @@ def progress(findings: Findings) -> Chart:
         text += _on_the_line(findings)
         if findings.limits:
             chances = np.append(tried.chance, np.nan)[tried.of_trial]
+    text += _on_bounds(each.usable.exact for each in findings.goals)
     for measure in one_for_each_output(findings.goals):
         if hidden := int(np.sum(~measure.ordinary)) + len(measure.usable.sentinels):
             text += f" Not drawn, for a {measure.subject} far beyond all the others: {counted(hidden, 'run')}."
@@ -56,7 +58,8 @@ def progress(findings: Findings) -> Chart:
         }
         for name, (color, these) in kinds.items():
             if (these := these & shown).any():
-                dots(axes, numbers[these], results[these], color=color, name=name, among=len(numbers))
+                exact = measure.usable.exact[these]
+                dots(axes, numbers[these], results[these], color=color, name=name, among=len(numbers), exact=exact)
         number_axis(axes.xaxis, whole=True)
         number_axis(axes.yaxis, whole=_whole(results))
         label(axes, "runs with a result, in order", measure.subject)
@@ -69,6 +72,10 @@ def progress(findings: Findings) -> Chart:
     return Chart(
         text, [Panel(f"{each.subject} of each run, in order", partial(draw, each, best)) for each, best in pairs]
     )
+
+
+def _on_bounds(exact: Iterable[Mask]) -> str:
+    return " A hollow dot is a censored result, drawn at its bound." * (not all(each.all() for each in exact))
 
 
 def _whole(values: Vector) -> bool:
@@ -119,18 +126,23 @@ def _best_so_far(findings: Findings, goal: int) -> Vector | None:
 
 def states(findings: Findings) -> Chart:
     history = findings.history
-    done = history.ids(Status.DONE)
-    done = done[~off_the_chart(history.values[done])]
-    pairs = {}
-    for name, column in zip(history.state_names, history.states[done].T, strict=True):
-        if len(measured := np.flatnonzero(~np.isnan(column))):
+    done, pairs, exact = history.ids(Status.DONE), {}, {}
+    values = at_bounds(*(ends := output_ends(history, None, done)))
+    shown = np.flatnonzero(~off_the_chart(values))
+    for name in history.state_names:
+        column = at_bounds(*(own := output_ends(history, name, done)))
+        if len(measured := shown[~np.isnan(column[shown])]):
             measured = measured[~off_the_chart(column[measured])]
-            pairs[name] = column[measured], history.values[done[measured]]
+            pairs[name], exact[name] = (
+                (column[measured], values[measured]),
+                (np.equal(*own) & np.equal(*ends))[measured],
+            )
     if not pairs:
         raise NotReady("no run has reported a state")
     links = {name: _rank_correlation(*pair) for name, pair in pairs.items()}
     names = sorted(links, key=lambda name: -abs(links[name]))[:_MOST_STATES]
     text = f"Each dot is one run: something else measured in it, against its {findings.value_name}."
+    text += _on_bounds(exact[name] for name in names)
     if abs(link := links[names[0]]) * np.sqrt(len(pairs[names[0]][0]) - 1) > _CLEAR_LINK:
         text += (
             f" The closest link is with {names[0]}: when that is higher, {findings.value_name} tends to be "
@@ -140,7 +152,7 @@ def states(findings: Findings) -> Chart:
         text += f" These are the {len(names)} most closely linked of {len(links):,}."
 
     def draw(name: str, title: str, axes: Axes) -> None:
-        dots(axes, *pairs[name], color=BLUE)
+        dots(axes, *pairs[name], color=BLUE, exact=exact[name])
         for axis, values in zip((axes.xaxis, axes.yaxis), pairs[name], strict=True):
             number_axis(axis, whole=_whole(values))
         label(axes, title, findings.value_name)
@@ -170,8 +182,9 @@ def held_out(findings: Findings) -> Chart:
 
 def _held_out(findings: Findings, measure: Measure) -> tuple[str, Panel]:
     ids, predicted, lower, upper = findings.snapshot.explainer.left_out(measure.objective.of, LEVEL)
-    actual = output_values(findings.history, measure.objective.of, ids)
-    inside, shown = (lower <= actual) & (actual <= upper), ~off_the_chart(actual)
+    low, high = output_ends(findings.history, measure.objective.of, ids)
+    actual, exact = at_bounds(low, high), low == high
+    inside, shown = (lower <= high) & (low <= upper), ~off_the_chart(actual)
     predicted = np.maximum(predicted, 0) if measure.never_negative else predicted
     share, slack = inside.mean(), max(0.05, 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(ids)))
     if len(ids) < _FEWEST_TO_JUDGE:
@@ -183,12 +196,13 @@ def _held_out(findings: Findings, measure: Measure) -> tuple[str, Panel]:
 
     def draw(axes: Axes) -> None:
         for these, color, name in ((inside, BLUE, "inside its range"), (~inside, ORANGE, "outside")):
-            dots(axes, predicted[these & shown], actual[these & shown], color=color, name=name, among=len(ids))
+            rows = these & shown
+            dots(axes, predicted[rows], actual[rows], color=color, name=name, among=len(ids), exact=exact[rows])
         ends = [predicted[shown].min(), predicted[shown].max()]
         axes.plot(ends, ends, color=GREY, linewidth=1)
         label(axes, f"predicted {measure.subject}", f"actual {measure.subject}")
         legend(axes)
 
     paired = " (runs that share a seed count once)" if len(ids) < len(measure.usable.ids) else ""
-    text = f"For {measure.subject}, {inside.sum():,} of {len(ids):,} did{paired}, {verdict}."
+    text = f"For {measure.subject}, {inside.sum():,} of {len(ids):,} did{paired}, {verdict}.{_on_bounds([exact])}"
     return text, Panel(f"Actual against predicted {measure.subject}", draw)

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kembo.errors import Failed
-from kembo.runs.trials import Outcome, StoredState, Trial, stored_state, stored_value
+from kembo.runs.censored import Censored, StoredNumber
+from kembo.runs.trials import Outcome, StoredState, Trial, stored_result, stored_state
 
-Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | float]
-Job: TypeAlias = Callable[[Trial], Outcome | float]
+Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | Censored | float]
+Job: TypeAlias = Callable[[Trial], Outcome | Censored | float]
 
 
 @dataclass(frozen=True)
 class Success:
-    value: float
+    value: StoredNumber
     state: StoredState | None = None
     state_fault: str = ""  # why the state had to be left out
     context: Mapping[str, Any] | None = None
@@ -41,7 +42,7 @@ def check_callable(function: Any, name: str) -> None:
         raise TypeError(f"{name} must be callable with two arguments, params and seed: {error}") from None
 
 
-def simulate(function: Simulator, trial: Trial) -> Outcome | float:
+def simulate(function: Simulator, trial: Trial) -> Outcome | Censored | float:
     return function(trial.params, trial.seed)
 
 
@@ -53,7 +54,7 @@ def attempt(job: Job, trial: Trial) -> Result:
                 f"it returned a {type(result).__name__}; return a number, or kembo.Outcome(value, state=...)"
             )
         outcome = result if isinstance(result, Outcome) else Outcome(result)
-        value = stored_value(outcome.value, "the function's result")
+        value = stored_result(outcome.value, "the function's result")
     except Failed as error:
         return Failure(str(error) or "Failed", deliberate=True)
     except Exception as error:

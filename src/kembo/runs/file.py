@@ -25,11 +25,12 @@ from kembo._warn import warn
 from kembo.errors import StorageError
 from kembo.runs import locks
 from kembo.runs.store import Event
+from kembo.runs.trials import censored_in
 
 Description: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["optimization", "inference"]
 
-FORMAT = 1
+FORMAT = 2  # a file stays in format 1 until it has a censored result or a selection
 _APPLICATION_ID = int.from_bytes(b"kemb")
 LOCK_PATIENCE = 60.0  # seconds
 TURN_PATIENCE = 30.0
@@ -85,7 +86,7 @@ class FileStore:
         with self._transaction("BEGIN IMMEDIATE") as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
+                connection.execute("PRAGMA user_version = 1")
                 for table in self._checksums:
                     connection.execute(
                         f"CREATE TABLE {table} "
@@ -114,6 +115,8 @@ class FileStore:
 
     def append(self, events: Sequence[Event]) -> None:
         assert self._connection is not None
+        if any("among" in event or censored_in(event) for event in events):
+            self._connection.execute(f"PRAGMA user_version = {FORMAT}")
         self._append(self._connection, "events", events)
 
     @contextmanager

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kembo.runs.censored import restored
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.space import RESERVED_NAMES, Choice, Int
@@ -34,9 +35,15 @@ def trial_frame(ledger: Ledger) -> "pd.DataFrame":
         columns[name] = numbers
         if isinstance(variable, Choice):
             columns[name] = pd.Series([None if np.isnan(at) else variable._decode(at) for at in numbers], dtype=object)
-    columns["value"] = history.values
-    for name, numbers in zip(history.state_names, history.states.T, strict=True):
-        columns[state_column(name, space.names + ledger.context.names)] = numbers
-    columns["seed"] = pd.array([None if ask["origin"] == "import" else ask["seed"] for ask in ledger.asks], "Int64")
+    headings = {None: "value"} | {
+        name: state_column(name, space.names + ledger.context.names) for name in history.state_names
+    }
+    columns |= zip(headings.values(), [history.values, *history.states.T], strict=True)
+    for id, hidden in history.censored.items():
+        for of, text in hidden.items():
+            column = columns[headings[of]] = columns[headings[of]].astype(object, copy=False)
+            column[id] = restored(text)
+    seeds = list(map(ledger.seed_used, range(len(history))))
+    columns["seed"] = pd.Series(seeds, dtype=object if str in map(type, seeds) else "Int64")
     columns["reason"] = [ledger.endings.get(id, {}).get("reason", "") for id in range(len(history))]
     return pd.DataFrame(columns, copy=True)

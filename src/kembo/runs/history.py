@@ -7,7 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.runs.trials import StoredState, named_state
+from kembo.runs.censored import StoredNumber
+from kembo.runs.trials import StoredState, censored_in, named_state
 
 
 class Status(IntEnum):
@@ -28,6 +29,7 @@ class History:
         self.revision = 0  # counts the changes that do not just extend `resolved`: retractions, and late states
         self.state_names: tuple[str, ...] = ()  # every name that a standing result has
         self.state_is_array = False
+        self.censored: dict[int, dict[str | None, str]] = {}  # by trial, then by state, with the value under None
         self._reports: Counter[str] = Counter()  # how many results have each name
         self._count = 0
         self._resolved: dict[int, None] = {}
@@ -69,12 +71,12 @@ class History:
 
     @property
     def values(self) -> Vector:
-        """NaN unless the trial is done."""
+        """NaN unless the trial is done, and its value is not `censored`."""
         return self._values[: self._count]
 
     @property
     def states(self) -> Matrix:
-        """NaN wherever nothing was measured."""
+        """NaN wherever nothing was measured, or the entry is `censored`."""
         return self._states[: self._count]
 
     def ids(self, *statuses: Status) -> Indices:
@@ -90,12 +92,16 @@ class History:
         self._points[self._count - 1], self._seeds[self._count - 1] = point, seed
         self._clear(self._count - 1)
 
-    def resolve(self, id: int, status: Status, *, value: float = np.nan, state: StoredState | None = None) -> None:
+    def resolve(
+        self, id: int, status: Status, *, value: StoredNumber = np.nan, state: StoredState | None = None
+    ) -> None:
         del self.pending[id]
         self._resolved[id] = None
         if self._listed is not None:
             self._listed.append(id)
-        self._status[id], self._values[id] = status, value
+        if hidden := censored_in({"value": value, "state": state}):
+            self.censored[id] = hidden
+        self._status[id], self._values[id] = status, np.nan if None in hidden else value
         if state:
             if not self._reports:
                 self.state_is_array = isinstance(state, list)
@@ -104,11 +110,14 @@ class History:
             if len(self._reports) > len(self.state_names):
                 self.revision += bool(self.state_names)
                 self._name_states()
-            self._states[id] = np.array([named.get(name) for name in self.state_names], dtype=float)
+            self._states[id] = np.array(
+                [None if name in hidden else named.get(name) for name in self.state_names], float
+            )
 
     def reopen(self, id: int, *, state: StoredState | None = None) -> None:
         """`state` is the one with which the trial was resolved."""
         del self._resolved[id]
+        self.censored.pop(id, None)
         self._listed = None
         self.revision += 1
         self._clear(id)

@@ -4,12 +4,13 @@ Every event has a `kind` and a trial `id`:
 
     ask      params, seed, origin ("hand", "optimize" or "import"), and runner if one opened it to run at once
     claim    runner, which takes over a pending trial from one that has gone
-    tell     value, state, and params if they differ from those asked
+    tell     value, state, and params if they differ from those asked; a censored number is text
     fail     reason, and params likewise
     cancel, retract
 
 An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
 An ask with `confirmation` belongs to that one's account, not the search's; see `repeats`.
+An imported ask may have `given_seed`: the number or the text by which its table named its seed.
 Any other keys are kept, and ignored here. Stored events are read through the study's `Past`.
 """
 
@@ -28,7 +29,16 @@ from kembo.runs.context import Context
 from kembo.runs.history import History, Status
 from kembo.runs.past import Misfit, Past
 from kembo.runs.store import Event, Store
-from kembo.runs.trials import State, Trial, named_state, stored_state, stored_value, trial_seed
+from kembo.runs.trials import (
+    State,
+    Trial,
+    is_result,
+    named_state,
+    seed_number,
+    stored_result,
+    stored_state,
+    trial_seed,
+)
 from kembo.space import Real, Space
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
@@ -114,6 +124,11 @@ class Ledger:
         params, context = self.space.decode(self.history.points[id]), self.context.decode(self.history.contexts[id])
         return Trial(id, params, self.asks[id]["seed"], context)
 
+    def seed_used(self, id: int) -> int | str | None:
+        """That with which the run was made, if it is known."""
+        ask = self.asks[id]
+        return ask.get("given_seed") if ask["origin"] == "import" else ask["seed"]
+
     def known_id(self, trial: Trial | int) -> int:
         id = trial.id if isinstance(trial, Trial) else whole_number(trial, "a trial id")
         if isinstance(trial, Trial) and 0 <= id < len(self.asks) and trial.seed != self.asks[id]["seed"]:
@@ -130,8 +145,8 @@ class Ledger:
 
     def result_event(self, id: int, value: object, state: State | None) -> Event:
         """A tell, or a failure if the value is not finite."""
-        number = stored_value(value)
-        if not math.isfinite(number):
+        number = stored_result(value)
+        if not is_result(number):
             return {"kind": "fail", "id": id, "reason": f"the value was {number}"}
         return {"kind": "tell", "id": id, "value": number, "state": stored_state(state)}
 
@@ -230,7 +245,7 @@ class Ledger:
             point = next(upcoming) if "params" in event else None
             if kind == "ask":
                 assert point is not None
-                history.open(point, event["seed"])
+                history.open(point, seed_number(event["given_seed" if "given_seed" in event else "seed"]))
                 self._open(event)
             elif kind == "claim":
                 self._account(id).held[id] = event["runner"]

@@ -21,7 +21,7 @@ from kembo.runs.pools import Pool, lost_worker, pool_for
 from kembo.runs.progress import progress_bar
 from kembo.runs.repeats import Repeats
 from kembo.runs.store import Event
-from kembo.runs.trials import Trial
+from kembo.runs.trials import Trial, is_result
 
 _FIRST_FAILURES = 10
 _LATER_FAILURES = 20
@@ -208,7 +208,7 @@ class _Runner:
                 del self.running[future]  # now an orphan, to be claimed like any other
                 return
             result = Failure(f"its worker was lost {_ATTEMPTS} times ({' '.join(str(error).split()) or 'cancelled'})")
-        if isinstance(result, Success) and not math.isfinite(result.value):
+        if isinstance(result, Success) and not is_result(result.value):
             result = Failure(f"the value was {result.value}")
         self._record(id, result)
         del self.running[future]

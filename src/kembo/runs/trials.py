@@ -1,7 +1,9 @@
 """Trials, their outcomes, and the checks that make an outcome fit to store."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
@@ -11,9 +13,12 @@ from numpy.typing import ArrayLike
 
 from kembo._arrays import unmasked
 from kembo._checks import is_number, whole_number
+from kembo.runs.censored import Censored, StoredNumber, between, bounds_in, ends
 
-State: TypeAlias = Mapping[str, float | None] | Sequence[float | None] | ArrayLike
-StoredState: TypeAlias = dict[str, float | None] | list[float | None]
+_Entry: TypeAlias = StoredNumber | Censored | None
+State: TypeAlias = Mapping[str, _Entry] | Sequence[_Entry] | ArrayLike
+StoredState: TypeAlias = Mapping[str, StoredNumber | None] | list[StoredNumber | None]
+SEEDS = 2**31
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Outcome:
     `context` gives the conditions that the run turned out to have.
     """
 
-    value: float
+    value: float | Censored
     _: KW_ONLY
     state: State | None = None
     context: Mapping[str, Any] | None = None
@@ -44,7 +49,7 @@ class Outcome:
 
 def checked_seed(seed: object) -> int:
     number = whole_number(seed, "seed", at_least=0)
-    if number >= 2**31:
+    if number >= SEEDS:
         raise ValueError(f"a trial's seed must be below 2**31, got {number}")
     return number
 
@@ -62,6 +67,11 @@ def trial_seed(study_seed: int, id: int) -> int:
     return seed
 
 
+def seed_number(label: int | str) -> int:
+    """For the seed of a run made elsewhere. Text gives a number that no trial of the study's own can have."""
+    return label if isinstance(label, int) else SEEDS + int.from_bytes(hashlib.sha256(label.encode()).digest()[:7])
+
+
 def stored_value(value: Any, what: str = "the value") -> float:
     """A Python float, perhaps not finite. True and False count as 1 and 0, and a masked value as NaN."""
     if type(value) is float:
@@ -73,13 +83,27 @@ def stored_value(value: Any, what: str = "the value") -> float:
     return float(value)
 
 
-def stored_state(state: State | None) -> StoredState | None:
-    """Plain floats, with None for anything missing or not finite."""
+def stored_result(result: Any, what: str = "the value") -> StoredNumber:
+    """As `stored_value`, but it may be censored."""
+    if isinstance(result, Censored):
+        return between(result.at_least, result.at_most)
+    if isinstance(result, str) and bounds_in(result):
+        with suppress(ValueError):
+            return between(*ends(result))
+    return stored_value(result, what)
 
-    def entry(name: object, number: Any) -> float | None:
+
+def is_result(number: StoredNumber) -> bool:
+    return isinstance(number, str) or math.isfinite(number)
+
+
+def stored_state(state: State | None) -> StoredState | None:
+    """With None for anything missing or not finite."""
+
+    def entry(name: object, number: Any) -> StoredNumber | None:
         if type(number) is not float:
-            number = math.nan if number is None else stored_value(number, f"state {name!r}")
-        return number if math.isfinite(number) else None
+            number = math.nan if number is None else stored_result(number, f"state {name!r}")
+        return number if is_result(number) else None
 
     if state is None:
         return None
@@ -94,9 +118,15 @@ def stored_state(state: State | None) -> StoredState | None:
     return [entry(position, number) for position, number in enumerate(entries)] or None
 
 
-def named_state(state: StoredState) -> dict[str, float | None]:
+def named_state(state: StoredState) -> Mapping[str, StoredNumber | None]:
     """An array's entries are x0, x1 and so on."""
-    return state if isinstance(state, dict) else dict(zip(_positions(len(state)), state, strict=True))
+    return dict(zip(_positions(len(state)), state, strict=True)) if isinstance(state, list) else state
+
+
+def censored_in(ending: Mapping[str, Any]) -> dict[str | None, str]:
+    """An event's censored results, by the state's name, with the value under None."""
+    results = [(None, ending.get("value")), *named_state(ending.get("state") or {}).items()]
+    return {name: each for name, each in results if isinstance(each, str)}
 
 
 @cache

@@ -20,6 +20,7 @@ from kembo._warn import warn
 from kembo.errors import StorageError
 from kembo.runs import runner
 from kembo.runs.attempt import Failure, Job
+from kembo.runs.censored import StoredNumber, ends, nominal
 from kembo.runs.fingerprint import ROOT, Fingerprint
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger, is_for_a_runner
@@ -32,7 +33,9 @@ VOUCH = "If its results mean what they did, pass same_simulator=True (on the com
 
 Identify: TypeAlias = Callable[[], Fingerprint]
 _Record: TypeAlias = dict[str, Any]  # `code` and `data`, with None for a part that running changes; `python`; `since`
-_Outputs: TypeAlias = dict[str | None, float]  # by the state's name, with the value under None; empty for a failure
+_Outputs: TypeAlias = dict[
+    str | None, StoredNumber
+]  # by state, with the value under None; empty for a failure
 _Replay: TypeAlias = tuple[_Outputs, dict[str, Any]]  # and the conditions that it met
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -160,8 +163,8 @@ def _is_beyond_noise(stored: _Outputs, again: _Outputs, replay: Callable[[], _Re
     replays.append(replay()[0])
     if not (stored and all(replays)):
         return False
-    columns = {name: [each.get(name, stored[name]) for each in replays] for name in _differing(stored, again)}
-    far = [abs(stored[name] - fmean(column)) > _FAR * stdev(column) for name, column in columns.items()]
+    columns = {name: [nominal(each.get(name, stored[name])) for each in replays] for name in _differing(stored, again)}
+    far = [abs(nominal(stored[name]) - fmean(column)) > _FAR * stdev(column) for name, column in columns.items()]
     return 2 * sum(far) >= len(far)
 
 
@@ -188,10 +191,10 @@ def _witnesses(ledger: Ledger, first: int | None, since: int, failures: bool) ->
         done, failed = (made[history.status[made] == status] for status in (Status.DONE, Status.FAILED))
         chosen: list[int] = []
         if len(done):
-            ends = np.argsort(history.values[done], kind="stable")[[0, -1]]
+            extremes = np.argsort(history.values[done], kind="stable")[[0, -1]]
             places = ledger.space.quantiles(history.points[done])
-            gaps = np.abs(places[:, None] - places[ends]).sum(axis=2).min(axis=1)
-            chosen = done[[*ends, np.argmax(gaps)] if gaps.any() else ends].tolist()
+            gaps = np.abs(places[:, None] - places[extremes]).sum(axis=2).min(axis=1)
+            chosen = done[[*extremes, np.argmax(gaps)] if gaps.any() else extremes].tolist()
         return list(dict.fromkeys(chosen + failed[: int(failures)].tolist()))
 
 
@@ -206,8 +209,10 @@ def _differing(first: _Outputs, second: _Outputs) -> list[str | None]:
     """To report another state is no change."""
     if not (first and second):
         return [None] * (first != second)
-    return [name for name in first if not math.isclose(first[name], second.get(name, first[name]), rel_tol=_ROUNDING)]
+    close = partial(math.isclose, rel_tol=_ROUNDING)
+    return [name for name, was in first.items() if not all(map(close, ends(was), ends(second.get(name, was))))]
 
 
 def _worded(outputs: _Outputs, name: str | None) -> str:
-    return f"gave {'' if name is None else f'{name} = '}{outputs[name]:.10g}" if outputs else "failed"
+    style = "" if isinstance(outputs.get(name), str) else ".10g"
+    return f"gave {'' if name is None else f'{name} = '}{outputs[name]:{style}}" if outputs else "failed"

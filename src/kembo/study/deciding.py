@@ -85,6 +85,7 @@ class Decider:
         index = int(field.eligible[best])
         point, usable = field.points[index], self._usable(goal)
         rewards, (runs_here, failures_here) = goal.sign * usable.values, self._counts(point, usable)
+        luckiest = np.argmax(np.where(usable.exact, rewards, -np.inf))
         lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
         return Recommendation(
             params=self._space.decode(point),
@@ -99,14 +100,15 @@ class Decider:
             runs_here=runs_here,
             failures=len(self._history.ids(Status.FAILED)),
             failures_here=failures_here,
-            best_draw=goal.sign * float(rewards.max()),
-            best_draw_params=self._space.decode(self._history.points[usable.ids[np.argmax(rewards)]]),
+            best_draw=float(usable.values[luckiest]) if usable.exact.any() else math.nan,
+            best_draw_params=self._space.decode(self._history.points[usable.ids[luckiest]]),
             notes=(*found.notes, *self._notes(problem, field, index, level)),
             feasible_probability=float(field.feasibility.probability[index]),
             constraints=field.feasibility.estimates(index, level),
             remaining_gain=self._remaining_gain(problem, point, level),
             context=self._ledger.context.decode(self._given.context[0]),
             _spans=self._spans,
+            _censored=int(np.sum(~usable.exact)),
             _early=len(rewards) < fewest_runs(problem, self._space),
         )
 

@@ -11,13 +11,13 @@ import numpy as np
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.extremes import sentinels
-from kembo.objectives import Objective, Probability, Subject
-from kembo.policies.goal import Goal, output_values
+from kembo.objectives import Probability, Subject
+from kembo.policies.goal import Goal, at_bounds, output_ends
 from kembo.policies.problem import Limit, Problem
-from kembo.runs.history import Status
+from kembo.runs.history import History, Status
 from kembo.runs.repeats import Repeats, standing
 from kembo.study.confirmation import Confirmation, Measurement, Verdict
-from kembo.study.intervals import EXACT, UNMARKED, Background, Interval, interval, runs_to_see
+from kembo.study.intervals import EXACT, UNMARKED, Background, Interval, direction_of, interval_between, runs_to_see
 from kembo.study.wording import spans_of, with_interval
 
 _FEWEST_LEVELS = 5  # with fewer distinct results, repeats agree by chance
@@ -80,6 +80,13 @@ def _tries(repeats: Repeats, problem: Problem) -> int:
     return tries
 
 
+def usable_ends(history: History, of: Subject, ids: Indices) -> Matrix:
+    """`output_ends`, with NaN for a sentinel. A run that was cut off at a threshold lies beyond it."""
+    low, high = output_ends(history, of, ids)
+    inside = np.where(low < high, [np.nextafter(low, high), np.nextafter(high, low)], low)
+    return np.where(sentinels(at_bounds(low, high)), np.nan, np.where(np.isinf([low, high]), [low, high], inside))
+
+
 def _from_itself(own: Measurement) -> Measurement:
     assumes = "nothing, since the two settings are the same"
     return replace(own, estimate=0.0, lower=0.0, upper=0.0, assumes=assumes, too_few=False, verdict="undecided")
@@ -87,11 +94,6 @@ def _from_itself(own: Measurement) -> Measurement:
 
 def _name(of: Subject) -> str:
     return "value" if of is None else repr(getattr(of, "__name__", of))
-
-
-def _counts_low(objective: Objective) -> bool:
-    """Whether it falls as the results rise."""
-    return isinstance(objective, Probability) and objective.below is not None
 
 
 def _as_rewards(goal: Goal, found: Interval | Measurement) -> list[float]:
@@ -145,7 +147,7 @@ class _Evidence:
         found = self.measure(goal, [0])
         least, most = _as_rewards(goal, found)
         verdict: Verdict = "undecided"
-        improving = goal.sign * self.drift(goal.objective.of, [0]) * (-1 if _counts_low(goal.objective) else 1)
+        improving = goal.sign * self.drift(goal.objective.of, [0]) * direction_of(goal.objective)
         # Too few runs miss the worst results, so a limit that they break is broken.
         if most < limit.least:
             verdict = "broken" if improving <= 0 and self._repeats.finished else "undecided"
@@ -217,23 +219,28 @@ class _Evidence:
             )
         return said
 
-    def _results(self, of: Subject) -> Matrix:
-        """NaN wherever there is no usable one."""
-        values = output_values(self._history, of, self._ids[self.done])
-        known = np.flatnonzero(~np.isnan(values))
-        values[known[sentinels(values[known])]] = np.nan
-        if lacking := int(np.isnan(values).sum()):
+    def _ends(self, of: Subject) -> Matrix:
+        """Two tables: the least and the most that each result can be. NaN wherever there is no usable one."""
+        found = np.full((2, *self._ids.shape), np.nan)
+        found[:, self.done] = low, high = usable_ends(self._history, of, self._ids[self.done])
+        if lacking := int(np.isnan(low).sum()):
             self.notes.append(f"{lacking} of the runs gave no usable {_name(of)}, and count as failed for it.")
-        results = np.full(self._ids.shape, np.nan)
-        results[self.done] = values
-        return results
+        if hidden := int(np.sum(low < high)):
+            self.notes.append(
+                f"{hidden} of the runs gave only a bound on the {_name(of)}. The estimates take each at its bound, "
+                "but the intervals and verdicts allow for anything that it could have been."
+            )
+        return found
+
+    def _results(self, of: Subject) -> Matrix:
+        return at_bounds(*self._ends(of))
 
     def _interval(self, goal: Goal, columns: Sequence[int]) -> Interval:
         """A row with a run that was never made is left out, unless its other run was lost."""
         of = goal.objective.of
-        sample, made = self._results(of)[:, columns], (self.done | self.failed)[:, columns]
-        sample = sample[made.all(axis=1) | (made & np.isnan(sample)).any(axis=1)]
-        found = interval(goal, sample, 1 - 2 * self._miss, self._background(of))
+        (low, high), made = self._ends(of)[..., columns], (self.done | self.failed)[:, columns]
+        rows = made.all(axis=1) | (made & np.isnan(low)).any(axis=1)
+        found = interval_between(goal, low[rows], high[rows], 1 - 2 * self._miss, self._background(of))
         if not self._may_be_one_draw(of):
             return found
         self.notes.append(
@@ -247,13 +254,14 @@ class _Evidence:
         """Whether an output that never varied may be one random draw, rather than fixed, as a price is.
 
         It is fixed if the code is a formula, or if the seed is seen to change something else. And a yes or a no that
-        is always the same is what a rare event looks like.
+        is always the same is what a rare event looks like, as is a result that is always censored.
         """
         results, chance = self._results(of), self._repeats.opening.get("chance")
         levels = [np.unique(column[~np.isnan(column)]) for column in results.T]
         if chance == "none" or any(len(each) > 1 for each in levels) or np.sum(~np.isnan(results[:, 0])) < 2:
             return False
-        return chance == "fixed" or not (set(np.concatenate(levels)) <= {0, 1} or self._seed_matters)
+        is_yes_or_no = set(np.concatenate(levels)) <= {0, 1} or np.less(*self._ends(of)).any()
+        return chance == "fixed" or not (is_yes_or_no or self._seed_matters)
 
     @cached_property
     def _seed_matters(self) -> bool:
@@ -273,9 +281,8 @@ class _Evidence:
     def _background(self, of: Subject) -> Background:
         """From its own runs and earlier ones, so that later runs change nothing."""
         ids = np.r_[self._earlier, self._ids[self.done]]
-        values = output_values(self._history, of, ids)
-        ids, values = ids[~np.isnan(values)], values[~np.isnan(values)]
-        real = ~sentinels(values)
+        values = at_bounds(*usable_ends(self._history, of, ids))
+        real = ~np.isnan(values)
         return Background(values[real], self._noiseless(self._history.points[ids[real]], values[real]))
 
     def _noiseless(self, points: Matrix, values: Vector) -> bool:

@@ -9,7 +9,7 @@ an interval is wrong with probability (1 - level) / 2, under the assumption that
     anything else                        the Bayesian bootstrap (Rubin 1981), with a tail beyond the runs seen
 
 A run that gave no result is NaN. The interval then holds whatever that result would have been, as far as the
-objective allows (Manski's bounds).
+objective allows (Manski's bounds). So it does for a censored result, wherever its bounds let it lie.
 """
 
 import math
@@ -22,8 +22,8 @@ import numpy as np
 from scipy.special import bdtr, betaincinv, ndtri, stdtrit
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.objectives import Mean, MeanVariance, Probability, Quantile
-from kembo.policies.goal import Goal
+from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
+from kembo.policies.goal import Goal, at_bounds
 
 _DRAWS = 4000  # chance moves an end by about 1% of the width
 _CELLS = 2**20  # weights held at once
@@ -85,6 +85,37 @@ def interval(goal: Goal, sample: Matrix, level: float, background: Background) -
         ends += [-goal.sign * side * math.inf for side, column in zip((1, -1), lost.T, strict=False) if column.any()]
         found = found._replace(assumes=f"{found.assumes}, and {_NO_BETTER}")
     return found._replace(lower=min(ends), upper=max(ends))
+
+
+def interval_between(goal: Goal, low: Matrix, high: Matrix, level: float, background: Background) -> Interval:
+    """For results that lie between these. The estimate takes each at its bound."""
+    sample, kind = at_bounds(low, high), type(goal.objective)
+    if not np.any(low < high):
+        return interval(goal, sample, level, background)
+    background = background._replace(noiseless=False)
+    found, reach = interval(goal, sample, level, background), float(np.nanmax(np.abs(sample))) or 1.0
+
+    def end(side: int) -> float:
+        """The upper one for 1, and the lower for -1. One that follows the hidden results outwards is infinite."""
+        raised = side * direction_of(goal.objective) * np.array([1, -1][: sample.shape[1]]) > 0
+        extreme = np.where(raised, high, low)
+        if kind is Probability:
+            return interval(goal, extreme, level, background)[1:3][side > 0]
+        if kind not in (Mean, CVaR, Quantile):  # it need not rise with its results
+            return side * math.inf
+        near, far = (
+            interval(goal, np.clip(extreme, -times * reach, times * reach), level, background)[1:3][side > 0]
+            for times in (4, 8)
+        )
+        return near if abs(far - near) <= 1e-9 * reach else side * math.inf
+
+    lower, upper = np.fmin(end(-1), found.estimate), np.fmax(end(1), found.estimate)
+    return found._replace(lower=float(lower), upper=float(upper))
+
+
+def direction_of(objective: Objective) -> int:
+    """-1 if it falls as the results rise, and otherwise 1."""
+    return -1 if isinstance(objective, Probability) and objective.below is not None else 1
 
 
 def _of_results(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:

@@ -61,6 +61,7 @@ class Recommendation:
     `kind` is "estimated" for a learned model's interval, "certified" for a theorem's, and "uncertified" for a
     theorem's formula used outside its assumptions. `runs` and `failures` count the whole study, since the
     estimate draws on all of it; `runs_here` and `failures_here` count those at this very setting.
+    `best_draw` is the best exact result, and NaN if every one is censored.
 
     `feasible_probability` is the chance that all the limits on outputs hold here. With probability `level`, no setting
     that meets them is better by more than `remaining_gain`: it is infinite while the runs cannot say, and None for
@@ -87,6 +88,7 @@ class Recommendation:
     remaining_gain: float | None = None
     context: dict[str, Any] = field(default_factory=dict)
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
+    _censored: int = field(default=0, repr=False, compare=False)  # of the runs
     _early: bool = field(default=False, repr=False, compare=False)  # too few runs to trust the remaining gain
 
     def __str__(self) -> str:
@@ -102,9 +104,10 @@ class Recommendation:
             rivals = "setting that meets the limits" if self.constraints else "setting"
             by = f" by more than {rounded(gain, 0)}" if gain > _ROUNDING * abs(self.estimate) else ""
             lines.append(f"{100 * self.level:g}% sure that no {rivals} is better{by}")
-        lines.append(f"from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed")
-        if not self.constraints:  # it may have broken them
-            lines.append(f"best single draw: {rounded(self.best_draw, width)} {where}.")
+        censored = f"; {self._censored} gave only a bound" * bool(self._censored)
+        lines.append(f"from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed{censored}")
+        if not self.constraints and self.runs > self._censored:  # it may have broken them
+            lines.append(f"best {'exact' if censored else 'single'} draw: {rounded(self.best_draw, width)} {where}.")
             lines.append("One draw is partly luck; the estimate pools all runs and says what to expect from new ones.")
         lines += [f"Note: {note}" for note in self.notes]
         return "\n  ".join([f"Recommended: {settings(self.params, self._spans)}", *lines])

@@ -7,7 +7,7 @@ import numpy as np
 from kembo._warn import warn
 from kembo.models.extremes import off_the_chart
 from kembo.objectives import Objective, Subject
-from kembo.runs.history import Status
+from kembo.runs.censored import nominal
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import StoredState
@@ -42,7 +42,7 @@ class Reviewer:
         for event in events:
             if "params" in event:
                 placed.append(event["id"])
-            size = max(size, abs(event.get("value", 0.0)))
+            size = max(size, abs(nominal(event.get("value", 0.0))))
         self._check_places(placed)
         self._check_state(events)
         self._largest = max(self._largest, size)
@@ -92,7 +92,7 @@ class Reviewer:
     def _check_values(self, count: int) -> None:
         history = self._ledger.history
         recent = np.array(history.resolved[-count:], dtype=np.intp)
-        done = recent[history.status[recent] == Status.DONE]
+        done = recent[~np.isnan(history.values[recent])]
         sizes = np.abs(history.values[done])
         suspect = off_the_chart(history.values[done]) & (sizes >= _LARGE)
         self._largest_ordinary = float(sizes[~suspect].max(initial=0.0))

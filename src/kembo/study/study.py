@@ -19,6 +19,7 @@ from kembo.policies.problem import Given, Problem
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
+from kembo.runs.censored import Censored
 from kembo.runs.file import FileStore
 from kembo.runs.fingerprint import Fingerprint, function_fingerprint
 from kembo.runs.frame import trial_frame
@@ -179,7 +180,7 @@ class Study:
     def tell(
         self,
         trial_or_id: Trial | int,
-        value: float | Outcome,
+        value: float | Censored | Outcome,
         *,
         state: State | None = None,
         params: Settings | None = None,
@@ -210,7 +211,12 @@ class Study:
         self._ledger.commit(decide)
 
     def add(
-        self, params: Settings, value: float | Outcome, *, state: State | None = None, context: Settings | None = None
+        self,
+        params: Settings,
+        value: float | Censored | Outcome,
+        *,
+        state: State | None = None,
+        context: Settings | None = None,
     ) -> Trial:
         """Record a run made elsewhere. It may lie outside the space."""
         checked, result = self._space.checked(params), self._result(value, state, context)
@@ -373,7 +379,7 @@ class Study:
             self._ledger.sync()
             return trial_frame(self._ledger)
 
-    def _result(self, value: float | Outcome, state: State | None, context: Settings | None) -> Event:
+    def _result(self, value: float | Censored | Outcome, state: State | None, context: Settings | None) -> Event:
         if isinstance(value, Outcome):
             for name, own, beside in (("state", value.state, state), ("context", value.context, context)):
                 if own is not None and beside is not None:

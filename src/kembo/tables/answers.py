@@ -54,7 +54,7 @@ def _checked_id(ledger: Ledger, entry: Entry, places: dict[int, str]) -> int:
         raise ValueError(f"{entry.place}: {error}; leave the id blank for a run of your own, or, {OWN_IDS}") from None
     if id in places:
         raise ValueError(f"{entry.place}: trial {id} is also in {places[id]}; for a repeat run, leave the id blank")
-    if entry.seed not in (None, ledger.asks[id]["seed"]):
+    if entry.seed not in (None, ledger.seed_used(id)):
         raise ValueError(f"{entry.place}: this is not the seed of trial {id}; is the sheet from another study?")
     places[id] = entry.place
     return id

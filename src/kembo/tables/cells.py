@@ -10,11 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from kembo._checks import is_number
+from kembo.runs.censored import Censored, StoredNumber, between, bounds_in, nominal
+from kembo.runs.trials import SEEDS
 from kembo.space.parameters import Option
 from kembo.tables.durations import MINUTE, may_be_minutes_and_seconds, seconds_in, unit_in
 from kembo.tables.files import Row
 from kembo.tables.table import Table, fold, listed
-from kembo.tables.text import quoted
+from kembo.tables.text import note_for, quoted
 from kembo.tables.workbooks import Percent
 
 _SPELLINGS = {
@@ -29,7 +31,6 @@ _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _MISSING = re.compile(r"\s*(#?n[/.]?a\.?|<na>|null|missing|[.•*])\s*", re.IGNORECASE)
 FAR_LARGER = 10  # a number this many times a column's fractions is nearer to the percentages that the column shows
 _PLAIN = "a plain number"
-_LIMIT_SIGNS = "<>=≤≥≦≧⩽⩾＜＞ "
 
 
 def parse_number(text: str, mark: str) -> float | None:
@@ -58,13 +59,24 @@ def is_numeric(cell: Any) -> bool:
 
 def is_quantity(cell: Any) -> bool:
     """Whether it is a number, a limit on one or a duration."""
-    return is_numeric(cell) or is_numeric(_limit_in(cell)) or seconds_in(cell) is not None
+    cell = _limit_in(cell) or cell
+    return is_numeric(cell) or seconds_in(cell) is not None
 
 
 def _limit_in(cell: Any) -> str | None:
     """The 0.05 of <0.05."""
-    is_limit = isinstance(cell, str) and cell[:1] in _LIMIT_SIGNS and cell[:1] not in "= "
-    return cell.lstrip(_LIMIT_SIGNS) if is_limit else None
+    bounds = list(bounds_in(cell).values())
+    return bounds[0] if len(bounds) == 1 else None
+
+
+def seed_in(cell: Any) -> int | str | None:
+    """A seed such as trials have, or else any other label as text. A spreadsheet may have respelled a whole number."""
+    text = "" if cell is None or is_missing(cell) else " ".join(note_for(str(cell)).split())
+    if re.fullmatch(r"[1-9]\d{0,2}([., '’]\d{3})+", text) and isinstance(cell, str):
+        text = re.sub(r"\D", "", text)
+    if whole := re.fullmatch(r"(\d{1,40})([.,]0+)?", text):
+        return number if (number := int(whole[1])) < SEEDS else str(number)
+    return text or None
 
 
 def percentages(table: Table, column: int) -> list[Row]:
@@ -127,17 +139,34 @@ class Numbers:
     def read(self, row: Row, column: int, remedy: str = "correct it", *, limits: bool = False) -> float | None:
         """None for a blank cell, or one such as NA. With `limits`, a cell such as <0.05 is taken at its limit."""
         cell = row[1][column]
+        if limits and _limit_in(cell) and (bound := self.result(row, column, remedy)):
+            self._remark(row, column, "a limit", f"is {cell!r}, which is taken at the limit, as {nominal(bound):.12g}")
+            return nominal(bound)
+        return self._number(row, column, cell, remedy)
+
+    def result(self, row: Row, column: int, remedy: str) -> StoredNumber | None:
+        """A value or a state, which may be censored."""
+        cell = row[1][column]
+        if not (bounds := bounds_in(str(cell) if isinstance(cell, Censored) else cell)):
+            return self._number(row, column, cell, remedy)
+        remedy = "write the limit as a number, such as <0.05"
+        numbers = {end: self._number(row, column, text, remedy) for end, text in bounds.items()}
+        try:
+            return between(**numbers)
+        except ValueError:
+            raise ValueError(
+                f"{self._table.place(row, column)}: {cell!r} bounds no number; write it as <0.05, >18 or 2 to 5"
+            ) from None
+
+    def _number(self, row: Row, column: int, cell: Any, remedy: str) -> float | None:
         if cell is None or (isinstance(cell, str) and not cell.strip()) or is_missing(cell):
             return None
         if is_number(cell) or isinstance(cell, bool | Decimal):
             number, form = float(cell), "a percentage" if isinstance(cell, Percent) else _PLAIN
             if form != _PLAIN:
                 self._remark(row, column, form, f"shows {100 * number:.12g}%, which is read as {number:.12g}")
-        elif limits and (limit := _limit_in(cell)):
-            number, form = self._parsed(row, column, limit, "write the limit as a number, such as <0.05"), _PLAIN
-            self._remark(row, column, "a limit", f"is {cell!r}, which is taken at the limit, as {number:.12g}")
         elif (seconds := seconds_in(cell)) is not None:
-            number, form = self._duration(row, column, seconds)
+            number, form = self._duration(row, column, cell, seconds)
         else:
             number, form = self._parsed(row, column, str(cell), remedy), _PLAIN
         if number and self._forms.setdefault(column, (form, row))[0] != form:
@@ -152,8 +181,8 @@ class Numbers:
         if (column, kind) not in self._remarks:
             self._remarks[column, kind] = f"{self._table.place(row, column)} {text}, and likewise any others there"
 
-    def _duration(self, row: Row, column: int, seconds: float) -> tuple[float, str]:
-        cell, heading = row[1][column], self._table.header[column]
+    def _duration(self, row: Row, column: int, cell: Any, seconds: float) -> tuple[float, str]:
+        heading = self._table.header[column]
         if may_be_minutes_and_seconds(cell, heading):
             raise ValueError(
                 f"{self._table.place(row, column)}: {str(cell)!r} could be hours and minutes, or minutes and seconds; "

@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
+from kembo.runs.censored import StoredNumber, ends
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.space import Choice, Int, Real
@@ -14,8 +15,10 @@ _WRITTEN_WHOLE = 1e11  # below this, Excel drops no digit before the decimal poi
 _NEGLIGIBLE, _NOTICEABLE = 1e-7, 1e-4
 
 
-def same_number(first: float, second: float, digits: int = _FEWEST_DIGITS) -> bool:
+def same_number(first: StoredNumber, second: StoredNumber, digits: int = _FEWEST_DIGITS) -> bool:
     """Whether one is the other, perhaps rounded to this many significant digits or more."""
+    if isinstance(first, str) or isinstance(second, str):
+        return all(map(same_number, ends(first), ends(second), [digits] * 2))
     if math.isclose(first, second, rel_tol=1e-13):  # no spreadsheet keeps more than 15 digits
         return True
     size = max(abs(first), abs(second))
@@ -47,8 +50,9 @@ def _rounded(control: Real | Int, first: float, second: float) -> bool:
 def conflict(ledger: Ledger, id: int, event: Event, *, tolerance: float = 0.0) -> str | None:
     """How the recorded result differs from this one, if it does. What either leaves blank is no difference."""
 
-    def same(first: float, second: float) -> bool:
-        return same_number(first, second) or math.isclose(first, second, rel_tol=tolerance)
+    def same(first: StoredNumber, second: StoredNumber) -> bool:
+        pairs = zip(ends(first), ends(second), strict=True)
+        return all(same_number(*pair) or math.isclose(*pair, rel_tol=tolerance) for pair in pairs)
 
     standing = ledger.endings[id]
     if standing["kind"] != event["kind"] or not same(standing.get("value", 0), event.get("value", 0)):
@@ -94,7 +98,7 @@ def completed(ledger: Ledger, id: int, event: Event, *, replaces_state: bool) ->
     return event
 
 
-def named_state(event: Event) -> dict[str, float]:
+def named_state(event: Event) -> dict[str, StoredNumber]:
     """The states that were measured."""
     state = event.get("state") or {}
     pairs = state.items() if isinstance(state, dict) else ((f"x{i}", number) for i, number in enumerate(state))

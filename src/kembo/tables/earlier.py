@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from kembo.runs.censored import StoredNumber
 from kembo.runs.ledger import Ledger
 from kembo.tables.comparing import named_state
 from kembo.tables.matching import Mark, mark_of
@@ -72,7 +73,7 @@ def as_ranges(ids: Iterable[int]) -> list[list[int]]:
     return [[run[0][1], run[-1][1] + 1] for run in runs]
 
 
-def readings_of(ledger: Ledger, id: int) -> list[float | None]:
+def readings_of(ledger: Ledger, id: int) -> list[StoredNumber | None]:
     """The values of the rows that gave this trial, or else its own."""
     ask, ending = ledger.asks[id], ledger.endings.get(id, {})
     own = [ending.get("value")] if ending.get("kind") in ("tell", "fail") else []

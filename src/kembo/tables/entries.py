@@ -1,16 +1,16 @@
 """What each row of a table says about a run."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kembo.runs.censored import StoredNumber
 from kembo.runs.frame import state_column
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
-from kembo.runs.trials import stored_state
-from kembo.tables.cells import is_missing, is_quantity, parse_number
+from kembo.runs.trials import is_result, stored_state
+from kembo.tables.cells import is_missing, is_quantity, parse_number, seed_in
 from kembo.tables.files import Row, is_numeral
 from kembo.tables.inputs import Inputs
 from kembo.tables.table import Table, fold, listed, read_table
@@ -45,7 +45,7 @@ class Entry:
     row: Row
     place: str
     id: int | None
-    seed: float | None
+    seed: int | str | None
     params: dict[str, Any] | None
     ending: Event | None
     reopens: bool  # whether its status says outright that it is pending
@@ -55,7 +55,7 @@ class Entry:
     exported_as: int | None  # its id, in a table that some study wrote
 
     @property
-    def value(self) -> float | None:
+    def value(self) -> StoredNumber | None:
         return (self.ending or {}).get("value")
 
     @property
@@ -167,10 +167,7 @@ class _Reader:
         ending = self._ending(row, kind)
         if id is None and not self.has_controls:
             raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
-        if id is not None and "seed" in self.special:
-            seed = self.numbers.read(row, self.special["seed"])
-        else:  # the column may be the user's own, and hold anything
-            seed = parse_number(self._text(row, "seed"), ".")
+        seed = seed_in(row[1][self.special["seed"]]) if "seed" in self.special else None
         params, previously = None, self.ledger.previously
         if ending and self.has_controls:
             params = self.inputs.read(row, self.ledger.space.names, optional=previously)
@@ -179,7 +176,7 @@ class _Reader:
             params = {name: params.get(name, previously.get(name)) for name in self.ledger.space.names}
         if ending and kind != "cancel" and (context := self.inputs.read(row, self.ledger.context.names)):
             ending["context"] = context
-        overruled = kind in ("fail", "cancel") and is_numeral(row[1][self.value])
+        overruled = kind in ("fail", "cancel") and (is_numeral(cell) or is_quantity(cell))
         reopens = kind == "pending" and ending is None
         labels = {self.table.header[at]: str(row[1][at]) for at in self.labels if self.is_filled(row, at)}
         number = parse_number(self._text(row, "id"), ".") if self.is_export else None
@@ -214,16 +211,16 @@ class _Reader:
         if kind == "fail":
             return {"kind": "fail", "reason": self._text(row, "reason") or "marked as failed in the table"}
         waits = status_in(row[1][self.value]) == "pending"
-        value = None if waits else self.numbers.read(row, self.value, _NO_VALUE, limits=True)
+        value = None if waits else self.numbers.result(row, self.value, _NO_VALUE)
         if value is None:
             if kind == "tell":
                 place = self.table.place(row, self.value)
                 raise ValueError(f"{place} is {'pending' if waits else 'blank'}, but the row is marked as done")
             return None
-        if not math.isfinite(value):
+        if not is_result(value):
             return {"kind": "fail", "reason": f"the value was {value}"}
         state = {
-            name: None if column is None else self.numbers.read(row, column, _NO_STATE, limits=True)
+            name: None if column is None else self.numbers.result(row, column, _NO_STATE)
             for name, column in self.states.items()
         }
         measured = any(number is not None for number in state.values())

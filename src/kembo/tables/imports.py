@@ -1,9 +1,11 @@
 """Rows that name no trial: runs made elsewhere. `earlier` lists the keys by which their events are known again."""
 
+import math
 from collections.abc import Sequence, Set
 from statistics import fmean
 from typing import Any
 
+from kembo.runs.censored import StoredNumber, between, ends
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.comparing import completed, conflict, fills_blanks, named_state, same_number, settings_used
@@ -59,6 +61,8 @@ def import_events(
             ask = ledger.ask_event(new[0].params or {}, "import", offset=tally["added"])
             lasting: Event = {key: ending.pop(key) for key in ("readings", "context") if key in ending}
             lasting |= {"labels": new[0].labels} if new[0].labels else {}
+            if new[0].seed is not None and all(entry.seed == new[0].seed for entry in new):
+                lasting["given_seed"] = new[0].seed
             events += [{**ask, **source, "sheet": found.sheet, **lasting}, {**ending, "id": ask["id"]}]
             trials |= {row: ask["id"] for row in rows if row not in found.owners}
             receipt.rows[ask["id"]] = new[0]
@@ -136,9 +140,10 @@ def _revision(
 def _runs(entries: Sequence[Entry], points: Sequence[Point], repeats: str | None) -> list[list[int]]:
     """The rows of each run. Rows under different conditions are never one run, but a blank differs from nothing."""
     runs: list[list[int]] = []
-    latest: dict[Point, tuple[dict[str, Any], list[int]]] = {}
-    exact: dict[tuple[Point, str], list[int]] = {}
-    for row, (entry, point) in enumerate(zip(entries, points, strict=True)):
+    latest: dict[object, tuple[dict[str, Any], list[int]]] = {}
+    exact: dict[tuple[object, str], list[int]] = {}
+    for row, (entry, place) in enumerate(zip(entries, points, strict=True)):
+        point = place if repeats else (place, entry.seed)  # unless they are to be averaged, each seed is a run
         if repeats == "independent" or entry.value is None or (repeats is None and entry.exported_as is not None):
             runs.append([row])
             continue
@@ -166,13 +171,24 @@ def _pooled(entries: Sequence[Entry]) -> Event:
         return {**endings[0], "readings": readings}
     states = [ending["state"] for ending in endings if ending["state"]]
     measured = {name: [each[name] for each in states if each[name] is not None] for name in (states or [{}])[0]}
-    state = {name: fmean(numbers) if numbers else None for name, numbers in measured.items()}
+    state = {name: _mean(numbers) for name, numbers in measured.items()}
     context = {name: given for entry in entries for name, given in entry.context.items()}
-    pooled = {"value": fmean(e["value"] for e in endings), "state": state or None, "readings": readings}
+    if (value := _mean([ending["value"] for ending in endings])) is None:
+        raise ValueError(
+            f"{entries[0].place} has readings that are censored from above and from below, so they have no average; "
+            'correct them, or set repeats = "independent"'
+        )
+    pooled = {"value": value, "state": state or None, "readings": readings}
     return endings[0] | pooled | ({"context": context} if context else {})
 
 
-def _is_as_read(standing: Event, readings: Sequence[float | None]) -> bool:
+def _mean(readings: Sequence[StoredNumber]) -> StoredNumber | None:
+    """It is censored if any of them is. None if nothing bounds it."""
+    low, high = map(fmean, zip(*map(ends, readings), strict=True)) if readings else (-math.inf, math.inf)
+    return None if math.isinf(low) and math.isinf(high) else between(low, high)
+
+
+def _is_as_read(standing: Event, readings: Sequence[StoredNumber | None]) -> bool:
     """False once a trial's value was corrected in some other way, after which its old row says nothing of it."""
     values = [reading for reading in readings if reading is not None]
-    return same_number(standing.get("value", 0), fmean(values or [0]))
+    return same_number(standing.get("value", 0), _mean(values) or 0)

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from kembo._arrays import Vector
+from kembo.runs.censored import StoredNumber
 from kembo.tables.comparing import same_number
 from kembo.tables.table import fold
 
@@ -27,8 +28,8 @@ _FARTHEST = 0.1  # that rounding moves a number, as a share of its own size or o
 class Mark(NamedTuple):
     """What a row is known by."""
 
-    key: _Key  # its settings, whether it failed, and its value
-    details: _Details  # its conditions, states and labels; one that either of two rows lacks is no difference
+    key: _Key  # its settings, and then 0 and its value; or 1 and 0 if it failed, or 2 and 0 if that is censored
+    details: _Details  # its conditions, states, bounds and labels; one that either of two rows lacks is no difference
 
     @property
     def point(self) -> Point:
@@ -39,8 +40,8 @@ class Mark(NamedTuple):
         return self.key[-1]
 
     @property
-    def labels(self) -> dict[object, str]:
-        return {name: detail for name, detail in self.details if isinstance(detail, str)}
+    def labels(self) -> dict[object, float | str]:
+        return {name: detail for name, detail in self.details if isinstance(name, tuple)}
 
 
 class Likeness(IntEnum):
@@ -56,10 +57,16 @@ class Pair(NamedTuple):
 
 
 def mark_of(
-    point: Vector, value: float | None, conditions: Vector, state: Mapping[str, float], labels: Mapping[str, str]
+    point: Vector,
+    value: StoredNumber | None,
+    conditions: Vector,
+    state: Mapping[str, StoredNumber],
+    labels: Mapping[str, str],
 ) -> Mark:
     known = [(column, number) for column, number in enumerate(conditions.tolist()) if not math.isnan(number)]
     details = frozenset([*known, *state.items(), *(_label(*each) for each in labels.items())])
+    if isinstance(value, str):  # any number of runs stop at the same bound, so its digits are no evidence
+        return Mark((*point.tolist(), 2.0, 0.0), details | {(None, value)})
     return Mark((*point.tolist(), float(value is None), value or 0.0), details)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from kembo.objectives import Probability
 from kembo.policies.problem import Problem
+from kembo.runs.censored import nominal
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.cells import FAR_LARGER, percentages, shown_as_percent
@@ -60,7 +61,8 @@ def _results(ledger: Ledger, name: str | None, *, as_percent: bool) -> list[floa
 
 
 def _result(ending: Event, name: str | None) -> float | None:
-    return ending.get("value") if name is None else named_state(ending).get(name)
+    number = ending.get("value") if name is None else named_state(ending).get(name)
+    return None if number is None else nominal(number)
 
 
 def _too_large(problem: Problem | None, name: str | None, fractions: Sequence[float]) -> str | None:

@@ -84,7 +84,7 @@ def copies(rows: Sequence[Mark], recorded: Set[int]) -> list[tuple[int, int]]:
     first: dict[Point, dict[Mark, int]] = defaultdict(dict)
     found, rivals, tries = [], [], 0
     for row in sorted(range(len(rows)), key=lambda row: row not in recorded):
-        mark = Mark(rows[row].key, frozenset(each for each in rows[row].details if not isinstance(each[1], str)))
+        mark = Mark(rows[row].key, frozenset(each for each in rows[row].details if not isinstance(each[0], tuple)))
         here = first[mark.point]
         tries += bool(here) and row not in recorded
         if here.setdefault(mark, row) != row and row not in recorded:

@@ -97,7 +97,7 @@ def _own_trials(ledger: Ledger, runs: Sequence[Entry]) -> dict[int, int]:
             return False
         given = [*ledger.space.encode(run.params or {}), (run.ending or {}).get("value", math.inf)]
         known = [*ledger.history.points[id], ledger.endings[id].get("value", math.inf)]
-        return run.seed in (None, ledger.asks[id]["seed"]) and all(map(same_number, given, known))
+        return run.seed in (None, ledger.seed_used(id)) and all(map(same_number, given, known))
 
     seeds = {ask["seed"]: id for id, ask in enumerate(ledger.asks) if ask["origin"] != "import"}
     own = {at: seeds[run.seed] for at, run in enumerate(runs) if agrees(run, seeds.get(run.seed))}

@@ -38,7 +38,7 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
     rows: list[list[Any]] = [["id", *map(heading_for, [*inputs, value, *headings]), "status", "reason", "seed"]]
     cells = {name: spellings(each.options) for name, each in inputs.items() if isinstance(each, Choice)}
     for id in ids:
-        ask, ending = ledger.asks[id], ledger.endings.get(id, {})
+        ending = ledger.endings.get(id, {})
         numbers = [*history.points[id].tolist(), *history.contexts[id].tolist()]
         settings = [
             None if math.isnan(number) else cells[name][int(number)] if name in cells else each._decode(number)
@@ -46,9 +46,8 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
         ]
         reason = note_for(ending["reason"]) if "reason" in ending else None
         status = Status(history.status[id]).name.lower() if ending else None
-        seed = None if ask["origin"] == "import" else ask["seed"]
         measured = map(named_state(ending).get, states)
-        rows.append([id, *settings, ending.get("value"), *measured, status, reason, seed])
+        rows.append([id, *settings, ending.get("value"), *measured, status, reason, ledger.seed_used(id)])
     return rows
 
 

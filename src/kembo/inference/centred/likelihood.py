@@ -14,12 +14,12 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo.gp.priors import STATISTIC
 from kembo.inference.centred.residuals import ConditionalCorrelation, changing_pairs, densities
 from kembo.inference.centred.simplest import SimplestKernels, is_flat, mean_function
 from kembo.inference.centred.statistic import first_fit, relocated
 from kembo.inference.mixture import Mixture
 from kembo.inference.summaries.reduction import Reduced
-from kembo.gp.priors import STATISTIC
 
 _REFINEMENTS = 2
 _LOGISTIC_RIDGE = 0.003  # just enough to keep the curve finite where the inputs decide the event

@@ -33,14 +33,14 @@ class Readings:
     @cached_property
     def runs(self) -> Runs:
         """Their `times` are the trials' ids. The same result from the same setting and seed is the same run."""
-        history, (ids, values, *_) = self._history, self.usable
+        history, (ids, values, sides, *_) = self._history, self.usable
         inputs = np.hstack([self._space.unit(history.points[ids]), *self._blocks(history.contexts[ids])])
         # A named state would be its own best predictor, so no other could add to it.
         states = history.states[ids][:, : 0 if isinstance(self.of, str) else None]
         for column in np.flatnonzero(np.any(np.abs(states) > 1e19, axis=0)):
             states[sentinels(states[:, column]), column] = np.nan
         listed, seeds = isinstance(self._space.definition, Candidates), history.seeds[ids]
-        runs = Runs(inputs, values, states, seeds, ids, np.zeros(len(ids)), values, listed, not self._context)
+        runs = Runs(inputs, values, states, seeds, ids, sides, values, listed, not self._context)
         firsts = np.zeros(len(ids), dtype=bool)
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]

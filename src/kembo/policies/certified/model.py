@@ -77,6 +77,12 @@ class Controls:
 
 def usable_reward(rule: Rule, goal: Goal, history: History, id: int) -> float:
     """NaN if the trial is not done, or lacks a state that the rule or the goal needs."""
+    hidden, of = history.censored.get(id), goal.objective.of
+    if hidden and any(name == of or (name is not None and (rule._uses_state or callable(of))) for name in hidden):
+        raise ValueError(
+            f"trial {id} has a censored result, and {type(rule).__name__} has no rule for one; use the default, "
+            "policy=kembo.policies.Adaptive(). Every run is kept"
+        )
     if rule._uses_state and (not history.state_names or math.isnan(sum(history.states[id].tolist()))):
         return math.nan
     if goal.objective.of is None:
