@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         Recommendation,
         TradeOff,
     )
+    from kembo.study.selection import Selection
     from kembo.study.study import Study
 
     __version__: str
@@ -51,6 +52,7 @@ __all__ = [
     "Quantile",
     "Real",
     "Recommendation",
+    "Selection",
     "StorageError",
     "Study",
     "TradeOff",
@@ -81,6 +83,7 @@ _HOMES = {
         "TradeOff",
     ),
     "outcome_constraints": ("OutcomeConstraint",),
+    "study.selection": ("Selection",),
     "study.study": ("Study",),
     "runs.censored": ("Censored",),
     "runs.trials": ("Outcome", "Trial"),

@@ -199,6 +199,39 @@ def _confirm(
         )
 
 
+@_app.command("select")
+def _select(
+    study: _StudyFile,
+    tolerance: Annotated[
+        float, typer.Option(metavar="GAP", help="The largest loss to the best that would not matter.")
+    ],
+    among: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="The settings, one a row; the default is the finalists.")
+    ] = None,
+    level: Annotated[float, typer.Option(metavar="CHANCE", help="How sure to be.")] = 0.9,
+    budget: Annotated[int | None, typer.Option(metavar="N", min=2, help="Stop after this many runs in all.")] = None,
+    workers: _Workers = 1,
+    dask: _Dask = None,
+    json: _Json = False,
+    same_simulator: _Same = False,
+) -> None:
+    """Choose the best of a few settings, with a guarantee. Repeat the command to resume."""
+    with plain_errors():
+        from kembo.cli.select import select
+
+        select(
+            study,
+            tolerance=tolerance,
+            among=among,
+            level=level,
+            budget=budget,
+            workers=workers,
+            dask=dask,
+            as_json=json,
+            same_simulator=same_simulator,
+        )
+
+
 @_app.command("show")
 def _show(
     study: _StudyFile,

@@ -11,6 +11,7 @@ from kembo.cli.study_file import StudyFile
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.study.confirmation import Confirmation, Measurement
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
+from kembo.study.selection import Selection
 from kembo.study.snapshot import Snapshot
 
 _RECOMMENDATION = (
@@ -76,6 +77,11 @@ def confirmation_json(found: Confirmation) -> dict[str, Any]:
     return own | {name: list(map(_measurement, each)) for name, each in parts.items()}
 
 
+def selection_json(found: Selection) -> dict[str, Any]:
+    names = ("params", "guaranteed", "runs", "survivors", "among", "tolerance", "level", "notes")
+    return {name: getattr(found, name) for name in names}
+
+
 def _measurement(found: Measurement) -> dict[str, Any]:
     what = {"limit": _keys(found.constraint)} if found.constraint else {"objective": keys_of(found.objective)}
     return what | _interval(found) | {name: getattr(found, name) for name in ("runs", "assumes", "too_few", "verdict")}
@@ -90,7 +96,7 @@ def _recommendation(best: Recommendation, found: Findings) -> dict[str, Any]:
 def _baseline(baseline: Baseline) -> dict[str, Any]:
     return outlook_json(baseline.outlook) | {
         "runs_here": baseline.runs_here,
-        "gain": _interval(baseline.gain),
+        "gain": baseline.gain and _interval(baseline.gain),
         "probability_better": baseline.probability_better,
     }
 

@@ -106,7 +106,7 @@ def _say_front(words: Words, now: Snapshot, front: Sequence[TradeOff], context: 
 
 def _say_baseline(words: Words, best: Recommendation, baseline: Baseline, *, with_gain: bool) -> None:
     outlook = baseline.outlook
-    runs = counted(baseline.runs_here, "run") if baseline.runs_here else "never run, so this is the model's guess"
+    runs = counted(baseline.runs_here, "run") if baseline.runs_here else "no result yet, so no gain is claimed"
     say(f"Baseline: {words.settings(outlook.params)} ({runs})")
     if outlook.faults:
         say(f"  It lies outside the space ({'; '.join(outlook.faults)}).")
@@ -114,10 +114,9 @@ def _say_baseline(words: Words, best: Recommendation, baseline: Baseline, *, wit
         say("  That is the recommended setting: none is known to be better.")
         return
     for line in (*map(words.estimate, outlook.estimates), *map(words.limit, outlook.constraints)):
-        say(f"  {line}")
-    if with_gain:
-        odds = chance(baseline.probability_better)
-        say(f"  gain of the recommendation over it: {interval(baseline.gain)}; chance of a gain: {odds}")
+        say(f"  {line}" if baseline.runs_here else f"  the model's guess at the {line}")
+    if with_gain and baseline.probability_better is not None:
+        say(f"  chance that the recommendation is better: {chance(baseline.probability_better)}")
 
 
 def _say_confirmation(words: Words, found: Confirmation, best: Recommendation | None) -> None:

@@ -12,12 +12,13 @@ from kembo.cli.as_text import Words
 from kembo.cli.identity import identify
 from kembo.cli.outlook import LEVEL
 from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
-from kembo.cli.settings import Shorthand, read_flags
+from kembo.cli.settings import read_flags
 from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import NotReady
 from kembo.runs.watch import Watch
+from kembo.study.shorthand import Shorthand
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed
 
@@ -64,7 +65,7 @@ def confirm(
 
 def _plan(file: StudyFile, budget: int, at: Sequence[str], alone: bool) -> tuple[Study, dict[str, Any]]:
     study, params = file.begin(lambda study: _setting(file, study, at))
-    return study, {"budget": budget, "params": params, "against": None if alone else file.baseline}
+    return study, {"budget": budget, "params": params, "against": {} if alone else study.baseline}
 
 
 def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ from kembo.cli import inventory
 from kembo.cli.terminal import say, say_table
 from kembo.objectives import CVaR, Mean, Objective, Probability
 from kembo.outcome_constraints import OutcomeConstraint
-from kembo.runs.trials import Outcome
+from kembo.runs.trials import Outcome, stored_value
 from kembo.study.study import Study
 from kembo.study.wording import chance
 
@@ -104,4 +104,4 @@ def fresh_check(params: dict[str, Any]) -> dict[str, float]:
 
 def _output(outcome: Outcome, measure: Objective) -> float:
     assert isinstance(outcome.state, dict)
-    return float(outcome.state[measure.of] if measure.of else outcome.value)
+    return stored_value(outcome.state[measure.of] if measure.of else outcome.value)

@@ -21,12 +21,12 @@ _MOST_STATES = 12  # each costs a model of its own
 
 
 class Baseline(NamedTuple):
-    """`gain` is how much better the recommendation is on the first objective, whatever its direction."""
+    """`gain` is the recommendation's, on the first objective. It and its chance are None until this has a result."""
 
     outlook: Outlook
     runs_here: int
-    gain: Estimate
-    probability_better: float
+    gain: Estimate | None
+    probability_better: float | None
 
 
 @dataclass
@@ -61,15 +61,12 @@ def find(file: StudyFile, now: Snapshot, held: Held, measures: Sequence[Objectiv
     for of in (None, *states[:_MOST_STATES]):
         with suppress(NotReady):
             found.means.append(_mean_at(here, best, of))
-    if file.baseline is not None:
-        (outlook,) = outlooks(now, [(file.baseline, held.context)], file.objectives)
-        lead = here.compare(best.params, file.baseline, best.objective, LEVEL)
-        sign = now.goal.sign
-        lower, upper = sorted([sign * lead.lower + 0.0, sign * lead.upper + 0.0])
-        gain = Estimate(best.objective, sign * lead.estimate + 0.0, lower, upper, lead.level)
-        tried = now.history.points[now.history.ids(Status.DONE)]
-        runs = int(np.all(tried == now.space.encode(file.baseline), axis=1).sum())
-        found.baseline = Baseline(outlook, runs, gain, lead.probability_better)
+    if (point := now.problem.baseline) is not None:
+        params = now.space.decode(point)
+        (outlook,) = outlooks(now, [(params, held.context)], file.objectives)
+        odds = here.compare(best.params, params, best.objective, LEVEL).probability_better if best.gain else None
+        runs = int(np.all(now.history.points[now.history.ids(Status.DONE)] == point, axis=1).sum())
+        found.baseline = Baseline(outlook, runs, best.gain, odds)
     return found
 
 

@@ -1,13 +1,13 @@
 """Settings and conditions as people give them: in flags such as `--fixed solvent=water`, or as a table's rows."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kembo._warn import warn
-from kembo.space import Candidates, Choice, Parameter, Space
+from kembo.space import Choice, Parameter, Space
+from kembo.study.shorthand import Shorthand
 from kembo.study.snapshot import Snapshot
 from kembo.study.wording import setting, settings
 from kembo.tables import Table, read_table
@@ -65,43 +65,6 @@ def match_name(typed: str, names: Sequence[str]) -> str | None:
     """The name that is spelled so, or else the only one that differs just in letter case and spacing."""
     alike = [name for name in names if name == typed] or [name for name in names if fold(name) == fold(typed)]
     return alike[0] if len(alike) == 1 else None
-
-
-class Shorthand:
-    """Settings that give only these `names`. A pinned control needs no saying, and a candidate's name says it all."""
-
-    def __init__(self, space: Space, names: Collection[str]) -> None:
-        self._space, self._names = space, [name for name in space.names if name in names]
-        self._pinned = {name: _only(each) for name, each in space.parameters.items() if each._levels == 1}
-        self.missing = [name for name in space.names if name not in names and name not in self._pinned]
-        self._candidates: defaultdict[tuple[float, ...], list[dict[str, Any]]] = defaultdict(list)
-        if self.missing and self._names and isinstance(space.definition, Candidates):
-            for row in space.definition.rows:
-                self._candidates[self._key(row)].append(row)
-
-    @property
-    def may_do(self) -> bool:
-        return not self.missing or bool(self._candidates)
-
-    def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Raises ValueError unless these are the settings of exactly one."""
-        rest = self._pinned
-        if self.missing:
-            found = self._candidates.get(self._key(given), [])
-            if self._candidates and not found:
-                raise ValueError(f"no candidate has {settings(given)}")
-            if not found or any(row != found[0] for row in found):
-                several = f"several candidates have {settings(given)}, and " * bool(found)
-                raise ValueError(f"{several}there is no setting for {listed(self.missing)}")
-            rest = found[0]
-        return {name: given[name] if name in given else rest[name] for name in self._space.names}
-
-    def _key(self, params: Mapping[str, Any]) -> tuple[float, ...]:
-        return tuple(self._space.parameters[name]._encode(params[name], name) for name in self._names)
-
-
-def _only(pinned: Parameter) -> Any:
-    return pinned.options[0] if isinstance(pinned, Choice) else pinned._decode(pinned.low)
 
 
 class PlannedRun(NamedTuple):

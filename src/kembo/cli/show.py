@@ -90,7 +90,6 @@ def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None
         study,
         title=file.path.stem,
         value_name=file.columns.value,
-        baseline=file.baseline,
         fixed=held.fixed,
         context=held.context,
     )

@@ -7,11 +7,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kembo._checks import same_names
 from kembo.cli import schema
 from kembo.cli.columns import candidate_rows
 from kembo.cli.schema import Types, built, keyed
-from kembo.cli.settings import Shorthand
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
@@ -70,15 +68,12 @@ class StudyFile:
         with self._at("renamed"):
             checked_renamings(self.contents.renamed, [*self._controls, *self._context, self.columns.value])
         with self._at("previously"):
-            space, _ = with_past(space, self.contents.previously)
-        self.baseline: dict[str, Any] | None = None
-        if not self.store.exists():  # a store may know options that the file no longer offers
-            self._read_baseline(space)
+            with_past(space, self.contents.previously)
 
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory.
 
-        The file is the whole definition, so none of the store's objectives, limits or conditions outlives it.
+        The file is the whole definition, so none of the store's objectives, limits, conditions or baseline outlives it.
         """
         study = Study(
             self._space,
@@ -86,13 +81,13 @@ class StudyFile:
             objective=self.objectives,
             constraints=[*self._constraints, *self._limits],
             context=self._context,
+            baseline=self.contents.baseline,
             previously=self.contents.previously,
             renamed=self.contents.renamed,
             seed=self.contents.seed,
             path=self.store if create or self.store.exists() else None,
         )
         with snapshot(study) as now:
-            self._read_baseline(now.space)
             if fault := now.other_column(self.columns.value):
                 raise ValueError(fault)
         return study
@@ -157,19 +152,6 @@ class StudyFile:
                 )
             self.columns = self.columns.model_copy(update={"state": [*state, of]})
         return built_measure(given, self.columns.value)
-
-    def _read_baseline(self, space: Space) -> None:
-        if not self.contents.baseline:
-            return
-        given = self.contents.previously | self.contents.baseline
-        for name in filter(given.__contains__, space.names):
-            with self._at(f"baseline.{name}"):
-                space.parameters[name]._encode(given[name], name)
-        with self._at("baseline"):
-            if self.contents.candidates and given.keys() < set(space.names):
-                given = Shorthand(space, given).complete(given)
-            same_names(given, space.names, "it needs a setting for each control")
-        self.baseline = space.checked(given)
 
     def _check_columns(self) -> None:
         value, state = self.columns.value, self.columns.state

@@ -17,7 +17,8 @@ from kembo.integrations.optuna_constraints import excesses, graded, is_feasible
 from kembo.objectives import Direction, Mean, Objective, Subject, checked_objective
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import MOST_OBJECTIVES
-from kembo.runs.trials import StoredState
+from kembo.runs.censored import StoredNumber
+from kembo.runs.trials import StoredState, named_state
 
 STATE = "kembo:state"  # a trial's attribute, which stays in users' storages
 
@@ -26,16 +27,17 @@ def column_of(constraint: str) -> str:
     return f"Optuna's constraint {constraint!r}"
 
 
-def _named(state: StoredState | None) -> dict[str, float | None]:
-    return state if isinstance(state, dict) else {f"x{position}": each for position, each in enumerate(state or ())}
+def _named(state: StoredState | None) -> dict[str, StoredNumber | None]:
+    return dict(named_state(state or {}))
 
 
 def reading(trial: FrozenTrial, output: str | None) -> float | None:
-    """A complete trial's one value, or its state or constraint of this name."""
+    """A complete trial's one value, or its state or constraint of this name, unless that is censored."""
     if output is None:
         return trial.values[0]
     margins = {column_of(name): excess for name, excess in excesses(trial).items()}
-    return (_named(trial.user_attrs.get(STATE)) | margins).get(output)
+    found = (_named(trial.user_attrs.get(STATE)) | margins).get(output)
+    return None if isinstance(found, str) else found
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Outputs:
         return self._joined(own, margins, wanted)
 
     def _joined(
-        self, own: Mapping[str, float | None], added: Mapping[str, float | None], wanted: Sequence[Subject]
+        self, own: Mapping[str, StoredNumber | None], added: Mapping[str, float | None], wanted: Sequence[Subject]
     ) -> StoredState | None:
         """Until the user reports a state, the `wanted` names are held open."""
         state = {name: own.get(name) for name in self.state_names or [of for of in wanted if isinstance(of, str)]}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kembo._arrays import Matrix
+from kembo._arrays import Matrix, Vector
 from kembo.objectives import Direction, Objective, Probability, Subject, checked_objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint, check_compatible
 from kembo.policies.goal import Goal
@@ -62,6 +62,7 @@ class Problem:
     goals: tuple[Goal, ...]
     limits: tuple[Limit, ...] = ()
     context: Context = field(default_factory=Context)
+    baseline: Vector | None = field(default=None, compare=False)  # today's setting, which may lie outside the space
 
     @property
     def questions(self) -> list[Goal]:

@@ -70,7 +70,7 @@ class Findings:
         measures = [Measure(goal, self.problem, self.history, value_name, learned) for goal in self.problem.questions]
         self.goals, self.limits = measures[: len(self.problem.goals)], measures[len(self.problem.goals) :]
         self.several = len(self.goals) > 1
-        self._baseline = None if baseline is None else self._encoded(baseline)
+        self._baseline = now.problem.baseline if baseline is None else self._encoded(baseline)
         self._at_tried: dict[int, Matrix] = {}
 
     def _encoded(self, baseline: Mapping[str, Any]) -> Vector:

@@ -33,8 +33,8 @@ def to_html(
 ) -> str:
     """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost".
 
-    The recommendation is compared with the setting `baseline`, or else with the one that it was confirmed
-    against. `fixed` and `context` are as for `Study.recommend`.
+    The recommendation is compared with the setting `baseline`, or else the study's, or else the one that it was
+    confirmed against. `fixed` and `context` are as for `Study.recommend`.
     """
     with snapshot(study) as now:
         findings = Findings(now, value_name, baseline=baseline, fixed=fixed, context=context)
@@ -127,9 +127,8 @@ def _basis(findings: Findings) -> str:
     if not (findings.several or findings.limits or findings.goals[0].is_chance or first._censored == first.runs):
         best = number(first.best_draw, min(first.upper - first.lower, abs(first.best_draw) / 10))
         where = "" if findings.same(first.best_draw_params, first.params) else ", at another setting"
-        said.append(
-            f"The best {'exact' if first._censored else 'single'} run gave {best}{where}, but one run is partly luck."
-        )
+        which = "run with an exact result" if first._censored else "single run"
+        said.append(f"The best {which} gave {best}{where}, but one run is partly luck.")
     if any(found.lower < each.floor for each, found in zip(findings.goals, findings.chosen.estimates, strict=True)):
         said.append("The model's own interval reaches below 0, and is cut off there since no run has.")
     return " ".join(said)

@@ -1,6 +1,7 @@
 """A manager's questions about the chosen setting, each answered in a few words. Fresh runs outrank the model."""
 
 import math
+from dataclasses import replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,11 +79,17 @@ def _gain(findings: Findings, baseline: Vector) -> Answer:
         ways = [{"better": 1, "worse": -1}.get(str(each.verdict), 0) for each in fresh.differences]
         scales = [each.estimate for each in fresh.baseline]
     elif findings.model:
-        found = [findings.snapshot.compare(findings.chosen.params, params, each.objective, LEVEL) for each in goals]
-        source, differences, scales = "By the model", list(found), [band[0] for band in theirs]
-        ways = [int(each.goal.sign) * ((it.lower > 0) - (it.upper < 0)) for each, it in zip(goals, found, strict=True)]
-        if not findings.runs_at(baseline).any():
-            where += " No run has measured it."
+        gains = [
+            gain for each in goals if (gain := findings.snapshot.gain(findings.point, baseline, each.objective, LEVEL))
+        ]
+        if len(gains) < len(goals):
+            return "Not known", f"{where} No run has measured it, so no gain is claimed.", "unsure"
+        source, scales = "By the model", [band[0] for band in theirs]
+        ways = [(gain.lower > 0) - (gain.upper < 0) for gain in gains]
+        differences = [
+            gain if each.goal.sign > 0 else replace(gain, estimate=-gain.estimate, lower=-gain.upper, upper=-gain.lower)
+            for each, gain in zip(goals, gains, strict=True)
+        ]
     else:
         _, lower, upper = goals[0].texts(theirs[0])
         text = f"{where} It is expected to give {figures}, with an interval of {lower} to {upper}."

@@ -9,7 +9,7 @@ Every event has a `kind` and a trial `id`:
     cancel, retract
 
 An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
-An ask with `confirmation` belongs to that one's account, not the search's; see `repeats`.
+An ask with `confirmation` belongs to that one's account, not the search's; see `repeats` and `stages`.
 An imported ask may have `given_seed`: the number or the text by which its table named its seed.
 Any other keys are kept, and ignored here. Stored events are read through the study's `Past`.
 """
@@ -46,7 +46,7 @@ _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLE
 
 @dataclass
 class Account:
-    """The trials that share a budget: the search's, or one confirmation's. Imports belong to none."""
+    """The trials that share a budget: the search's, or a confirmation's or a selection's. Imports belong to none."""
 
     counted: tuple[str, ...]  # the endings that use up the budget
     ids: list[int] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Ledger:
         self.asks: list[Event] = []  # by id
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
         self.search = Account(("tell", "fail"))
-        self.confirmations: dict[int, Account] = {}  # by the id of the first trial
+        self.confirmations: dict[int, Account] = {}  # and selections, by the id of the first trial
         self._position = 0
         self._torn = False
 

@@ -43,8 +43,8 @@ class Past:
         for key in _NAMED:
             if isinstance(event.get(key), dict):
                 event[key] = self._renaming(event[key], id)
-        if "pair" in event:
-            event["pair"] = [self._renaming(each, id) for each in event["pair"]]
+        for key in event.keys() & {"pair", "among"}:
+            event[key] = [self._renaming(each, id) for each in event[key]]
         if "percent" in event:
             event["percent"] = [self.renamed.get(name, name) for name in event["percent"]]
         if "column" in event:

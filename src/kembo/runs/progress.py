@@ -1,5 +1,6 @@
 """The progress bar of a run of trials, shown only in a terminal or a notebook."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from importlib import import_module
 
 
 @contextmanager
-def progress_bar(budget: int, wanted: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(budget: int | None, wanted: bool) -> Iterator[Callable[[int], None]]:
     if not wanted:
         yield lambda finished: None
         return
@@ -28,19 +29,20 @@ def progress_bar(budget: int, wanted: bool) -> Iterator[Callable[[int], None]]:
 
 
 @contextmanager
-def _in_a_notebook(budget: int) -> Iterator[Callable[[int], None]]:
+def _in_a_notebook(budget: int | None) -> Iterator[Callable[[int], None]]:
     """Rich's bar would need ipywidgets. A notebook drops a flood of updates, so there is one a percent or a second."""
     latest, shown, due = 0, 0, 0.0
 
     def bar() -> dict[str, str]:
-        count = f"{latest:,}/{budget:,}"
-        html = f'Running <progress value="{latest}" max="{budget}"></progress> {count}'
+        count = f"{latest:,}" if budget is None else f"{latest:,}/{budget:,}"
+        extent = "" if budget is None else f' value="{latest}" max="{budget}"'
+        html = f"Running <progress{extent}></progress> {count}"
         return {"text/plain": f"Running {count}", "text/html": html}
 
     def show(finished: int) -> None:
         nonlocal latest, shown, due
         latest = finished
-        if latest != shown and (100 * (latest - shown) >= budget or time.monotonic() >= due):
+        if latest != shown and (100 * (latest - shown) >= (budget or math.inf) or time.monotonic() >= due):
             shown, due = latest, time.monotonic() + 1
             handle.update(bar(), raw=True)
 

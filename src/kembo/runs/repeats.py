@@ -26,8 +26,8 @@ _BLOCK = 1000  # pairs that are shuffled together
 
 
 @dataclass(frozen=True)
-class Repeats:
-    """A view of the ledger, for use under its lock."""
+class Series:
+    """Fresh runs with an account of their own. It is a view of the ledger, for use under its lock."""
 
     ledger: Ledger
     first: int
@@ -40,6 +40,16 @@ class Repeats:
     def opening(self) -> Event:
         return self.ledger.asks[self.first]
 
+    @property
+    def stands(self) -> bool:
+        """False once a control has gone, or a condition become one: its settings are then not those that were run."""
+        return not any("recast" in self.ledger.asks[id] for id in self.account.ids)
+
+    def _setting(self, stored: _Params) -> _Params:
+        return self.ledger.space.checked(self.opening["params"] | stored)
+
+
+class Repeats(Series):
     @property
     def params(self) -> _Params:
         return self._setting(self.opening["pair"][0] if "pair" in self.opening else {})
@@ -62,11 +72,6 @@ class Repeats:
     def finished(self) -> bool:
         return self.account.finished.total() >= self.budget
 
-    @property
-    def stands(self) -> bool:
-        """False once a control has gone, or a condition become one: its settings are then not those that were run."""
-        return not any("recast" in self.ledger.asks[id] for id in self.account.ids)
-
     def sides(self) -> list[int]:
         """For each of its trials, 0 if it is of the setting and 1 if of the baseline."""
         ledger, params, paired = self.ledger, self.params, self.paired
@@ -87,15 +92,14 @@ class Repeats:
             events.append(last | {"confirmation": self.first, "budget": budget})
         return events
 
-    def open_trial(self, runner: str, budget: int) -> Trial | None:
+    def open_trials(self, runner: str, budget: float) -> list[Trial]:
         """The next one, unless `budget` have been opened."""
 
         def decide() -> list[Event]:
             count = int(len(self.account.ids) < budget)
-            return [event | {"runner": runner} for event in self.asks(count, max(budget, self.budget))]
+            return [event | {"runner": runner} for event in self.asks(count, max(int(budget), self.budget))]
 
-        events = self.ledger.commit(decide)
-        return self.ledger.trial(events[0]["id"]) if events else None
+        return [self.ledger.trial(event["id"]) for event in self.ledger.commit(decide)]
 
     def open_rest(self) -> list[Trial]:
         """Open all the trials that are left, and return those that are pending and that no live runner holds."""
@@ -105,13 +109,11 @@ class Repeats:
             live = set(filter(ledger.store.is_live, ledger.runners))
             return [ledger.trial(id) for id, runner in sorted(self.account.held.items()) if runner not in live]
 
-    def _setting(self, stored: _Params) -> _Params:
-        return self.ledger.space.checked(self.opening["params"] | stored)
-
 
 def standing(ledger: Ledger) -> Iterator[Repeats]:
     """The confirmations that still speak of the study's settings, latest first."""
-    return (each for first in reversed(ledger.confirmations) if (each := Repeats(ledger, first)).stands)
+    every = (Repeats(ledger, first) for first in reversed(ledger.confirmations))
+    return (each for each in every if "among" not in each.opening and each.stands)
 
 
 def _baseline_leads(ledger: Ledger, first: int, pair: int, budget: int) -> bool:
@@ -147,7 +149,7 @@ class Plan:
                 same = ledger.space.same(self.params, repeats.params)
             if repeats.first in self.barred or not (same and ledger.space.same(self.against, repeats.against)):
                 continue
-            if self.params is None and _search_resumed(repeats):
+            if self.params is None and search_resumed(repeats):
                 return None
             if repeats.finished:
                 if repeats.budget == self.budget and not _searched_since(repeats):
@@ -181,20 +183,25 @@ class Plan:
             return found
 
 
-def _search_resumed(repeats: Repeats) -> bool:
-    """Whether a trial that was opened after its first, and belongs to no confirmation, has given a result."""
-    ledger = repeats.ledger
-    later = ledger.asks[repeats.first :]
-    return any("confirmation" not in ask and ledger.history.status[ask["id"]] == Status.DONE for ask in later)
+def search_resumed(series: Series) -> bool:
+    """Whether a trial that was opened after its first has given a result that could move the answer."""
+    return any(_is_news(series, id) for id in range(series.first, len(series.ledger.asks)))
+
+
+def _is_news(series: Series, id: int) -> bool:
+    """Whether it has a result, and is of the search or of another selection."""
+    ledger = series.ledger
+    owner = ledger.asks[id].get("confirmation")
+    is_search = owner is None or (owner != series.first and "among" in ledger.asks[owner])
+    return is_search and ledger.history.status[id] == Status.DONE
 
 
 def _searched_since(repeats: Repeats) -> bool:
     """A setting that is chosen again after more search owes that partly to these runs, so they are no longer fresh."""
     ledger = repeats.ledger
     for id in reversed(ledger.history.resolved):
-        owner = ledger.asks[id].get("confirmation")
-        if owner == repeats.first:
+        if ledger.asks[id].get("confirmation") == repeats.first:
             break
-        if owner is None and ledger.history.status[id] == Status.DONE:
+        if _is_news(repeats, id):
             return True
     return False

@@ -5,11 +5,12 @@
 
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Protocol
 
 from kembo._checks import whole_number
 from kembo._warn import warn
@@ -19,7 +20,6 @@ from kembo.runs.attempt import Failure, Job, Result, Success
 from kembo.runs.ledger import Account, Ledger
 from kembo.runs.pools import Pool, lost_worker, pool_for
 from kembo.runs.progress import progress_bar
-from kembo.runs.repeats import Repeats
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial, is_result
 
@@ -27,35 +27,55 @@ _FIRST_FAILURES = 10
 _LATER_FAILURES = 20
 _ATTEMPTS = 3  # for a trial whose worker is lost
 _LONGEST_FILL = 1.0  # seconds for which results may wait to be recorded while other trials are chosen
+_CHUNK = 0.25  # seconds' worth of quick runs from the queue, which are recorded together and which a kill can lose
 _POLL = 0.25  # seconds between looks at other runners, and at the pool's size
+
+
+class Schedule(Protocol):
+    """A confirmation or a selection, which has an account of its own."""
+
+    @property
+    def account(self) -> Account: ...
+
+    def open_trials(self, runner: str, budget: float) -> list[Trial]:
+        """The next ones, which this runner then holds."""
 
 
 @dataclass(frozen=True)
 class Owner:
-    """Whose trials are run: a study, or an inference. They come from its proposer, or from one confirmation."""
+    """Whose trials are run: a study, or an inference. They come from its proposer, or from a schedule."""
 
     ledger: Ledger
-    source: Proposer | Repeats
+    source: Proposer | Schedule
     review: Callable[[Sequence[Event]], None] = lambda events: None  # sees each ending, once it is recorded
     enough: Callable[[], bool] = lambda: False  # once it is true, the runs under way finish and no others start
+    together: bool = False  # whether one runner takes over all the orphans at once
 
     @property
     def account(self) -> Account:
-        return self.source.account if isinstance(self.source, Repeats) else self.ledger.search
+        return self.ledger.search if callable(self.source) else self.source.account
 
-    def open_trial(self, runner: str, budget: int, wanted: Callable[[], bool]) -> Trial | None:
-        if isinstance(self.source, Repeats):
-            return self.source.open_trial(runner, budget)
-        return open_trial(self.ledger, self.source, {"origin": "optimize", "runner": runner}, wanted)
+    def open_trials(self, runner: str, budget: float, wanted: Callable[[], bool]) -> list[Trial]:
+        if not callable(self.source):
+            return self.source.open_trials(runner, budget)
+        trial = open_trial(self.ledger, self.source, {"origin": "optimize", "runner": runner}, wanted)
+        return [trial] if trial else []
 
 
 def run(
-    owner: Owner, job: Job, *, budget: int, executor: Executor | None = None, workers: int = 1, progress: bool = True
+    owner: Owner,
+    job: Job,
+    *,
+    budget: int | None,
+    executor: Executor | None = None,
+    workers: int = 1,
+    progress: bool = True,
 ) -> None:
-    budget = whole_number(budget, "budget", at_least=0)
+    """With no budget, it ends once the owner has had enough."""
+    budget = None if budget is None else whole_number(budget, "budget", at_least=0)
     pool = pool_for(executor, workers)
     with owner.ledger.store.lease() as name, closing(pool), progress_bar(budget, progress) as show:
-        runner = _Runner(owner, job, pool, budget, name)
+        runner = _Runner(owner, job, pool, math.inf if budget is None else budget, name)
         try:
             runner.run(show)
         except BaseException as error:
@@ -71,11 +91,14 @@ def _failure_limit(done: int, failed: int) -> int:
 
 
 class _Runner:
-    def __init__(self, owner: Owner, job: Job, pool: Pool, budget: int, name: str) -> None:
+    def __init__(self, owner: Owner, job: Job, pool: Pool, budget: float, name: str) -> None:
         self.owner, self.ledger, self.name = owner, owner.ledger, name
         self.job, self.pool, self.budget = job, pool, budget
-        self.running: dict[Future[Result], int] = {}  # until the result is safely recorded
+        self.running: dict[Future[Result], int] = {}
+        self.unsaved: dict[int, Result] = {}
+        self.saved_at = time.monotonic()
         self.ahead: Trial | None = None
+        self.queue: deque[Trial] = deque()  # opened together, and yet to start
         self.started: dict[int, float] = {}
         self.choosing_time, self.running_time = 0.0, math.inf  # the latest of each
         self.losses: Counter[int] = Counter()
@@ -95,6 +118,7 @@ class _Runner:
         while True:
             for future in [future for future in self.running if future.done()]:
                 self._collect(future)
+            self._save()
             show(self.account.finished.total())
             # Failures often come back first, so runs still going get their chance to end a streak.
             broken = len(self.streak) >= self.limit
@@ -116,13 +140,14 @@ class _Runner:
 
     def salvage(self, error: BaseException) -> None:
         """Record the results that are in. Not the failures, which the same Ctrl-C may have caused."""
-        for future, id in self.running.items():
-            arrived = future.done() and not future.cancelled() and future.exception() is None
-            if arrived and isinstance(result := future.result(), Success):
-                try:
-                    self._record(id, result)
-                except (StorageError, ValueError):
-                    error.add_note(f"Not recorded: tell({id}, {result.value!r}, state={result.state!r})")
+        arrived = [each for each in self.running if each.done() and not each.cancelled() and each.exception() is None]
+        results = self.unsaved | {self.running[future]: future.result() for future in arrived}
+        successes = {id: result for id, result in results.items() if isinstance(result, Success)}
+        try:
+            self._record(successes)
+        except (StorageError, ValueError):
+            for id, result in successes.items():
+                error.add_note(f"Not recorded: tell({id}, {result.value!r}, state={result.state!r})")
 
     def _capacity(self) -> int:
         """Where runs share workers, any of them may have caused a loss. So each is tried again alone."""
@@ -159,16 +184,19 @@ class _Runner:
     def _next(self) -> Trial | None:
         """An orphan if there is one, or else a new trial; None if neither can be had just now."""
         ledger = self.ledger
+        if self.queue and not any(id in self.account.held for id in self.losses):
+            return self.queue.popleft()
         ledger.sync()
         if self._claims() and (claims := ledger.commit(self._claims)):
-            return ledger.trial(claims[0]["id"])
-        if not self._has_room():
-            return None
+            self.queue.extendleft(ledger.trial(claim["id"]) for claim in reversed(claims))
+            return self.queue.popleft()
+        if self.queue or not self._has_room():
+            return self.queue.popleft() if self.queue else None
         try:
             start = time.monotonic()
-            trial = self.owner.open_trial(self.name, self.budget, self._has_room)
+            self.queue += self.owner.open_trials(self.name, self.budget, self._has_room)
             self.choosing_time = time.monotonic() - start
-            return trial
+            return self.queue.popleft() if self.queue else None
         except NotReady as error:
             if self.running or self._taken() or self._claims():
                 return None
@@ -180,6 +208,7 @@ class _Runner:
         """The pending trials that a live runner is working on."""
         with self.ledger.lock:
             held, mine = self.account.held, {*self.running.values(), self.ahead and self.ahead.id}
+            mine.update(self.unsaved, (trial.id for trial in self.queue))
             live = {name for name in set(held.values()) - {self.name} if self.ledger.store.is_live(name)}
             return {id for id, name in held.items() if id in mine or name in live}
 
@@ -190,9 +219,10 @@ class _Runner:
         with self.ledger.lock:
             taken = self._taken()
             orphans = self.account.held.keys() - taken
-            if not orphans or self.account.finished.total() + len(taken) >= self.budget:
-                return []
-            return [{"kind": "claim", "id": min(orphans), "runner": self.name}]
+            room = min(
+                self.budget - self.account.finished.total() - len(taken), len(orphans) if self.owner.together else 1
+            )
+            return [{"kind": "claim", "id": id, "runner": self.name} for id in sorted(orphans)[: max(int(room), 0)]]
 
     def _collect(self, future: Future[Result]) -> None:
         id = self.running[future]
@@ -210,19 +240,25 @@ class _Runner:
             result = Failure(f"its worker was lost {_ATTEMPTS} times ({' '.join(str(error).split()) or 'cancelled'})")
         if isinstance(result, Success) and not is_result(result.value):
             result = Failure(f"the value was {result.value}")
-        self._record(id, result)
+        self.unsaved[id] = result
         del self.running[future]
+        self._save(at_once=isinstance(result, Failure))
         if isinstance(result, Failure):
             self.streak.append(result)
         else:
             self.streak.clear()
             self.limit = _failure_limit(self.account.finished["tell"], self.account.finished["fail"])
 
-    def _record(self, id: int, result: Result) -> None:
+    def _save(self, *, at_once: bool = False) -> None:
+        if self.unsaved and (at_once or not self.queue or time.monotonic() > self.saved_at + _CHUNK):
+            self._record(self.unsaved)
+            self.unsaved, self.saved_at = {}, time.monotonic()
+
+    def _record(self, results: Mapping[int, Result]) -> None:
         ledger = self.ledger
         remarks = []
 
-        def decide() -> list[Event]:
+        def ending(id: int, result: Result) -> list[Event]:
             if isinstance(result, Failure):
                 event: Event = {"kind": "fail", "id": id, "reason": result.reason}
             else:
@@ -243,7 +279,8 @@ class _Runner:
                 remarks.append(f"trial {id} was ended by hand while it ran, so this was not recorded: {result}")
                 return []
 
-        self.owner.review(ledger.commit(decide))
+        if results:
+            self.owner.review(ledger.commit(lambda: [event for each in results.items() for event in ending(*each)]))
         for remark in remarks:
             warn(remark)
 

@@ -33,9 +33,7 @@ VOUCH = "If its results mean what they did, pass same_simulator=True (on the com
 
 Identify: TypeAlias = Callable[[], Fingerprint]
 _Record: TypeAlias = dict[str, Any]  # `code` and `data`, with None for a part that running changes; `python`; `since`
-_Outputs: TypeAlias = dict[
-    str | None, StoredNumber
-]  # by state, with the value under None; empty for a failure
+_Outputs: TypeAlias = dict[str | None, StoredNumber]  # by state, with the value under None; empty for a failure
 _Replay: TypeAlias = tuple[_Outputs, dict[str, Any]]  # and the conditions that it met
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -86,7 +84,7 @@ class Watch:
                 break
         return ""
 
-    def run(self, owner: runner.Owner, first: int | None = None, *, budget: int, progress: bool) -> None:
+    def run(self, owner: runner.Owner, first: int | None = None, *, budget: int | None, progress: bool) -> None:
         """Make this account's runs. The fingerprint is stored with the first, in case the process is killed."""
         ledger, is_recorded = owner.ledger, False
         record = partial(self.record, ledger, first, since=len(ledger.asks))

@@ -106,6 +106,7 @@ class Decider:
             feasible_probability=float(field.feasibility.probability[index]),
             constraints=field.feasibility.estimates(index, level),
             remaining_gain=self._remaining_gain(problem, point, level),
+            gain=self.gain(point, problem.baseline, goal, level),
             context=self._ledger.context.decode(self._given.context[0]),
             _spans=self._spans,
             _censored=int(np.sum(~usable.exact)),
@@ -140,6 +141,18 @@ class Decider:
         better = float(np.mean(np.sign(leads) + 1) / 2)  # a tie counts half
         found = in_own_terms(leads, goal, level)
         return Comparison(params, other, *found, better, goal.objective, goal.direction, self._spans)
+
+    def gain(self, point: Vector, baseline: Vector | None, goal: Goal, level: float) -> Estimate | None:
+        """How much better the point is than the baseline. None is claimed until that has a result."""
+        if (
+            baseline is None
+            or not isinstance(self.engine, Decides)
+            or not self._counts(baseline, self._usable(goal))[0]
+        ):
+            return None
+        lead = self.compare(self._space.decode(point), self._space.decode(baseline), goal, level)
+        lower, upper = sorted(goal.sign * end + 0.0 for end in (lead.lower, lead.upper))
+        return Estimate(goal.objective, goal.sign * lead.estimate + 0.0, lower, upper, level)
 
     def _choose(self, goal: Goal, field: _Field, found: Assessment, level: float) -> int:
         """Among the eligible settings. A sliver of the objective is worth giving up for safety, or for proof."""

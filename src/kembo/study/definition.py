@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from kembo._checks import whole_number
+from kembo._checks import same_names, whole_number
 from kembo.kernels import Kernel
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
@@ -22,6 +22,7 @@ from kembo.runs.file import Description
 from kembo.runs.past import Past
 from kembo.runs.watch import SIMULATORS
 from kembo.space import Candidates, Choice, LinearConstraint, Parameter, Space
+from kembo.study.shorthand import Shorthand
 
 Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
 
@@ -30,7 +31,7 @@ _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
 # Written only when used: an argument, the study's `Past`, and what its space keeps of earlier ones.
-OPTIONAL = ("context", "previously", "renamed", "formerly", "retired", "spans")
+OPTIONAL = ("context", "baseline", "previously", "renamed", "formerly", "retired", "spans")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,7 +90,28 @@ class Definition:
         arguments = {name: from_json(stored[name], of) for name in _ARGUMENTS}
         found = cls.checked(**arguments, context=optional(stored, "context"))
         # The earlier settings were checked against the controls as they were then, so only the stored space fits them.
-        return dataclasses.replace(found, space=found.space.after(space_of(stored)), past=past_of(stored))
+        found = dataclasses.replace(found, space=found.space.after(space_of(stored)), past=past_of(stored))
+        return found.with_baseline(optional(stored, "baseline"))
+
+    def with_baseline(self, given: Mapping[str, Any] | None) -> Self:
+        """This comes last, since it may use a retired option. An added control that it leaves out is as previously."""
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"baseline must map each control to today's setting, got {given!r}")
+        if not given:
+            return self
+        space, given = self.space, {**self.past.previously, **given}
+        for name in filter(given.__contains__, space.names):
+            space.parameters[name]._encode(given[name], f"the baseline's {name}")
+        if given.keys() < set(space.names) and (shorthand := Shorthand(space, given)).may_do:
+            given = shorthand.complete(given)
+        same_names(
+            given, space.names, "the baseline needs a setting for each control (or an added one's in previously)"
+        )
+        return dataclasses.replace(self, problem=dataclasses.replace(self.problem, baseline=space.encode(given)))
+
+    @property
+    def baseline(self) -> dict[str, Any] | None:
+        return None if self.problem.baseline is None else self.space.decode(self.problem.baseline)
 
     @property
     def objective(self) -> Objective | tuple[Objective, ...]:
@@ -105,6 +127,7 @@ class Definition:
             "policy": self.policy,
             "seed": self.seed,
             "context": self.problem.context.variables,
+            "baseline": self.baseline,
             "previously": self.past.previously,
             "renamed": self.past.renamed,
             "formerly": self.past.formerly,

@@ -66,6 +66,8 @@ class Recommendation:
     `feasible_probability` is the chance that all the limits on outputs hold here. With probability `level`, no setting
     that meets them is better by more than `remaining_gain`: it is infinite while the runs cannot say, and None for
     a certified rule. `context` holds the conditions that were given; the estimates average over any others.
+
+    `gain` is how much better it is than the study's baseline, whatever the direction; None until that has a result.
     """
 
     params: dict[str, Any]
@@ -87,6 +89,7 @@ class Recommendation:
     constraints: tuple[ConstraintEstimate, ...] = ()
     remaining_gain: float | None = None
     context: dict[str, Any] = field(default_factory=dict)
+    gain: Estimate | None = None
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
     _censored: int = field(default=0, repr=False, compare=False)  # of the runs
     _early: bool = field(default=False, repr=False, compare=False)  # too few runs to trust the remaining gain
@@ -100,6 +103,8 @@ class Recommendation:
         lines += [f"{self.objective} ({self.direction}): {found} ({self.kind})", *map(str, self.constraints)]
         if len(self.constraints) > 1:
             lines.append(f"chance that all the limits hold: {chance(self.feasible_probability)}")
+        if (over := self.gain) and not over.lower == over.upper == 0:
+            lines.append(f"gain over the baseline: {with_interval(over.estimate, over.lower, over.upper, over.level)}")
         if gain is not None and math.isfinite(gain) and not self._early and self.feasible_probability >= self.level:
             rivals = "setting that meets the limits" if self.constraints else "setting"
             by = f" by more than {rounded(gain, 0)}" if gain > _ROUNDING * abs(self.estimate) else ""

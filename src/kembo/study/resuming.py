@@ -31,7 +31,7 @@ _ANOTHER = "To start another study, use another path"
 _IN_A_FILE = "(in a study file, under [renamed])"
 
 
-def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any]) -> Definition:
+def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any], baseline: Any) -> Definition:
     """The definition to go on with, from the arguments of `Study`. Refuses what marks another study altogether."""
     given = Definition.checked(**arguments)
     in_use = given.space.names + given.problem.context.names
@@ -55,7 +55,15 @@ def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any])
     if gone := [name for name in before.previously if name not in kept]:
         trials = sum(event["kind"] == "ask" for event in store.read(0))
         formerly += [(name, trials, before.previously[name]) for name in gone]
-    return replace(given, space=space, past=Past(kept | dict(given.past.previously), renamed, formerly))
+    found = replace(given, space=space, past=Past(kept | dict(given.past.previously), renamed, formerly))
+    if baseline is not None:
+        return found.with_baseline(baseline)
+    try:
+        return found.with_baseline(
+            {name: at for name, at in optional(stored, "baseline").items() if name in space.names}
+        )
+    except (TypeError, ValueError) as error:
+        raise _refusal(store, f"{error}. The baseline was left out, so it is the file's; give baseline=") from None
 
 
 def misfit_refusal(store: FileStore, stored: Description, definition: Definition, error: Misfit) -> ValueError:

@@ -1,20 +1,29 @@
-"""Make the runs of a search or of a confirmation, with a simulator that is still the one that made the others."""
+"""Make the runs of a search, a confirmation or a selection, with the simulator that made the earlier ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from kembo._checks import whole_number
+import numpy as np
+
+from kembo._checks import finite_number, whole_number
 from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.objectives import Objective
-from kembo.policies.problem import goal_for
+from kembo.policies.problem import Problem, goal_for
 from kembo.runs import runner
 from kembo.runs.ledger import Ledger
 from kembo.runs.repeats import Plan, Repeats
+from kembo.runs.stages import Entrants
 from kembo.runs.store import Event
 from kembo.runs.watch import VOUCH, Watch
+from kembo.space import records
 from kembo.study.definition import Definition
+from kembo.study.selection import Race, Selection, questions
+
+_Plan = TypeVar("_Plan", Plan, Entrants)
+_Review = Callable[[Sequence[Event]], None]
+_MOST_ENTRANTS = 1000
 
 
 def search(owner: runner.Owner, watch: Watch, *, budget: int, progress: bool) -> None:
@@ -42,7 +51,10 @@ def plan_for(
     objective: Objective | None,
 ) -> Plan:
     """From the arguments of `confirm`."""
-    budget = whole_number(budget, "budget", at_least=2 if against is None else 4)
+    against = definition.baseline if against is None else None if against == {} else against
+    budget = whole_number(
+        budget, "budget, which a baseline shares," if against else "budget", at_least=4 if against else 2
+    )
     goals = definition.problem.goals if objective is None else (goal_for(objective, definition.direction),)
     if params is None and len(goals) > 1:
         raise ValueError(
@@ -53,8 +65,8 @@ def plan_for(
     return Plan(budget, setting, baseline, None if setting else definition.fingerprint(goals[0].objective))
 
 
-def for_simulator(plan: Plan, ledger: Ledger, watch: Watch) -> Plan:
-    """The plan, barred from continuing a confirmation that another simulator made."""
+def for_simulator(plan: _Plan, ledger: Ledger, watch: Watch) -> _Plan:
+    """The plan, barred from continuing a confirmation or a selection that another simulator made."""
     marks: Event = {"chance": watch.fingerprint.chance}
     wary = replace(plan, barred=watch.suspects(ledger), marks=marks)
     with ledger.lock:
@@ -64,22 +76,72 @@ def for_simulator(plan: Plan, ledger: Ledger, watch: Watch) -> Plan:
         return wary
     if not (change := watch.change(ledger, doubtful.first, failures=True)):
         return replace(plan, marks=marks)
-    warn(f"the simulator has changed, so this confirmation starts afresh: {change}. {VOUCH}")
+    what = "confirmation" if isinstance(plan, Plan) else "selection"
+    warn(f"the simulator has changed, so this {what} starts afresh: {change}. {VOUCH}")
     return replace(wary, marks=marks | {"afresh": True})
 
 
-def confirm(repeats: Repeats, watch: Watch, review: Callable[[Sequence[Event]], None], *, progress: bool) -> None:
-    ledger = repeats.ledger
+def confirm(repeats: Repeats, watch: Watch, review: _Review, *, progress: bool) -> None:
+    if repeats.finished:
+        watch.record(repeats.ledger, repeats.first)
+    else:
+        _run_fresh(runner.Owner(repeats.ledger, repeats, review), repeats.first, watch, repeats.budget, progress)
+
+
+def entrants_for(definition: Definition, among: Any, objective: Objective) -> Entrants:
+    """From the arguments of `select`."""
+    if among is None:
+        return Entrants(None, definition.fingerprint(objective))
+    space = definition.space
+    points = dict.fromkeys(tuple(space.encode(each)) for each in records(among))
+    return Entrants([space.decode(np.array(point)) for point in points])
+
+
+def select(
+    owner: runner.Owner,
+    watch: Watch,
+    entrants: Entrants,
+    finalists: Callable[[], list[dict[str, Any]]],
+    problem: Problem,
+    *,
+    tolerance: float,
+    level: float,
+    budget: int | None,
+    progress: bool,
+) -> Selection:
+    if (tolerance := finite_number(tolerance, "tolerance")) <= 0:
+        raise ValueError(f"tolerance must be above 0, got {tolerance:g}; give the largest loss that would not matter")
+    budget = None if budget is None else whole_number(budget, "budget", at_least=2)
+    questions(problem)  # it refuses what cannot be raced
+    ledger = owner.ledger
+    entrants = for_simulator(entrants, ledger, watch)
+    with ledger.lock:
+        if not (stages := entrants.continues(ledger)):
+            among = finalists() if entrants.among is None else entrants.among
+            if not 2 <= len(among) <= _MOST_ENTRANTS:
+                raise ValueError(
+                    f"select needs 2 to {_MOST_ENTRANTS:,} different settings to choose among, and has {len(among):,}"
+                )
+            if budget is not None and budget < len(among):
+                raise ValueError(
+                    f"a budget of {budget} cannot run each of the {len(among)} settings even once; raise it"
+                )
+            stages = entrants.begin(ledger, among)
+        race = Race(stages, problem, tolerance, level, budget)
+    _run_fresh(replace(owner, source=race, enough=race.is_over, together=True), stages.first, watch, budget, progress)
+    with ledger.lock:
+        return race.selection()
+
+
+def _run_fresh(owner: runner.Owner, first: int, watch: Watch, budget: int | None, progress: bool) -> None:
+    ledger = owner.ledger
 
     def with_asks(endings: Sequence[Event]) -> None:
         with ledger.lock:  # since the user chose their settings
-            review([*(ledger.asks[event["id"]] for event in endings), *endings])
+            owner.review([*(ledger.asks[event["id"]] for event in endings), *endings])
 
-    if repeats.finished:
-        watch.record(ledger, repeats.first)
-        return
     try:
-        watch.run(runner.Owner(ledger, repeats, with_asks), repeats.first, budget=repeats.budget, progress=progress)
+        watch.run(replace(owner, review=with_asks), first, budget=budget, progress=progress)
     except KeepsFailing as error:
         error.add_note("Failed trials count towards the budget. To have one run again, retract it.")
         raise

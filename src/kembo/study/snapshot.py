@@ -20,7 +20,8 @@ from kembo.space import records
 from kembo.study import evidence
 from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
-from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
+from kembo.study.finalists import finalists
+from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
 from kembo.tables import trial_rows
 from kembo.tables.receipt import other_column
 
@@ -120,6 +121,13 @@ class Snapshot:
         self, params: dict[str, Any], other: dict[str, Any], objective: Objective | None, level: float
     ) -> Comparison:
         return self._decider.compare(params, other, self.aim(objective), level)
+
+    def gain(self, point: Vector, baseline: Vector, objective: Objective | None, level: float) -> Estimate | None:
+        return self._decider.gain(point, baseline, self.aim(objective), level)
+
+    def finalists(self, objective: Objective | None, level: float) -> list[dict[str, Any]]:
+        problem = replace(self.problem, goals=(self.aim(objective),))
+        return list(map(self.space.decode, finalists(self._decider, self._ledger, problem, level)))
 
     def predict(self, points: Matrix, objective: Objective | None, level: float) -> Prediction:
         return self._decider.predict(points, self.aim(objective), level)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, TypeVar
 
@@ -35,6 +36,7 @@ from kembo.study.confirmation import Confirmation
 from kembo.study.definition import Constraint, Definition, checked_constraints
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
+from kembo.study.selection import Selection
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
 from kembo.tables import add_table, record_table
 from kembo.tables.percentages import check_recorded
@@ -55,7 +57,8 @@ class Study:
     is given replaces it. `previously` says what a new control was before, and `renamed` maps old names to new ones.
 
     `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
-    over those seen. `fixed` holds some controls, for one call only.
+    over those seen. `fixed` holds some controls, for one call only. `baseline` is today's setting, from which gains
+    are measured.
     """
 
     @own_errstate()
@@ -68,6 +71,7 @@ class Study:
         policy: Policy | None = None,
         constraints: Iterable[Constraint] | None = None,
         context: Mapping[str, Parameter] | None = None,
+        baseline: Settings | None = None,
         previously: Settings | None = None,
         renamed: Mapping[str, str] | None = None,
         seed: int | None = None,
@@ -88,10 +92,10 @@ class Study:
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
         if stored is None:  # a policy that refuses the study does so before there is a file
-            self._use(Definition.checked(**arguments), MemoryStore())
+            self._use(Definition.checked(**arguments).with_baseline(baseline), MemoryStore())
         if store:
             stored = stored or store.create(self._definition.description())
-            definition = resuming.resumed(store, stored, arguments)
+            definition = resuming.resumed(store, stored, arguments, baseline)
             try:
                 self._use(definition, store)
             except Misfit as error:
@@ -143,6 +147,10 @@ class Study:
         return dict(self._problem.context.variables)
 
     @property
+    def baseline(self) -> dict[str, Any] | None:
+        return self._definition.baseline
+
+    @property
     def seed(self) -> int:
         return self._definition.seed
 
@@ -154,7 +162,7 @@ class Study:
         fixed: Settings | None = None,
         context: Settings | None = None,
     ) -> Trial:
-        """The next trial to run. Pass `params` to run a baseline, and another trial's `seed` to pair the two."""
+        """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two."""
         marks = self._ledger.context.marks(context) | ({} if seed is None else {"seed": checked_seed(seed)})
         if params is None:
             return self._ask(given_for(self._ledger, fixed, context), marks)
@@ -267,8 +275,8 @@ class Study:
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
-        Failed trials count; imported ones and those of `confirm` do not. So calling it again resumes. `workers` above
-        1 makes that many runs at once, in local processes or on `executor`; left at 1, an executor is filled.
+        Failed trials count; imported ones and those of `confirm` and `select` do not. So calling it again resumes.
+        `workers` above 1 makes that many runs at once, in local processes or on `executor`, which is otherwise filled.
 
         It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
         `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
@@ -295,7 +303,7 @@ class Study:
     ) -> Confirmation:
         """Judge the recommendation, or `params`, by `budget` fresh runs alone: the objectives and every limit.
 
-        With a baseline as `against`, the two settings share the budget and each seed.
+        It shares the budget and each seed with `against`, or else with the study's baseline. For neither, pass `{}`.
 
         Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
         the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
@@ -310,6 +318,37 @@ class Study:
             against=against,
             objective=objective,
             level=level,
+            progress=progress,
+        )
+
+    def select(
+        self,
+        function: Simulator,
+        *,
+        tolerance: float,
+        among: Any = None,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        budget: int | None = None,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+        same_simulator: bool = False,
+    ) -> Selection:
+        """Race some settings on fresh, shared seeds, until one is within `tolerance` of their best, at this `level`.
+
+        `among` is a list of params or a table; by default, the study's finalists. The winner also meets the limits.
+        Repeating the call goes on from the same runs, with any `tolerance`, `level` or `budget`.
+        """
+        watch = self._watch(function, same_simulator, executor, workers)
+        return select_job(
+            self,
+            watch,
+            tolerance=tolerance,
+            among=among,
+            objective=objective,
+            level=level,
+            budget=budget,
             progress=progress,
         )
 
@@ -507,6 +546,35 @@ def confirm_job(
         found = now.confirmation(level, objective, first=repeats.first)
     assert found is not None
     return found
+
+
+def select_job(
+    study: Study,
+    watch: Watch,
+    *,
+    tolerance: float,
+    among: Any,
+    level: float,
+    budget: int | None,
+    objective: Objective | None = None,
+    progress: bool = True,
+) -> Selection:
+    """`select`, for any simulator."""
+    with snapshot(study) as now:
+        problem = replace(now.problem, goals=(now.aim(objective),))
+
+    def finalists() -> list[dict[str, Any]]:
+        with snapshot(study) as now:
+            try:
+                return now.finalists(objective, _LEVEL)
+            except NotReady as error:
+                raise NotReady(f"{error}; or give the settings to choose among, as among=") from None
+
+    entrants, level = running.entrants_for(study._definition, among, problem.goals[0].objective), interval_level(level)
+    return running.select(
+        study._owner(lambda: False), watch, entrants, finalists, problem,
+        tolerance=tolerance, level=level, budget=budget, progress=progress,
+    )  # fmt: skip
 
 
 def ask_confirmation(
