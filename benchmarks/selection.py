@@ -42,7 +42,7 @@ def skewed(settings, tolerance, best=lambda rng: 0.0, rival=lambda rng: 0.0):
 
 
 CASES = {
-    "Normal, 2 settings": skewed(2, 0.3, np.random.Generator.normal, np.random.Generator.normal),
+    "Normal, 2": skewed(2, 0.3, np.random.Generator.normal, np.random.Generator.normal),
     "Normal, 10": skewed(10, 0.5, np.random.Generator.normal, np.random.Generator.normal),
     "Lognormal rival, 2": skewed(2, 0.5, rival=lognormal),
     "Lognormal rivals, 10": skewed(10, 0.5, rival=lognormal),
@@ -67,8 +67,10 @@ CASES = {
         ),
         {"constraints": [kembo.OutcomeConstraint(kembo.Mean(of="wait"), at_most=0)]},
     ),
-    "Unseen: disasters in 1%, 2": skewed(2, 0.5, rival=lambda rng: rare(rng, 0.01, 100) + 0.1 * rng.normal()),
-    "Unseen: the best has windfalls in 5%, 10": skewed(
+    "Outside the assumption: a rival has disasters in 1%, 2": skewed(
+        2, 0.5, rival=lambda rng: rare(rng, 0.01, 100) + 0.1 * rng.normal()
+    ),
+    "Outside it: the best has windfalls in 5%, 10": skewed(
         10, 0.5, best=lambda rng: -rare(rng, 0.05, 20) + 0.1 * rng.normal(), rival=lambda rng: 0.1 * rng.normal()
     ),
 }

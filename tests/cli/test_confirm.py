@@ -56,6 +56,26 @@ def test_an_interrupted_confirmation_resumes_and_beats_the_baseline_on_shared_se
     assert len(Study.open("s.db").table()) == 40
 
 
+def test_an_interrupted_selection_among_a_tables_rows_resumes(kembo, simulated):
+    assert "--among" in kembo("select", "s.toml", "--tolerance", 0.1, code=2).err
+    assert not Path("s.db").exists()
+    Path("plans.csv").write_text("name,x\nnear,0.1\nfar,0.6\n")
+    command = ("select", "s.toml", "--tolerance", 0.1, "--among", "plans.csv", "--json")
+    Path("fuse").touch()
+    kembo(*command, code=130)
+    found = json.loads(kembo(*command).out)
+    assert (found["params"], found["guaranteed"], found["runs"]) == ({"x": 0.1}, True, len(Study.open("s.db").table()))
+    assert kembo(*command[:-1]).out.startswith("Selected: x=0.1")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell command")
+def test_a_commands_results_can_be_censored(kembo, study_file):
+    Path("result.txt").write_text('{"value": ">18", "state": {"haze": "<0.05"}}')
+    study_file('[simulator]\ncommand = ["cp", "result.txt", "result.json"]')
+    assert "gave only a bound" in kembo("confirm", "s.toml", "--budget", 2, "--at", "x=0.1").out
+    assert Study.open("s.db").table()[["value", "haze"]].map(str).to_numpy().tolist() == [[">18", "<0.05"]] * 2
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell command")
 def test_a_command_confirms_on_several_workers_without_the_baseline(kembo, study_file):
     script = json.dumps("""echo '{"value": 2}' > result.json""")

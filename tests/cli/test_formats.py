@@ -143,7 +143,7 @@ def test_a_study_that_uses_every_key_gives_the_runs_and_confirmations_that_it_di
                 found = now.confirmation(0.9, first=int(first))
                 assert [each.estimate for each in found.differences] == pytest.approx(expected["differences"])
                 assert all(getattr(found, key) == expected[key] for key in expected.keys() - {"differences"})
-    assert file.baseline == {"heat": 950, "clay": "red", "soak": 2}
+    assert study.baseline == {"heat": 950, "clay": "red", "soak": 2}
     assert Path("kiln.db").read_bytes() == before
 
 

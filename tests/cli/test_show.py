@@ -67,7 +67,7 @@ def test_the_json_gives_limits_states_and_the_gain_under_given_conditions(kembo,
 
 def test_a_held_control_reaches_the_text_and_the_next_trials(kembo, lab):
     said = kembo("show", "s.toml", "--fixed", "solvent=Water", "--context", "humidity=50").out
-    for part in ("Recommended: heat=0.5, solvent='water'", "impurity at most 1.1", "mean of pH: 6.", "gain of the"):
+    for part in ("Recommended: heat=0.5, solvent='water'", "impurity at most 1.1", "mean of pH: 6.", "gain over the"):
         assert part in said
     kembo("ask", "s.toml", "-n", 2, "--fixed", "heat=0,35", "--context", "humidity=45")
     assert lab.table()[["heat", "humidity"]][-2:].to_numpy().tolist() == [[0.35, 45]] * 2
@@ -76,6 +76,10 @@ def test_a_held_control_reaches_the_text_and_the_next_trials(kembo, lab):
 def test_a_gain_is_positive_when_a_cost_falls(kembo, study_file, shown):
     Path("runs.csv").write_text("x,value\n" + "".join(f"{x / 9},{10 * x / 9 + x % 2 / 10}\n" for x in range(10)))
     kembo("tell", study_file("[baseline]\nx = 0.5"), "runs.csv")
+    assert shown()["baseline"]["gain"] is shown()["baseline"]["probability_better"] is None
+    assert "no result yet, so no gain is claimed" in kembo("show", "s.toml").out
+    Path("today.csv").write_text("x,value\n0.5,5.05\n")
+    kembo("tell", "s.toml", "today.csv")
     baseline = shown()["baseline"]
     assert baseline["gain"]["lower"] < baseline["gain"]["estimate"] == pytest.approx(5, abs=0.3)
     assert baseline["probability_better"] > 0.99
@@ -151,7 +155,9 @@ def test_a_candidates_name_stands_for_its_whole_row(kembo):
 
 def test_the_report_gets_the_baseline_the_held_controls_and_the_conditions(kembo, monkeypatch):
     calls = []
-    monkeypatch.setattr("kembo.report.to_html", lambda study, **options: calls.append(options) or "page")
+    monkeypatch.setattr(
+        "kembo.report.to_html", lambda study, **options: calls.append(options | {"baseline": study.baseline}) or "page"
+    )
     Path("s.toml").write_text(STUDY)
     flags = ("--fixed", "solvent=Ethanol", "--context", "humidity=30")
     kembo("report", "s.toml", *flags)

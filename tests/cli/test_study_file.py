@@ -81,7 +81,7 @@ def test_a_change_of_plan_keeps_every_run_and_the_baseline(kembo, study_file):
     study = file.open(create=False)
     assert study.table().rpm.tolist() == [300, 300]
     assert study.space["rpm"] == Real(400, 400)
-    assert file.baseline == {"x": 0.5, "gas": "air", "rpm": 300}
+    assert study.baseline == {"x": 0.5, "gas": "air", "rpm": 300}
 
 
 def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kembo, study_file):

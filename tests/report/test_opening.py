@@ -35,7 +35,8 @@ def test_on_a_noisy_plateau_nothing_is_clearly_better_and_a_gain_may_be_left(ope
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="maximize")
     for run in range(24):
         study.add({"x": run // 2 / 11}, (-1) ** run * (1 + run % 5 / 10))
-    words = opening(study, baseline={"x": 0.5})
+    assert GAIN + "Not known" in opening(study, baseline={"x": 0.5})
+    words = opening(study, baseline={"x": 5 / 11})
     assert GAIN + "Not clearly" in words
     left = figure(MORE + "Only if a gain of up to ", words)
     assert left == pytest.approx(study.recommend().remaining_gain, rel=0.06)

@@ -101,7 +101,7 @@ def with_a_later_argument(path):
 
 
 SPOILERS = {
-    "newer": (lambda path: execute(path, "PRAGMA user_version = 2"), "format 2, from a newer kembo"),
+    "newer": (lambda path: execute(path, "PRAGMA user_version = 3"), "format 3, from a newer kembo"),
     "a later argument": (with_a_later_argument, "uses stopping, from a newer kembo"),
     "text": (lambda path: path.write_text("x,value\n0.5,1\n"), "not a kembo study"),
     "one byte": (lambda path: path.write_text("\n"), "not a kembo study"),

@@ -14,7 +14,7 @@ def test_it_follows_the_study_through_reopening_and_changes_of_plan(path):
 
     assert reopened(SPACE, baseline=TODAY) == reopened(SPACE) == kembo.Study.open(path).baseline == TODAY
     changed = {"gas": kembo.Choice(["neon", "argon"]), "heat": SPACE["x"], "rpm": kembo.Int(1, 9)}
-    with pytest.raises(ValueError, match=r"missing 'rpm'.*give baseline="):
+    with pytest.raises(ValueError, match=r"missing 'rpm'.*give baseline=, or for a new control previously="):
         reopened(changed, renamed={"x": "heat"})
     now = {"gas": "air", "heat": 1.5, "rpm": 3}
     assert reopened(changed, renamed={"x": "heat"}, previously={"rpm": 3}) == now

@@ -5,6 +5,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import kembo
 from kembo import Censored
@@ -145,14 +146,14 @@ def test_the_report_draws_bounds_hollow_and_says_so(make_study):
 
 def test_a_certified_rule_and_an_inference_refuse_a_bound(make_study):
     kernel = kembo.kernels.SquaredExponential(0.3)
-    policy = kembo.policies.IGPUCB(control_kernel=kernel, control_ridge=1, objective_norm=1, value_noise=0.1)
+    policy = kembo.policies.IGPUCB(control_kernel=kernel, control_ridge=1, delta=0.1, mean_norm=1, value_noise=0.1)
     study = make_study(policy=policy)
     study.add({"x": 0.5}, BOUNDS[0])
     for call in (study.ask, study.recommend):
         with pytest.raises(ValueError, match="trial 0 has a censored result"):
             call()
-    with pytest.raises(TypeError, match="must be a number, got Censored"):
-        kembo.infer(lambda params, seed: {"y": 1}, {"a": kembo.Real(0, 1)}, {"y": BOUNDS[0]}, budget=20)
+    with pytest.raises(kembo.KeepsFailing, match="must be a number, got Censored"):
+        kembo.infer(lambda params, seed: {"y": BOUNDS[0]}, {"a": stats.norm()}, {"y": 1}, budget=40, progress=False)
 
 
 def confirmed(slow, objective, *, limit=None):

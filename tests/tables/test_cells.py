@@ -69,22 +69,26 @@ def test_pending_as_a_value_is_not_run_yet(study, word):
 @pytest.mark.parametrize(
     ("text", "numbers"),
     [
-        ("x,value,pH\n1,<0.05,7\n2,≥90,> 13.5\n", [0.05, 90, 13.5]),
-        ("x;value;pH\n1;<=0,05;7\n2;>90;≤2\n", [0.05, 90, 2]),
+        ("x,value,pH\n1,<0.05,7\n2,≥90,> 13.5\n", ["<0.05", ">90", ">13.5"]),
+        ("x;value;pH\n1;<=0,05;7\n2;>90;≤2\n", ["<0.05", ">90", "<2"]),
+        ("x,value,pH\n1,-1 to 2.5,7\n2,＞90,3 to 3\n", ["-1 to 2.5", ">90", "3.0"]),
     ],
 )
-def test_a_result_past_a_limit_of_detection_is_taken_at_the_limit(study, tmp_path, text, numbers):
+def test_a_result_past_a_limit_of_detection_is_censored(study, tmp_path, text, numbers):
     (tmp_path / "lab.csv").write_text(text, encoding="utf-8")
-    with pytest.warns(UserWarning, match="taken at the limit") as caught:
-        study.add_table(tmp_path / "lab.csv", value="value", state=["pH"])
-    assert [re.search("cell (..)", str(each.message))[1] for each in caught] == ["B2", "C3"]
-    assert [*study.table().value, study.table().pH[1]] == numbers
+    study.add_table(tmp_path / "lab.csv", value="value", state=["pH"])
+    assert list(map(str, [*study.table().value, study.table().pH[1]])) == numbers
     assert study.add_table(tmp_path / "lab.csv", value="value", state=["pH"]) == 0
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [(("<5", 1), "'<5' is not a number"), ((5, "<LOD"), "write the limit as a number"), ((5, "58%"), "without the %")],
+    [
+        (("<5", 1), "'<5' is not a number"),
+        ((5, "<LOD"), "write the limit as a number"),
+        ((5, "58%"), "without the %"),
+        ((5, "3 to 1"), "bounds no number"),
+    ],
 )
 def test_what_is_no_usable_limit_or_number_is_refused(study, workbook, row, message):
     with pytest.raises(ValueError, match=f"cell [AB]2.*{message}"):

@@ -17,7 +17,7 @@ from kembo.runs.context import Context
 from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
 from kembo.study.definition import checked_renamings, with_past
 from kembo.study.limits import check_study
-from kembo.study.study import Study, snapshot
+from kembo.study.study import Study, ViewedStudy, snapshot
 from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
 from kembo.tables.table import fold, listed
@@ -75,7 +75,7 @@ class StudyFile:
 
         The file is the whole definition, so none of the store's objectives, limits, conditions or baseline outlives it.
         """
-        study = Study(
+        study = (Study if create else ViewedStudy)(
             self._space,
             direction=self.contents.direction,
             objective=self.objectives,

@@ -100,13 +100,16 @@ class Definition:
         if not given:
             return self
         space, given = self.space, {**self.past.previously, **given}
-        for name in filter(given.__contains__, space.names):
-            space.parameters[name]._encode(given[name], f"the baseline's {name}")
-        if given.keys() < set(space.names) and (shorthand := Shorthand(space, given)).may_do:
-            given = shorthand.complete(given)
-        same_names(
-            given, space.names, "the baseline needs a setting for each control (or an added one's in previously)"
-        )
+        try:
+            for name in filter(given.__contains__, space.names):
+                key = f"baseline.{name}"
+                space.parameters[name]._encode(given[name], name)
+            key = "baseline"
+            if given.keys() < set(space.names) and (shorthand := Shorthand(space, given)).may_do:
+                given = shorthand.complete(given)
+            same_names(given, space.names, "it needs a setting for each control")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{key}: {error}") from None
         return dataclasses.replace(self, problem=dataclasses.replace(self.problem, baseline=space.encode(given)))
 
     @property

@@ -1,7 +1,7 @@
 """Which changes to a study its file's trials can survive."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -62,8 +62,9 @@ def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any],
         return found.with_baseline(
             {name: at for name, at in optional(stored, "baseline").items() if name in space.names}
         )
-    except (TypeError, ValueError) as error:
-        raise _refusal(store, f"{error}. The baseline was left out, so it is the file's; give baseline=") from None
+    except ValueError as error:
+        remedy = "give baseline=, or for a new control previously="
+        raise _refusal(store, f"{error}. It was left out, so it is the file's; {remedy}") from None
 
 
 def misfit_refusal(store: FileStore, stored: Description, definition: Definition, error: Misfit) -> ValueError:
@@ -77,9 +78,12 @@ def misfit_refusal(store: FileStore, stored: Description, definition: Definition
     )
 
 
-def record_changes(store: FileStore, stored: Description, definition: Definition, ledger: Ledger) -> None:
+def record_changes(
+    store: FileStore, stored: Description, definition: Definition, ledger: Ledger, minor: Set[str]
+) -> None:
+    """Changes to the `minor` arguments alone are not worth writing."""
     description = definition.description()
-    if not _changed(stored, description):
+    if set(_changed(stored, description)) <= minor:
         return
     with store.writing():
         ledger.sync()

@@ -22,7 +22,6 @@ from kembo.study.definition import Definition
 from kembo.study.selection import Race, Selection, questions
 
 _Plan = TypeVar("_Plan", Plan, Entrants)
-_Review = Callable[[Sequence[Event]], None]
 _MOST_ENTRANTS = 1000
 
 
@@ -81,7 +80,7 @@ def for_simulator(plan: _Plan, ledger: Ledger, watch: Watch) -> _Plan:
     return replace(wary, marks=marks | {"afresh": True})
 
 
-def confirm(repeats: Repeats, watch: Watch, review: _Review, *, progress: bool) -> None:
+def confirm(repeats: Repeats, watch: Watch, review: Callable[[Sequence[Event]], None], *, progress: bool) -> None:
     if repeats.finished:
         watch.record(repeats.ledger, repeats.first)
     else:

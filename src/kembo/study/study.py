@@ -61,6 +61,8 @@ class Study:
     are measured.
     """
 
+    _minor: frozenset[str] = frozenset()
+
     @own_errstate()
     def __init__(
         self,
@@ -101,7 +103,7 @@ class Study:
             except Misfit as error:
                 raise resuming.misfit_refusal(store, stored, definition, error) from None
             check_recorded(self._ledger, self._problem)
-            resuming.record_changes(store, stored, definition, self._ledger)
+            resuming.record_changes(store, stored, definition, self._ledger, self._minor)
             self._reviewer.check_earlier()
 
     @classmethod
@@ -481,6 +483,12 @@ class QuietStudy(Study):
 
     def _review(self, events: Sequence[Event]) -> None:
         pass
+
+
+class ViewedStudy(Study):
+    """One that is only looked at. Its file may be read-only, and need not be told of the baseline."""
+
+    _minor = frozenset({"baseline"})
 
 
 @contextmanager
