@@ -186,7 +186,7 @@ def test_runs_that_time_out_cannot_win_it(censored):
 
     found = select(study_of(), duration, among=PLANS[:2], budget=2000)
     assert (found.params, found.guaranteed, len(found.survivors)) == (PLANS[0], False, 2) and found.runs < 500
-    assert "runs at plan=1 failed or gave only a bound" in str(found)
+    assert found.notes[0].endswith("at plan=1.") and "could change the answer" in found.notes[1]
     found = select(study_of(), duration, among=PLANS[:2], objective=kembo.Probability(above=8), tolerance=0.1)
     assert (found.params, found.guaranteed) == (PLANS[1], True)
 

@@ -11,7 +11,7 @@ StoredNumber: TypeAlias = float | str
 
 _SPELLINGS = [
     re.compile(each, re.DOTALL)
-    for each in ("[>≥≧⩾＞]=?(?P<low>.+)", "[<≤≦⩽＜]=?(?P<high>.+)", r"(?P<low>\S*\d) to (?P<high>\S*\d)")
+    for each in ("[>≥≧⩾＞]=?(?P<low>.+)", "[<≤≦⩽＜]=?(?P<high>.+)", r"(?P<low>\S*\d)\s+to\s+(?P<high>\S*\d)")
 ]
 
 

@@ -191,10 +191,9 @@ class Race:
         if len(self._questions) > 1 and (aside := int(np.sum(~found.eligible))):
             said.append(f"{aside} of the settings are shown to break a limit, or to come very near to one.")
         hidden = np.any([np.less(*self._ends(goal)) for goal, _ in self._questions], axis=0).sum(axis=0)
-        said += [
-            f"{hidden[column]} of the runs at {settings(self._among[column], spans)} failed or gave only a bound."
-            for column in np.flatnonzero(hidden)
-        ]
+        if hidden.any():
+            most = f"{hidden.max()} at {settings(self._among[hidden.argmax()], spans)}"
+            said.append(f"{hidden.sum()} of the runs failed or gave only a bound, including {most}.")
         if has_won:
             return said + ["the limits are shown to hold there."] * (len(self._questions) > 1)
         if len(found.running) or self.account.held:
