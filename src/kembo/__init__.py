@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
     from kembo.outcome_constraints import OutcomeConstraint
+    from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
     from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
     from kembo.study.confirmation import Confirmation, Measurement
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         Recommendation,
         TradeOff,
     )
+    from kembo.study.selection import Selection
     from kembo.study.study import Study
 
     __version__: str
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CVaR",
     "Candidates",
+    "Censored",
     "Choice",
     "Comparison",
     "ConditionalMeanEmbedding",
@@ -49,6 +52,7 @@ __all__ = [
     "Quantile",
     "Real",
     "Recommendation",
+    "Selection",
     "StorageError",
     "Study",
     "TradeOff",
@@ -79,7 +83,9 @@ _HOMES = {
         "TradeOff",
     ),
     "outcome_constraints": ("OutcomeConstraint",),
+    "study.selection": ("Selection",),
     "study.study": ("Study",),
+    "runs.censored": ("Censored",),
     "runs.trials": ("Outcome", "Trial"),
 }
 

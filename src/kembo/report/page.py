@@ -33,8 +33,8 @@ def to_html(
 ) -> str:
     """The report, in any state of the study. Save it as UTF-8. `value_name` says what the value is, such as "cost".
 
-    The recommendation is compared with the setting `baseline`, or else with the one that it was confirmed
-    against. `fixed` and `context` are as for `Study.recommend`.
+    The recommendation is compared with the setting `baseline`, or else the study's, or else the one that it was
+    confirmed against. `fixed` and `context` are as for `Study.recommend`.
     """
     with snapshot(study) as now:
         findings = Findings(now, value_name, baseline=baseline, fixed=fixed, context=context)
@@ -121,10 +121,14 @@ def _basis(findings: Findings) -> str:
     else:
         text = f"This setting has not been run: the estimate draws on {counted(first.runs, 'run')} at others"
     said = [f"{text}.", _KINDS[first.kind]]
-    if not (findings.several or findings.limits or findings.goals[0].is_chance):
+    for each in one_for_each_output(findings.goals + findings.limits):
+        if hidden := int((~each.usable.exact).sum()):
+            said.append(f"Only a bound on the {each.subject} is known in {counted(hidden, 'run')}.")
+    if not (findings.several or findings.limits or findings.goals[0].is_chance or first._censored == first.runs):
         best = number(first.best_draw, min(first.upper - first.lower, abs(first.best_draw) / 10))
         where = "" if findings.same(first.best_draw_params, first.params) else ", at another setting"
-        said.append(f"The best single run gave {best}{where}, but one run is partly luck.")
+        which = "run with an exact result" if first._censored else "single run"
+        said.append(f"The best {which} gave {best}{where}, but one run is partly luck.")
     if any(found.lower < each.floor for each, found in zip(findings.goals, findings.chosen.estimates, strict=True)):
         said.append("The model's own interval reaches below 0, and is cut off there since no run has.")
     return " ".join(said)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeAlias, TypeVar
 
@@ -19,6 +20,7 @@ from kembo.policies.problem import Given, Problem
 from kembo.runs import runner
 from kembo.runs.asking import open_trial
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
+from kembo.runs.censored import Censored
 from kembo.runs.file import FileStore
 from kembo.runs.fingerprint import Fingerprint, function_fingerprint
 from kembo.runs.frame import trial_frame
@@ -34,6 +36,7 @@ from kembo.study.confirmation import Confirmation
 from kembo.study.definition import Constraint, Definition, checked_constraints
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
 from kembo.study.review import Reviewer
+from kembo.study.selection import Selection
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
 from kembo.tables import add_table, record_table
 from kembo.tables.percentages import check_recorded
@@ -54,8 +57,11 @@ class Study:
     is given replaces it. `previously` says what a new control was before, and `renamed` maps old names to new ones.
 
     `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
-    over those seen. `fixed` holds some controls, for one call only.
+    over those seen. `fixed` holds some controls, for one call only. `baseline` is today's setting, from which gains
+    are measured.
     """
+
+    _minor: frozenset[str] = frozenset()
 
     @own_errstate()
     def __init__(
@@ -67,6 +73,7 @@ class Study:
         policy: Policy | None = None,
         constraints: Iterable[Constraint] | None = None,
         context: Mapping[str, Parameter] | None = None,
+        baseline: Settings | None = None,
         previously: Settings | None = None,
         renamed: Mapping[str, str] | None = None,
         seed: int | None = None,
@@ -87,16 +94,16 @@ class Study:
         store = None if path is None else FileStore(path)
         stored = store.description() if store else None
         if stored is None:  # a policy that refuses the study does so before there is a file
-            self._use(Definition.checked(**arguments), MemoryStore())
+            self._use(Definition.checked(**arguments).with_baseline(baseline), MemoryStore())
         if store:
             stored = stored or store.create(self._definition.description())
-            definition = resuming.resumed(store, stored, arguments)
+            definition = resuming.resumed(store, stored, arguments, baseline)
             try:
                 self._use(definition, store)
             except Misfit as error:
                 raise resuming.misfit_refusal(store, stored, definition, error) from None
             check_recorded(self._ledger, self._problem)
-            resuming.record_changes(store, stored, definition, self._ledger)
+            resuming.record_changes(store, stored, definition, self._ledger, self._minor)
             self._reviewer.check_earlier()
 
     @classmethod
@@ -142,6 +149,10 @@ class Study:
         return dict(self._problem.context.variables)
 
     @property
+    def baseline(self) -> dict[str, Any] | None:
+        return self._definition.baseline
+
+    @property
     def seed(self) -> int:
         return self._definition.seed
 
@@ -153,7 +164,7 @@ class Study:
         fixed: Settings | None = None,
         context: Settings | None = None,
     ) -> Trial:
-        """The next trial to run. Pass `params` to run a baseline, and another trial's `seed` to pair the two."""
+        """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two."""
         marks = self._ledger.context.marks(context) | ({} if seed is None else {"seed": checked_seed(seed)})
         if params is None:
             return self._ask(given_for(self._ledger, fixed, context), marks)
@@ -179,7 +190,7 @@ class Study:
     def tell(
         self,
         trial_or_id: Trial | int,
-        value: float | Outcome,
+        value: float | Censored | Outcome,
         *,
         state: State | None = None,
         params: Settings | None = None,
@@ -210,7 +221,12 @@ class Study:
         self._ledger.commit(decide)
 
     def add(
-        self, params: Settings, value: float | Outcome, *, state: State | None = None, context: Settings | None = None
+        self,
+        params: Settings,
+        value: float | Censored | Outcome,
+        *,
+        state: State | None = None,
+        context: Settings | None = None,
     ) -> Trial:
         """Record a run made elsewhere. It may lie outside the space."""
         checked, result = self._space.checked(params), self._result(value, state, context)
@@ -261,8 +277,8 @@ class Study:
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
-        Failed trials count; imported ones and those of `confirm` do not. So calling it again resumes. `workers` above
-        1 makes that many runs at once, in local processes or on `executor`; left at 1, an executor is filled.
+        Failed trials count; imported ones and those of `confirm` and `select` do not. So calling it again resumes.
+        `workers` above 1 makes that many runs at once, in local processes or on `executor`, which is otherwise filled.
 
         It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
         `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
@@ -289,7 +305,7 @@ class Study:
     ) -> Confirmation:
         """Judge the recommendation, or `params`, by `budget` fresh runs alone: the objectives and every limit.
 
-        With a baseline as `against`, the two settings share the budget and each seed.
+        It shares the budget and each seed with `against`, or else with the study's baseline. For neither, pass `{}`.
 
         Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
         the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
@@ -304,6 +320,37 @@ class Study:
             against=against,
             objective=objective,
             level=level,
+            progress=progress,
+        )
+
+    def select(
+        self,
+        function: Simulator,
+        *,
+        tolerance: float,
+        among: Any = None,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        budget: int | None = None,
+        executor: Executor | None = None,
+        workers: int = 1,
+        progress: bool = True,
+        same_simulator: bool = False,
+    ) -> Selection:
+        """Race some settings on fresh, shared seeds, until one is within `tolerance` of their best, at this `level`.
+
+        `among` is a list of params or a table; by default, the study's finalists. The winner also meets the limits.
+        Repeating the call goes on from the same runs, with any `tolerance`, `level` or `budget`.
+        """
+        watch = self._watch(function, same_simulator, executor, workers)
+        return select_job(
+            self,
+            watch,
+            tolerance=tolerance,
+            among=among,
+            objective=objective,
+            level=level,
+            budget=budget,
             progress=progress,
         )
 
@@ -373,7 +420,7 @@ class Study:
             self._ledger.sync()
             return trial_frame(self._ledger)
 
-    def _result(self, value: float | Outcome, state: State | None, context: Settings | None) -> Event:
+    def _result(self, value: float | Censored | Outcome, state: State | None, context: Settings | None) -> Event:
         if isinstance(value, Outcome):
             for name, own, beside in (("state", value.state, state), ("context", value.context, context)):
                 if own is not None and beside is not None:
@@ -436,6 +483,12 @@ class QuietStudy(Study):
 
     def _review(self, events: Sequence[Event]) -> None:
         pass
+
+
+class ViewedStudy(Study):
+    """One that is only looked at. Its file may be read-only, and need not be told of the baseline."""
+
+    _minor = frozenset({"baseline"})
 
 
 @contextmanager
@@ -501,6 +554,35 @@ def confirm_job(
         found = now.confirmation(level, objective, first=repeats.first)
     assert found is not None
     return found
+
+
+def select_job(
+    study: Study,
+    watch: Watch,
+    *,
+    tolerance: float,
+    among: Any,
+    level: float,
+    budget: int | None,
+    objective: Objective | None = None,
+    progress: bool = True,
+) -> Selection:
+    """`select`, for any simulator."""
+    with snapshot(study) as now:
+        problem = replace(now.problem, goals=(now.aim(objective),))
+
+    def finalists() -> list[dict[str, Any]]:
+        with snapshot(study) as now:
+            try:
+                return now.finalists(objective, _LEVEL)
+            except NotReady as error:
+                raise NotReady(f"{error}; or give the settings to choose among, as among=") from None
+
+    entrants, level = running.entrants_for(study._definition, among, problem.goals[0].objective), interval_level(level)
+    return running.select(
+        study._owner(lambda: False), watch, entrants, finalists, problem,
+        tolerance=tolerance, level=level, budget=budget, progress=progress,
+    )  # fmt: skip
 
 
 def ask_confirmation(
