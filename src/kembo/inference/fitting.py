@@ -25,6 +25,7 @@ from kembo.inference.rows import succeeded
 from kembo.runs.file import FileStore
 from kembo.runs.fingerprint import function_fingerprint
 from kembo.runs.pools import checked_workers
+from kembo.runs.store import Event
 from kembo.runs.watch import Watch
 
 if TYPE_CHECKING:
@@ -94,9 +95,9 @@ def infer(
 
 
 def simulate(log: Log, search: Search, watch: Watch, *, budget: int, progress: bool) -> None:
-    def choose(id: int) -> Vector:
+    def choose(id: int, count: int) -> list[tuple[Vector, Event]]:
         with one_thread():
-            return search.propose(id, log.runs)
+            return [(search.propose(id, log.runs), {})]
 
     log.run(watch, choose, budget=budget, progress=progress)
 

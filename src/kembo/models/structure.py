@@ -48,7 +48,7 @@ class Structure:
             prior = replace(prior, own=None)
         elif runs.listed:
             prior = replace(prior, own=priors.OWN)
-        name = f"location {self.warp.reach > 0} {self.warp.width:.3g} {len(self.eras)} {self.exact} {bool(self.jump)}"
+        name = f"location {self.warp.reach > 0} {self.warp.width:.3g} {self.eras[:2]} {self.exact} {bool(self.jump)}"
         return Location(
             learner, name, runs.design, targets, prior, settings, weighted=self.weighted, robust=self.skewed
         )
@@ -139,7 +139,9 @@ def _warped(structure: Structure, runs: Runs, learner: Learner, settings: Settin
 def _eras(structure: Structure, runs: Runs, learner: Learner, settings: Settings, *, gradual: bool) -> tuple[int, ...]:
     """Time is an input if that makes the runs clearly likelier: as a step at each confirmation, or as a drift."""
     times = np.sort(runs.times)
-    offers = {tuple(each for each in runs.checks if times[0] < each <= times[-1]): settings.refutation}
+    offers: dict[tuple[int, ...], float] = {
+        (each,): settings.refutation for each in runs.checks if times[0] < each <= times[-1]
+    }
     if gradual and len(times) >= settings.fewest_for_drift:
         offers[tuple(np.unique(times[np.linspace(0, len(times), _MOST_ERAS + 1).astype(int)[1:-1]]).tolist())] = (
             settings.drift
@@ -210,7 +212,12 @@ def _state_use(runs: Runs, targets: Vector, direct: LeftOut, learner: Learner, s
             state = Location(learner, f"state {axis} {logged}", design, column, priors.STATE, settings)
             return state.left_out.misfit(column) + logged * column.sum()
 
-        return bool(settings.logs_states and raw.min() >= 0 and np.quantile(raw, 0.1) < 0.2 * np.quantile(raw, 0.9) and misfit(True) < misfit(False) - settings.clearly)
+        return bool(
+            settings.logs_states
+            and raw.min() >= 0
+            and np.quantile(raw, 0.1) < 0.2 * np.quantile(raw, 0.9)
+            and misfit(True) < misfit(False) - settings.clearly
+        )
 
     use = StateUse(found[:, kept], tuple(map(is_simpler_logged, range(len(kept)), states[np.ix_(stated, kept)].T)))
     through = ThroughState(learner, runs, targets, use, settings)

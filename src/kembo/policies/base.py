@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Assessment:
     kind: Kind
     level: float  # the interval's own: a certified rule ignores the level asked for
     notes: tuple[str, ...] = ()
+
+
+class Round(NamedTuple):
+    """Settings to run in turn, `repeats` times over. If `shared`, each turn through them has one seed."""
+
+    points: Matrix
+    repeats: int = 1
+    shared: bool = False
 
 
 class Engine(Protocol):
@@ -64,6 +72,15 @@ class Decides(Explains, Protocol):
 
     def under(self, given: Given) -> Self:
         """This engine with some controls held, or some conditions known. It shares the fitted models."""
+
+    def plan(self, rng: np.random.Generator) -> Round:
+        """The next runs. In a short study that is the one which `propose` gives."""
+
+    def has_looked(self) -> bool:
+        """Whether the runs are spread widely enough to say what is left to gain."""
+
+    def best_possible(self, goal: Goal) -> float:
+        """The reward if every result lay at the better end of what the output can be."""
 
     def prospects(self, problem: Problem, leader: Vector, *, hopeful: bool) -> Matrix:
         """Allowed points, tried or not, that are likeliest to be best; or if `hopeful`, that might beat the leader."""

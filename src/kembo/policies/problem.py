@@ -70,6 +70,10 @@ class Problem:
         return [*self.goals, *(limit.goal for limit in self.limits)]
 
     @property
+    def is_about_means(self) -> bool:
+        return all(goal.objective._is_mean for goal in self.questions)
+
+    @property
     def subjects(self) -> list[Subject]:
         """Each output that is asked about, once. A function may be unhashable, so they are compared."""
         named = [goal.objective.of for goal in self.questions]

@@ -196,7 +196,7 @@ def _more_runs(findings: Findings) -> Answer:
         for each, it in zip(findings.goals, found, strict=True)
     ]
     vacuous = any(gain >= room and gain > 0 for gain, room in zip(gains, rooms, strict=True))
-    if vacuous or any(each._early for each in found):
+    if vacuous or math.inf in gains:
         return "Yes", "The runs so far cannot say how much better another setting could be.", "unsure"
     sizes = [each.gap(gain, gain) for each, gain in zip(findings.goals, gains, strict=True)]
     rivals = "setting that meets the limits" if findings.limits else "setting"

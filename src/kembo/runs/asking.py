@@ -1,4 +1,4 @@
-"""Open a trial at the point that a proposer chooses."""
+"""Open trials at the points that a proposer chooses."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,21 +9,25 @@ from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
 
-# The point for the trial with this id. It is called under the ledger's lock, and raises NotReady if it must wait.
-Proposer: TypeAlias = Callable[[int], Vector]
+# Given the next id and a count, the points for at least one and at most that many trials, each with what to add to its
+# ask. It is called under the ledger's lock, and raises NotReady if it must wait.
+Proposer: TypeAlias = Callable[[int, int], list[tuple[Vector, Event]]]
 
 
-def open_trial(ledger: Ledger, propose: Proposer, marks: Event, wanted: Callable[[], bool]) -> Trial | None:
-    """Choose a trial with the file unlocked, and choose again if another process has asked meanwhile."""
+def open_trials(ledger: Ledger, propose: Proposer, marks: Event, wanted: Callable[[], int]) -> list[Trial]:
+    """Choose trials with the file unlocked, and choose again if another process has asked meanwhile."""
 
-    def if_current(event: Event) -> list[Event]:
-        return [event] if event["id"] == len(ledger.asks) and wanted() else []
+    def if_current(events: list[Event]) -> list[Event]:
+        return events if events[0]["id"] == len(ledger.asks) and wanted() >= len(events) else []
 
     with ledger.lock, ledger.store.turn(), own_errstate():
         ledger.sync()
-        while wanted():
-            point = propose(len(ledger.asks))
-            event = ledger.ask_event(ledger.space.decode(point), "") | marks
-            if ledger.commit(partial(if_current, event), points=[point]):
-                return Trial(event["id"], dict(event["params"]), event["seed"], dict(event.get("context", {})))
-    return None
+        while (count := wanted()) > 0:
+            points, extras = zip(*propose(len(ledger.asks), count), strict=True)
+            asks = [ledger.ask_event(ledger.space.decode(point), "", offset=at) for at, point in enumerate(points)]
+            asks = [ask | extra | marks for ask, extra in zip(asks, extras, strict=True)]
+            if ledger.commit(partial(if_current, asks), points=points):
+                return [
+                    Trial(ask["id"], dict(ask["params"]), ask["seed"], dict(ask.get("context", {}))) for ask in asks
+                ]
+    return []

@@ -29,6 +29,7 @@ class History:
         self.revision = 0  # counts the changes that do not just extend `resolved`: retractions, and late states
         self.state_names: tuple[str, ...] = ()  # every name that a standing result has
         self.state_is_array = False
+        self.checks: list[int] = []  # the first trial of each confirmation
         self.censored: dict[int, dict[str | None, str]] = {}  # by trial, then by state, with the value under None
         self._reports: Counter[str] = Counter()  # how many results have each name
         self._count = 0

@@ -82,6 +82,7 @@ class Ledger:
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
         self.search = Account(("tell", "fail"))
         self.confirmations: dict[int, Account] = {}  # and selections, by the id of the first trial
+        self.round: list[int] = []  # the trials of the search's latest round
         self._position = 0
         self._torn = False
 
@@ -268,6 +269,11 @@ class Ledger:
         self.asks.append(ask)
         if ask.get("confirmation") == id:  # its size is fixed beforehand, so a cancelled run is not replaced
             self.confirmations[id] = Account(tuple(_STATUS))
+            self.history.checks.append(id)
+        if "plan" in ask:
+            self.round = []
+        if "round" in ask:
+            self.round.append(id)
         account = self._account(id)
         account.ids.append(id)
         if is_for_a_runner(ask):

@@ -15,7 +15,7 @@ from typing import Protocol
 from kembo._checks import whole_number
 from kembo._warn import warn
 from kembo.errors import KeepsFailing, NotReady, StorageError
-from kembo.runs.asking import Proposer, open_trial
+from kembo.runs.asking import Proposer, open_trials
 from kembo.runs.attempt import Failure, Job, Result, Success
 from kembo.runs.ledger import Account, Ledger
 from kembo.runs.pools import Pool, lost_worker, pool_for
@@ -55,11 +55,10 @@ class Owner:
     def account(self) -> Account:
         return self.ledger.search if callable(self.source) else self.source.account
 
-    def open_trials(self, runner: str, budget: float, wanted: Callable[[], bool]) -> list[Trial]:
+    def open_trials(self, runner: str, budget: float, wanted: Callable[[], int]) -> list[Trial]:
         if not callable(self.source):
             return self.source.open_trials(runner, budget)
-        trial = open_trial(self.ledger, self.source, {"origin": "optimize", "runner": runner}, wanted)
-        return [trial] if trial else []
+        return open_trials(self.ledger, self.source, {"origin": "optimize", "runner": runner}, wanted)
 
 
 def run(
@@ -190,11 +189,11 @@ class _Runner:
         if self._claims() and (claims := ledger.commit(self._claims)):
             self.queue.extendleft(ledger.trial(claim["id"]) for claim in reversed(claims))
             return self.queue.popleft()
-        if self.queue or not self._has_room():
+        if self.queue or not self._wanted():
             return self.queue.popleft() if self.queue else None
         try:
             start = time.monotonic()
-            self.queue += self.owner.open_trials(self.name, self.budget, self._has_room)
+            self.queue += self.owner.open_trials(self.name, self.budget, self._wanted)
             self.choosing_time = time.monotonic() - start
             return self.queue.popleft() if self.queue else None
         except NotReady as error:
@@ -212,8 +211,10 @@ class _Runner:
             live = {name for name in set(held.values()) - {self.name} if self.ledger.store.is_live(name)}
             return {id for id, name in held.items() if id in mine or name in live}
 
-    def _has_room(self) -> bool:
-        return self.account.finished.total() + len(self.account.held) < self.budget
+    def _wanted(self) -> int:
+        """How many trials to open together: as many as will soon have run."""
+        room = self.budget - self.account.finished.total() - len(self.account.held)
+        return int(max(min(room, 1 + _CHUNK / (self.running_time + 1e-4)), 0))
 
     def _claims(self) -> list[Event]:
         with self.ledger.lock:

@@ -1,21 +1,30 @@
-"""A policy's engine, kept in step with the log, as a proposer."""
+"""A policy's engine, kept in step with the log, as a proposer.
+
+A long search goes in rounds. Each ask of one has `round`, the id of its first trial. That one also has the `plan`, so
+that a reopened study, or another process, goes on with it and fits no model: its `points`, `repeats` and `shared`, and
+the `question` for which it was made.
+"""
 
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.policies.base import Engine, Policy
-from kembo.policies.problem import Given, Problem
+from kembo.policies.base import Decides, Engine, Round
+from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
+from kembo.runs.store import Event
+from kembo.runs.trials import trial_seed
 from kembo.study.deciding import under
+from kembo.study.definition import Definition
 
 
 class Chooser:
     """Making one raises if the policy cannot serve the study."""
 
-    def __init__(self, ledger: Ledger, policy: Policy, problem: Problem) -> None:
-        self._ledger, self._policy, self._problem = ledger, policy, problem
+    def __init__(self, ledger: Ledger, definition: Definition) -> None:
+        self._ledger, self._definition = ledger, definition
         self._history: History | None = None  # the one that the engine reads
+        self._baseline = definition.problem.baseline  # until it has been asked for
         self._start()
 
     @property
@@ -24,15 +33,55 @@ class Chooser:
             self._start()
         return self._engine
 
-    def propose(self, id: int, given: Given | None = None) -> Vector:
-        engine = self.engine if given is None else under(self.engine, self._ledger, given)
+    def propose(
+        self, id: int, count: int, given: Given | None = None, *, afresh: bool = False
+    ) -> list[tuple[Vector, Event]]:
+        """`afresh` ends any round, so that every result so far counts."""
+        ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
+        engine = self.engine if given is None else under(self.engine, ledger, given)
+        if self._baseline is not None and (given is None or given.space is ledger.space):
+            if not np.all(ledger.history.points == self._baseline, axis=1).any():
+                return [(self._baseline, {})]
+            self._baseline = None
         try:
-            return engine.propose(np.random.default_rng([self._ledger.seed, id]))
+            if engine is not self.engine or not isinstance(engine, Decides):
+                return [(engine.propose(rng), {})]
+            if not afresh and (rest := self._rest_of_round(id, count)):
+                return rest
+            points, repeats, shared = planned = engine.plan(rng)
         except KeyboardInterrupt:
             self._history = None  # the engine's caches may be half updated
             raise
+        if len(points) * repeats == 1:
+            return [(points[0], {})]
+        plan = {"points": points.tolist(), "repeats": repeats, "shared": shared, "question": self._definition.digest}
+        (point, marks), *others = self._turns(planned, id, [], id, count)
+        return [(point, marks | {"plan": plan}), *others]
+
+    def _rest_of_round(self, id: int, count: int) -> list[tuple[Vector, Event]]:
+        """None of it once the study is defined otherwise, or has gained as many runs from elsewhere."""
+        if not (ids := self._ledger.round):
+            return []
+        plan = self._ledger.asks[ids[0]]["plan"]
+        planned = Round(np.array(plan["points"]), plan["repeats"], plan["shared"])
+        if (
+            plan["question"] != self._definition.digest
+            or id - ids[0] - len(ids) > len(planned.points) * planned.repeats
+        ):
+            return []
+        return self._turns(planned, ids[0], ids, id, count)
+
+    def _turns(self, planned: Round, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
+        """The round's next trials, after those `made`."""
+        width, found = len(planned.points), list[tuple[Vector, Event]]()
+        seed = self._ledger.asks[made[-1]]["seed"] if made else 0
+        for place in range(len(made), min(len(made) + count, width * planned.repeats)):
+            if not (planned.shared and place % width):
+                seed = trial_seed(self._ledger.seed, id + len(found))
+            found.append((planned.points[place % width], {"round": first, "seed": seed}))
+        return found
 
     def _start(self) -> None:
-        ledger = self._ledger
-        self._engine = self._policy._start(ledger.space, self._problem, ledger.history, ledger.seed)
+        ledger, definition = self._ledger, self._definition
+        self._engine = definition.policy._start(ledger.space, definition.problem, ledger.history, ledger.seed)
         self._history = ledger.history

@@ -110,7 +110,6 @@ class Decider:
             context=self._ledger.context.decode(self._given.context[0]),
             _spans=self._spans,
             _censored=int(np.sum(~usable.exact)),
-            _early=len(rewards) < fewest_runs(problem, self._space),
         )
 
     def front(self, problem: Problem, level: float) -> list[TradeOff]:
@@ -136,10 +135,16 @@ class Decider:
 
     def compare(self, params: dict[str, Any], other: dict[str, Any], goal: Goal, level: float) -> Comparison:
         points = np.array([self._space.encode(each) for each in (params, other)])
-        (draws,) = _model(self.engine, "compare").draws(points, [goal])
-        leads = np.zeros(len(draws)) if np.array_equal(*points) else draws[:, 0] - draws[:, 1]
-        better = float(np.mean(np.sign(leads) + 1) / 2)  # a tie counts half
-        found = in_own_terms(leads, goal, level)
+        draws, guarded = (
+            _model(self.engine, "compare").draws(points, [goal], guarded=each)[0].T for each in (False, True)
+        )
+        # Each end supposes the worst of one setting's failed runs.
+        leads = np.array([draws[0] - draws[1], guarded[0] - draws[1], draws[0] - guarded[1]]) * (
+            not np.array_equal(*points)
+        )
+        (estimate, *_), *others = (in_own_terms(each, goal, level) for each in leads)
+        found = estimate, min(each[1] for each in others), max(each[2] for each in others), level
+        better = float(np.clip(0.5, *np.mean(np.sign(leads[1:]) + 1, axis=1) / 2))  # a tie counts half
         return Comparison(params, other, *found, better, goal.objective, goal.direction, self._spans)
 
     def gain(self, point: Vector, baseline: Vector | None, goal: Goal, level: float) -> Estimate | None:
@@ -235,9 +240,10 @@ class Decider:
         engine = self.engine
         if not isinstance(engine, Decides):
             return None
-        if not np.ptp(self._usable(problem.goals[0]).values):
-            return math.inf  # a plateau says nothing of how much better a result can be
-        space, (goal,) = self._given.space, problem.goals
+        space, (goal,), values = self._given.space, problem.goals, self._usable(problem.goals[0]).values
+        # A plateau says nothing of how much better a result can be, and a few runs give only the prior's opinion.
+        if not np.ptp(values) or len(values) < fewest_runs(problem, self._space) or not engine.has_looked():
+            return math.inf
         survey = everywhere(space, _SURVEYED, np.random.default_rng(0))
         survey = np.random.default_rng(0).permutation(survey)[:_SURVEYED]
         points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True), survey])
@@ -247,6 +253,9 @@ class Decider:
             met &= draws >= limit.least
         met[:, last] &= engine.vetoes(survey, problem) == 0
         unseen = unseen_gain(space, survey, leads[:, last], met[:, last].mean(axis=0), level)
-        if isinstance(goal.objective, Probability):  # which cannot pass 0 or 1
-            unseen = min(unseen, max(goal.sign, 0) - np.quantile(rewards[:, 0], 1 - level))
-        return float(max(unseen, np.quantile((leads * met).max(axis=1), level)))
+        most = max(goal.sign, 0) if isinstance(goal.objective, Probability) else engine.best_possible(goal)
+        return float(
+            min(
+                max(unseen, np.quantile((leads * met).max(axis=1), level)), most - np.quantile(rewards[:, 0], 1 - level)
+            )
+        )

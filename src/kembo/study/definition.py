@@ -5,6 +5,7 @@ import json
 import secrets
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from importlib import import_module
 from typing import Any, Self, TypeAlias
 
@@ -138,6 +139,11 @@ class Definition:
             "spans": self.space.spans,
         }
         return {name: to_json(value) for name, value in values.items() if value or name not in OPTIONAL}
+
+    @cached_property
+    def digest(self) -> int:
+        """A number that changes with any part of it."""
+        return zlib.crc32(json.dumps(self.description()).encode())
 
     def fingerprint(self, objective: Objective) -> int:
         """A number that changes with the question to which a recommendation is the answer."""

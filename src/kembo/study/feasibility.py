@@ -22,14 +22,18 @@ def in_own_terms(draws: Matrix, goal: Goal, level: float) -> tuple[float, float,
 
 
 class Feasibility:
-    """`draws` are the limits' rewards, indexed by (limit, draw, point). Different outputs' errors are independent."""
+    """`draws` are the limits' rewards, indexed by (limit, draw, point).
+
+    Different outputs may err together or apart, so their chances of breaking a limit are added (Bonferroni).
+    """
 
     def __init__(self, limits: Sequence[Limit], draws: Matrix) -> None:
         self._limits, self._draws = limits, draws
         margins = draws - np.array([limit.least for limit in limits]).reshape(-1, 1, 1)
-        self._met, self.probability = margins >= 0, np.ones(draws.shape[2])
+        self._met, broken = margins >= 0, np.zeros(draws.shape[2])
         for of in Problem((), tuple(limits)).subjects:
-            self.probability *= self._met[[each.goal.objective.of == of for each in limits]].all(axis=0).mean(axis=0)
+            broken += 1 - self._met[[each.goal.objective.of == of for each in limits]].all(axis=0).mean(axis=0)
+        self.probability = np.maximum(1 - broken, 0)
         # It orders the points at which no draw meets the limits.
         spreads = np.array([standardised(each.ravel())[2] for each in margins]).reshape(-1, 1)
         self._nearness = np.sum(np.minimum(np.median(margins, axis=1), 0) / spreads, axis=0)

@@ -92,7 +92,6 @@ class Recommendation:
     gain: Estimate | None = None
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
     _censored: int = field(default=0, repr=False, compare=False)  # of the runs
-    _early: bool = field(default=False, repr=False, compare=False)  # too few runs to trust the remaining gain
 
     def __str__(self) -> str:
         width, gain = self.upper - self.lower, self.remaining_gain
@@ -105,7 +104,7 @@ class Recommendation:
             lines.append(f"chance that all the limits hold: {chance(self.feasible_probability)}")
         if (over := self.gain) and not over.lower == over.upper == 0:
             lines.append(f"gain over the baseline: {with_interval(over.estimate, over.lower, over.upper, over.level)}")
-        if gain is not None and math.isfinite(gain) and not self._early and self.feasible_probability >= self.level:
+        if gain is not None and math.isfinite(gain) and self.feasible_probability >= self.level:
             rivals = "setting that meets the limits" if self.constraints else "setting"
             by = f" by more than {rounded(gain, 0)}" if gain > _ROUNDING * abs(self.estimate) else ""
             lines.append(f"{100 * self.level:g}% sure that no {rivals} is better{by}")

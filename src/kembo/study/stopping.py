@@ -45,7 +45,7 @@ def within(
 ) -> Callable[[], bool]:
     """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
     tolerance = positive(tolerance, "tolerance")
-    due = fewest = fewest_runs(problem, ledger.space)
+    due = fewest_runs(problem, ledger.space)
 
     def stop() -> bool:
         nonlocal due
@@ -56,8 +56,7 @@ def within(
         with suppress(NotReady):
             found = recommend()
             assert found.remaining_gain is not None
-            sure = found.runs >= fewest and found.feasible_probability >= found.level
-            return sure and found.remaining_gain < tolerance
+            return found.feasible_probability >= found.level and found.remaining_gain < tolerance
         return False
 
     return stop

@@ -18,7 +18,7 @@ from kembo.objectives import Direction, Objective
 from kembo.policies.base import Decides, Engine, Policy
 from kembo.policies.problem import Given, Problem
 from kembo.runs import runner
-from kembo.runs.asking import open_trial
+from kembo.runs.asking import open_trials
 from kembo.runs.attempt import Job, Simulator, check_callable, simulate
 from kembo.runs.censored import Censored
 from kembo.runs.file import FileStore
@@ -167,7 +167,7 @@ class Study:
         """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two."""
         marks = self._ledger.context.marks(context) | ({} if seed is None else {"seed": checked_seed(seed)})
         if params is None:
-            return self._ask(given_for(self._ledger, fixed, context), marks)
+            return self._ask(given_for(self._ledger, fixed, context), marks)[0]
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
         checked = self._space.checked(params)
@@ -180,8 +180,8 @@ class Study:
         given, marks = given_for(self._ledger, fixed, context), self._ledger.context.marks(context)
         trials: list[Trial] = []
         try:
-            for _ in range(whole_number(n, "n", at_least=0)):
-                trials.append(self._ask(given, marks))
+            while len(trials) < whole_number(n, "n", at_least=0):
+                trials += self._ask(given, marks, n - len(trials), afresh=not trials)
         except NotReady:
             if not trials:
                 raise
@@ -443,18 +443,16 @@ class Study:
             widest_state=limits.WIDEST_STATE,
         )
         self._reviewer: Reviewer = Reviewer(self._ledger, [goal.objective for goal in self._problem.questions])
-        self._chooser = Chooser(self._ledger, definition.policy, self._problem)
+        self._chooser = Chooser(self._ledger, definition)
         self._ledger.sync()
 
     @property
     def _engine(self) -> Engine:
         return self._chooser.engine
 
-    def _ask(self, given: Given, marks: Event) -> Trial:
-        propose = partial(self._chooser.propose, given=given)
-        trial = open_trial(self._ledger, propose, {"origin": "hand"} | marks, lambda: True)
-        assert trial is not None
-        return trial
+    def _ask(self, given: Given, marks: Event, count: int = 1, *, afresh: bool = False) -> list[Trial]:
+        propose = partial(self._chooser.propose, given=given, afresh=afresh)
+        return open_trials(self._ledger, propose, {"origin": "hand"} | marks, lambda: count)
 
     def _watch(self, function: Simulator, vouched: bool, executor: Executor | None, workers: int) -> Watch:
         check_callable(function, "function")

@@ -17,6 +17,7 @@ from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.objectives import Subject
 from kembo.policies.adaptive.acquisition import BestGuess
+from kembo.policies.adaptive.first_design import has_looked
 from kembo.policies.adaptive.maximiser import explore
 from kembo.policies.adaptive.notes import notes
 from kembo.policies.adaptive.readings import Readings
@@ -27,7 +28,7 @@ from kembo.policies.fronts import best_first
 from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
-from kembo.runs.history import History
+from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _T = TypeVar("_T")
@@ -134,6 +135,18 @@ class Answers:
         points = np.unique(points[np.minimum((np.arange(_PROSPECTS) ** 1.3).astype(int), len(points) - 1)], axis=0)
         return points[self.vetoes(points, problem) == 0]
 
+    def best_possible(self, goal: Goal) -> float:
+        with one_thread():
+            model = self._model(goal.objective.of)
+        support, values = model.structure.support, model.runs.values
+        ends = np.clip([min(support.low, values.min()), max(support.high, values.max())], -1e150, 1e150)
+        return float(goal.reward(ends[:, None], np.ones((2, 1))).max())
+
+    def has_looked(self) -> bool:
+        return has_looked(
+            self._given.space, self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
+        )
+
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         with one_thread():
             return posterior.quantiles(self._model(of), self._mixture(of, point[None]), levels)
@@ -169,6 +182,8 @@ class Answers:
         """A run that left an output `unmeasured` is of no use to a search, but hides no bad result."""
         usable = (self._readings(of).usable for of in problem.subjects)
         lapses = np.unique(np.concatenate([each.lapses if unmeasured else each.sentinels for each in usable]))
+        if not unmeasured and any(map(callable, problem.subjects)):  # but a function of a censored state does
+            lapses = np.union1d(lapses, [id for id, names in self._history.censored.items() if names.keys() - {None}])
         return self._cached(
             ("viability", lapses.tobytes()), lambda: Viability(self._space, self._history, lapses, self._settings)
         )

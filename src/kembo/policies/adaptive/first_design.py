@@ -3,10 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from kembo._arrays import Matrix, Vector
 from kembo.gp.design import setting_keys
 from kembo.models.output import OutputModel
+from kembo.models.settings import Settings
+from kembo.policies.adaptive.maximiser import around
+from kembo.policies.problem import Problem
+from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 
 _FILLING, _CENTRAL = 32, 256  # random points from which the least crowded, or the most central, is taken
@@ -14,6 +19,27 @@ _FINE = 10  # a range with more settings than this
 _MOST_AVOIDED = 1000
 _REPULSION = 4.0  # the power of the squared distance
 _MOST_TESTS, _LITTLE_NOISE = 3, 0.01  # the second as a share of the results' variance
+
+
+def first_run(
+    space: Space, taken: Matrix, length: int, problem: Problem, settings: Settings, rng: np.random.Generator
+) -> Vector:
+    """The next of a design of this length. Its first third lies round any baseline, and its last run at the centre.
+
+    With many controls, random points all lie near some edge.
+    """
+    if problem.baseline is not None and len(taken) <= length / 3:
+        nearby = around(space, space.near(problem.baseline[None], rng)[:1], settings.baseline_radius, rng, _FILLING)
+        if len(nearby := nearby[cdist(nearby, taken).all(axis=1)]):
+            return nearby[rng.integers(len(nearby))]
+    if len(taken) == length - 1 and np.sum(~space.unordered) >= settings.centre_from:
+        points = np.vstack([points := space.sample(rng, _CENTRAL), _inwards(space, points[:8], 1, rng)])
+        point = points[np.argmin(np.sum((space.quantiles(points) - 0.5) ** 2 * ~space.unordered, axis=1))]
+        if cdist(point[None], taken).all():
+            return point
+    return spread_out(
+        space, taken, rng, lambda points: np.zeros(len(points)), settings.inwards * problem.is_about_means
+    )
 
 
 def spread_out(
@@ -28,13 +54,6 @@ def spread_out(
     gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
     crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -_REPULSION, axis=1)
     return points[np.argmax(veto(points) - np.log(crowding + 1e-300).round(6))]  # or rounding would break ties
-
-
-def middle(space: Space, rng: np.random.Generator) -> Vector:
-    """An allowed point near the middle of every range."""
-    points = space.sample(rng, _CENTRAL)
-    points = np.vstack([points, _inwards(space, points[:8], 1, rng)])
-    return points[np.argmin(np.sum((space.quantiles(points) - 0.5) ** 2 * ~space.unordered, axis=1))]
 
 
 def _inwards(space: Space, points: Matrix, share: float, rng: np.random.Generator) -> Matrix:
@@ -55,16 +74,32 @@ def _places(space: Space, points: Matrix) -> Matrix:
     return places
 
 
-def telling_repeats(model: OutputModel, sign: float) -> list[int]:
-    """The trials, best first, whose repeat would show whether what looks like noise is a landscape too rough to resolve.
+def has_looked(space: Space, taken: Matrix, settings: Settings) -> bool:
+    """Whether the runs are spread over enough places to have touched any hill of a fair size.
+
+    A run's share of the space is what lies nearest to it. Their entropy counts a cluster of runs as one place.
+    """
+    survey, taken = space.sample(np.random.default_rng(0), 512), taken[:: len(taken) // _MOST_AVOIDED + 1]
+    shares = np.unique(cdist(space.unit(survey), space.unit(taken)).argmin(axis=1), return_counts=True)[1] / len(survey)
+    return bool(np.exp(-shares @ np.log(shares)) >= min(settings.places, 0.8 * len(np.unique(survey, axis=0))))
+
+
+def telling_repeat(model: OutputModel, sign: float, history: History, space: Space) -> Vector | None:
+    """A setting whose repeat would show whether what looks like noise is a landscape too rough for the runs to resolve.
 
     The first is the luckiest. If it is noise, that one repeat usually shows it. If it ties, the next is the unluckiest.
     """
     runs = model.runs[model.ordinary]
     if model.body is None or model.structure.exact or not (runs.repeatable and model.runs.repeats_agree):
-        return []
+        return None
     fit, repeats = model.body.direct.process.regression, len(runs) - len(np.unique(setting_keys(runs.inputs)))
     if repeats >= _MOST_TESTS or fit.kernel.noise + fit.kernel.own < _LITTLE_NOISE:
-        return []
+        return None
     luck = (-1) ** repeats * sign * (fit.targets - fit.leave_one_out) if repeats else sign * runs.values
-    return runs.times[np.argsort(-luck)[:_MOST_TESTS]].tolist()
+    for point in history.points[runs.times[np.argsort(-luck)[:_MOST_TESTS]]]:
+        asked = history.status[np.all(history.points == point, axis=1)]
+        if np.any(asked != Status.DONE):  # or one that cannot be made would be asked for again and again
+            break
+        if len(asked) == 1 and space.contains(point[None])[0]:
+            return point
+    return None

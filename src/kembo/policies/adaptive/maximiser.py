@@ -31,8 +31,14 @@ def explore(
         points, radii = points[space.contains(points)], settings.radii
     scores = score(points)
     for radius in radii:
-        best = np.vstack([points[np.argsort(-scores, kind="stable")[: _BEST * effort]], ranked[:1]])
+        order = np.argsort(-scores, kind="stable")
+        best = np.vstack([points[order[: _BEST * effort]], ranked[:1]])
         nearby = around(space, best, radius, rng, _NEARBY * effort, settings.joint_moves * effort)
+        if settings.combined_moves and not isinstance(space.definition, Candidates):
+            # Among many controls, each of the best has a few right. Their average has more (Hansen 2016).
+            places = space.quantiles(points[order[:16]])
+            moves = (np.cumsum(places, axis=0) / np.arange(1, len(places) + 1)[:, None] - places[0])[1::2]
+            nearby = np.vstack([nearby, space.perturb(best[[0] * len(moves)], moves * ~space.unordered, rng)])
         points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
     order = np.argsort(-scores, kind="stable")
     return points[order], scores[order]

@@ -40,7 +40,9 @@ class Readings:
         for column in np.flatnonzero(np.any(np.abs(states) > 1e19, axis=0)):
             states[sentinels(states[:, column]), column] = np.nan
         listed, seeds = isinstance(self._space.definition, Candidates), history.seeds[ids]
-        runs = Runs(inputs, values, states, seeds, ids, sides, values, listed, not self._context)
+        runs = Runs(
+            inputs, values, states, seeds, ids, sides, values, listed, not self._context, tuple(history.checks[-3:])
+        )
         firsts = np.zeros(len(ids), dtype=bool)
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]
