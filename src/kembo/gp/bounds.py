@@ -14,7 +14,6 @@ from kembo._arrays import Mask, Matrix, Vector
 from kembo.gp.design import Design
 from kembo.gp.priors import KernelPrior
 from kembo.gp.process import Belief, Learner, Process
-from kembo.gp.regression import regress
 
 _MOST_STEPS, _DAMPING, _SETTLED = 10, 0.8, 0.08  # the last in standard deviations of the noise
 _LEAST_PRECISION = 1e-5  # of a reading, beside that of the noise
@@ -42,7 +41,7 @@ def with_bounds(process: Process, sides: Vector, bounds: Vector, noise: Vector |
         found = _sites(*known, fit.leave_one_out[which], fit.leave_one_out_variance[which])
         sites += (_DAMPING if step else 1) * (found - sites)
         targets[which], shape[which] = sites[1] / sites[0], 1 / (sites[0] * unit)
-        before, fit = fit, regress(fit.kernel, fit.design, targets.copy(), shape.copy())
+        before, fit = fit, fit.refit(targets.copy(), shape.copy())
         if np.all(np.abs(fit.fitted - before.fitted)[which] < _SETTLED * np.sqrt(known[2])):
             break
     return replace(process, regression=fit)

@@ -40,6 +40,7 @@ class KernelPosterior:
     def __init__(
         self, design: Design, targets: Vector, noise_shape: Vector, prior: KernelPrior, most_rows: int
     ) -> None:
+        self.prior = prior
         self._units = centre, spread = prior.units(targets)
         kept, weights, targets = (
             design.some_rows(most_rows),
@@ -91,12 +92,18 @@ class KernelPosterior:
         variances = dict(zip(self._names, values[self._width :].tolist(), strict=True))
         return LearnedKernel(values[: self._width], centre=self._units[0], spread=self._units[1], **variances)
 
-    def mode(self) -> tuple[Vector, float]:
-        """And the cost there. The search starts at the prior's median."""
+    def mode(self, near: LearnedKernel | None = None) -> tuple[Vector, float]:
+        """And the cost there. The search starts at the prior's median, or `near` the kernel of a similar problem."""
         from scipy.optimize import minimize
 
+        start = self.median
+        if near is not None:
+            lengthscales = np.r_[near.lengthscales, [self._typical] * len(self._varied)][np.flatnonzero(self._varied)]
+            variances = np.array([getattr(near, name) for name in self._names])
+            variances[-2:] /= 1 - near.seed_level - near.seed_shape
+            start = np.where((known := np.r_[lengthscales, variances]) > 0, np.log(known + 1e-300), start)
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": _TOLERANCE}
-        found = minimize(self.cost, self.median, jac=True, method="L-BFGS-B", bounds=self._bounds, options=options)
+        found = minimize(self.cost, np.clip(start, *self._bounds.T), jac=True, method="L-BFGS-B", bounds=self._bounds, options=options)
         return found.x, float(found.fun)
 
     def draws(self, mode: Vector, count: int, moves: int, rng: np.random.Generator) -> list[Vector]:

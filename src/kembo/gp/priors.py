@@ -26,6 +26,7 @@ class KernelPrior:
     shared: LogNormal | None = None
     own: LogNormal | None = None
     fixed_units: tuple[float, float] | None = None
+    landmarks: int = 60  # the features that such a function needs, once runs are too many for an exact fit
 
     @property
     def variances(self) -> dict[str, LogNormal]:
@@ -43,7 +44,7 @@ STATISTIC = KernelPrior()  # of a simulator, in an inference
 
 # A short lengthscale and weak trends: a search that starts out smooth writes off regions that it has barely seen.
 LOCATION = KernelPrior(
-    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.2, 1.7), shared=(0.1, 2), own=(0.003, 2)
+    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.2, 1.7), shared=(0.1, 2), own=(0.003, 2), landmarks=200
 )
 # What a table's columns, or a function without noise, leave unexplained is each setting's own.
 OWN = (0.05, 2.0)
@@ -60,8 +61,8 @@ SHAPE = KernelPrior((0.22, 0.4), 0.5, (0.06, 1.5), (0.04, 1.5), (0.002, 1.0), No
 
 # In probits. A crash, or a failed test, is usually a matter of where the controls are, so its chance changes steeply.
 CHANCE = KernelPrior((0.4, 0.4), 0.6, (0.15, 1.4), (0.15, 2.0), (0.01, 1.3), None, fixed_units=(0, 1))
-STEEP_CHANCE = replace(CHANCE, matern_variance=(0.6, 1.4), linear=(3.0, 2.0), shared=(0.6, 2.0))
+STEEP_CHANCE = replace(CHANCE, matern_variance=(0.6, 1.4), linear=(3.0, 2.0), landmarks=120, shared=(0.6, 2.0))
 
 # A state is a smooth function of the controls, and the value depends on few of the state's directions.
-STATE = KernelPrior((0.6, 0.8), 0.7, (0.2, 2), (0.5, 1.2), (0.05, 2), shared=(2, 2))
+STATE = KernelPrior((0.6, 0.8), 0.7, (0.2, 2), (0.5, 1.2), (0.05, 2), shared=(2, 2), landmarks=120)
 VALUE_BY_STATE = KernelPrior((0.3, 0.8), 1.2, (0.3, 2.5), (0.5, 2), (0.03, 2.5), (0.03, 3))

@@ -71,7 +71,7 @@ class Process:
         fits, units = [fit], {"centre": fit.kernel.centre, "spread": fit.kernel.spread}
         for _, count, moves in [each for each in _KERNELS if len(fit.design.inputs) <= each[0]][:1]:
             kernels = map(self.posterior.kernel, self.posterior.draws(self.mode, count, moves, rng))
-            fits = [regress(replace(each, **units), fit.design, fit.targets, fit.noise_shape) for each in kernels]
+            fits = [fit.refit(fit.targets, fit.noise_shape, replace(each, **units)) for each in kernels]
         return [each.paths(DRAWS // len(fits), rng, self.local_doubt) for each in fits]
 
 
@@ -86,13 +86,13 @@ class Learner:
         """One that knows the same kernels, and keeps any others to itself."""
         return replace(self, _learned=dict(self._learned))
 
-    def fit(
-        self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None
-    ) -> Process:
+    def fit(self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None) -> Process:
+        """Names with the same first word and prior are for similar problems, so each starts where the last ended."""
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
         if name not in self._learned:
             posterior = KernelPosterior(design, targets, shape, prior, self.most_rows)
-            self._learned[name] = posterior, *posterior.mode()
+            alike = [each for known, each in self._learned.items() if known.split()[0] == name.split()[0] and each[0].prior == prior]
+            self._learned[name] = posterior, *posterior.mode(alike[-1][0].kernel(alike[-1][1]) if alike else None)
         (posterior, mode, cost), (centre, spread) = self._learned[name], prior.units(targets)
         kernel = replace(posterior.kernel(mode), centre=centre, spread=spread)
-        return Process(name, regress(kernel, design, targets, shape), posterior, mode, cost)
+        return Process(name, regress(kernel, design, targets, shape, landmarks=prior.landmarks), posterior, mode, cost)

@@ -49,8 +49,8 @@ class Regression(ABC):
     predict it, with the luck of the run's seed left in its error.
     """
 
-    def __init__(self, kernel: LearnedKernel, design: Design, targets: Vector, noise_shape: Vector) -> None:
-        self.kernel, self.design, self.noise_shape = kernel, design, noise_shape
+    def __init__(self, kernel: LearnedKernel, design: Design, targets: Vector, noise_shape: Vector, landmarks: int) -> None:
+        self.kernel, self.design, self.noise_shape, self._most_landmarks = kernel, design, noise_shape, landmarks
         own = np.maximum(kernel.noise * noise_shape, LEAST_NOISE)
         self._variances = 1 / design.totals(1 / own)
         self._shares = self._variances[design.row] / own
@@ -74,6 +74,9 @@ class Regression(ABC):
         other = copy.copy(self)
         other._condition(targets)
         return other
+
+    def refit(self, targets: Vector, noise_shape: Vector, kernel: LearnedKernel | None = None) -> Self:
+        return type(self)(kernel or self.kernel, self.design, targets, noise_shape, self._most_landmarks)
 
     def mean(self, inputs: Matrix) -> Vector:
         means = _in_chunks(lambda some: self._basis(some) @ self._coefficients, inputs)
@@ -181,7 +184,7 @@ class _OnFeatures(Regression):
         place = np.arange(count) - np.searchsorted(design.block, design.block)
         self._starts = np.flatnonzero(place % min(int(_MOST_SHARING / count) + 1, _CHUNK // 4) == 0)  # of the blocks
         self._kept: list[tuple[slice, Matrix]] = []
-        super().__init__(kernel, design, targets, shape)
+        super().__init__(kernel, design, targets, shape, landmarks)
 
     def _basis(self, inputs: Matrix) -> Matrix:
         local = _whiten(self.kernel.local_part(inputs, self._landmarks), self._root)
@@ -241,10 +244,9 @@ def regress(
     targets: Vector,
     noise_shape: Vector | None = None,
     *,
-    exact_up_to: int = 600,
+    exact_up_to: int | None = None,
     landmarks: int = 300,
 ) -> Regression:
     shape = np.ones(len(targets)) if noise_shape is None else noise_shape
-    if len(design.inputs) <= exact_up_to:
-        return _Exact(kernel, design, targets, shape)
-    return _OnFeatures(kernel, design, targets, shape, landmarks)
+    is_small = len(design.inputs) <= (2 * landmarks + 180 if exact_up_to is None else exact_up_to)
+    return (_Exact if is_small else _OnFeatures)(kernel, design, targets, shape, landmarks)

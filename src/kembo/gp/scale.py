@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.gp.regression import Regression, regress
+from kembo.gp.regression import Regression
 
 _LEAST_DISPERSION = 0.6  # about the variance of a normal error's size, over its mean squared
 _LOG_RANGE = 5.0  # a fitted size stays within e^5 of the typical one
@@ -31,7 +31,7 @@ class Scale:
         logs = self._settle(ratios, np.zeros(len(sizes)))
         if power != 2:
             shape = first.noise_shape * np.exp((power - 2) * logs)
-            self.logs = regress(first.kernel, first.design, self.logs.targets, shape)
+            self.logs = first.refit(self.logs.targets, shape)
             logs = self._settle(ratios, logs)
         self._largest = logs.max() + _BEYOND_SEEN
 

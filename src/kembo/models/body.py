@@ -53,13 +53,15 @@ class Body:
         below, above = self._sides(fields)
         return fields[0] + self._off_centre * (above - below)
 
-    def deviations(self, fields: list[Matrix], rng: np.random.Generator | None) -> tuple[Matrix, Matrix]:
+    def deviations(self, fields: list[Matrix], *, drawn: bool) -> tuple[Matrix, Matrix]:
         """Atoms about the mean, and their weights."""
         if self._structure.exact:
             return np.zeros(1), np.ones(1)
-        atoms, weights = self._shape.sample(fields[1 + len(self._scales) :], len(fields[0]), rng)
-        below, above = (side[..., None] for side in self._sides(fields))
-        return atoms * np.where(atoms < 0, below, above) - (above - below), weights
+        atoms, weights, low, high = self._shape.sample(fields[1 + len(self._scales) :], drawn * len(fields[0]))
+        below, above = self._sides(fields)
+        found = atoms * np.where(atoms < 0, (below / low)[..., None], (above / high)[..., None])
+        found -= (above - below)[..., None]
+        return found, weights
 
     def _sides(self, fields: list[Matrix]) -> tuple[Matrix, Matrix]:
         """The expected shortfall below the location, and the expected excess above it."""
@@ -83,7 +85,7 @@ class Body:
         others = settings.other_side * np.minimum(np.abs(errors), 2 * self.direct.deviations)
         sides = {side: np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1)}
         return [
-            self._scale(f"scale {side}", sizes, priors.SIDE, settings.variance_power) for side, sizes in sides.items()
+            self._scale(f"scale{side}", sizes, priors.SIDE, settings.variance_power) for side, sizes in sides.items()
         ]
 
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:

@@ -37,7 +37,7 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
     fields = (
         [each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under
     )
-    sample = mixture.mix([model.sample(each, mean_only=mean_only) for each in fields])
+    sample = mixture.mix([model.sample(each, mean_only=mean_only, drawn=False) for each in fields])
     latents = under[0]
     if len(under) > 1:
         latents = [

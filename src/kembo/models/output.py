@@ -29,7 +29,7 @@ from kembo.models.settings import Settings
 from kembo.models.structure import Structure, choose_structure
 from kembo.models.support import Support
 
-_MOST_TO_CHOOSE = 600  # rows
+_MOST_TO_CHOOSE = 320  # rows
 _MOST_ATOMS = 8  # for one side's outliers
 _UNKNOWN_CHANGE = 0.1  # if every result is the same, a different one is supposed to differ by this share of it
 
@@ -140,44 +140,36 @@ class OutputModel:
                 own[:, ~used] = latent.believe(inputs, 0)[:2]
         return found
 
-    def sample(
-        self, fields: list[Matrix], rng: np.random.Generator | None = None, *, mean_only: bool
-    ) -> tuple[Matrix, Matrix]:
+    def sample(self, fields: list[Matrix], *, mean_only: bool, drawn: bool = True) -> tuple[Matrix, Matrix]:
         """The atoms and weights at these values of the latents, each indexed by (draw, setting).
 
-        With `rng`, the pooled shapes are drawn too. With `mean_only`, the continuous component is one atom at its mean.
+        If `drawn`, the pooled shapes are in doubt too. With `mean_only`, the continuous component is one atom.
         """
         pieces, left = [], np.ones((*fields[0].shape, 1))
-        atoms, weights = self._continuous(fields[len(self.parts) :], rng, mean_only)
+        atoms, weights = self._continuous(fields[len(self.parts) :], mean_only, drawn)
         for part, field in zip(self.parts, fields, strict=False):
-            chance = part.chance.of(field)[..., None]
-            shares = part.counts if rng is None else rng.gamma(part.counts, size=(len(field), 1, len(part.counts)))
-            own = (
-                self.structure.support.clip(part.atoms + np.vecdot(atoms, weights)[..., None])
-                if part.about_mean
-                else part.atoms
-            )
+            chance, own, shares = part.chance.of(field)[..., None], part.atoms, part.counts
+            if drawn:
+                shares = np.random.default_rng(0).gamma(shares, size=(len(field), 1, len(shares)))
+            if part.about_mean:
+                own = self.structure.support.clip(own + np.vecdot(atoms, weights)[..., None])
             pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
-        atoms, weights = zip(
-            *(np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]), strict=True
-        )
-        return np.concatenate(atoms, axis=-1), np.concatenate(weights, axis=-1)
+        pieces = [np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]]
+        return pieces[0] if len(pieces) == 1 else tuple(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
 
-    def _continuous(
-        self, fields: list[Matrix], rng: np.random.Generator | None, mean_only: bool
-    ) -> tuple[Matrix, Matrix]:
+    def _continuous(self, fields: list[Matrix], mean_only: bool, drawn: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:
             return np.array([self.centre]), np.ones(1)
         means, warp = self.centre + self.spread * self.body.mean(fields)[..., None], self.structure.warp
         if warp or not mean_only:
-            deviations, weights = self.body.deviations(fields, rng)
+            deviations, weights = self.body.deviations(fields, drawn=drawn)
             atoms = warp.undo(means + self.spread * deviations)
             means = np.vecdot(atoms, weights)[..., None]
             if not mean_only:
-                return self.structure.support.confine(means, atoms - means, weights)
+                return self.structure.support.confine(means, atoms, weights)
         # A search must still see which way is down where its estimate has reached a bound.
-        return means if rng is None else self.structure.support.clip(means), np.ones(1)
+        return self.structure.support.clip(means) if drawn else means, np.ones(1)
 
 
 def _alternatives(levels: tuple[float, ...]) -> Vector:

@@ -27,7 +27,7 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
         under = [
-            model.sample(list(fields[:, :, at, rows]), np.random.default_rng(0), mean_only=mean_only)
+            model.sample(list(fields[:, :, at, rows]), mean_only=mean_only)
             for at in range(conditions)
         ]
         yield rows, mixture.mix(under, np.random.default_rng(1))
@@ -85,7 +85,7 @@ def left_out(model: OutputModel, level: float) -> Matrix:
         fields = [
             mean[rows] + np.sqrt(variance[rows]) * row for (mean, variance), row in zip(latents, scores, strict=True)
         ]
-        sample = model.sample(fields, np.random.default_rng(0), mean_only=False)
+        sample = model.sample(fields, mean_only=False)
         atoms, weights = (np.concatenate(part, axis=1) for part in sample)
         ends = np.quantile(atoms, [0.5 - level / 2, 0.5 + level / 2], 1, weights=weights, method="inverted_cdf")
         found.append([np.median(np.vecdot(*sample), axis=0), *ends])

@@ -42,6 +42,7 @@ class Settings:
     telling: float = 1
     jumps: bool = True
     # search
+    late_relearning: float = 1.5
     little_gain: float = 0.02
     places: float = 18
     baseline_radius: float = 0.08

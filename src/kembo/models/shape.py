@@ -9,13 +9,15 @@ features are bounded polynomials, orthonormal under the pooled distribution. Thi
 under the kernel sum_j feature_j(r) feature_j(r'). A Gaussian process has the same mean, and also says how sure it is.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from kembo._arrays import Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.design import Design
-from kembo.gp.process import Learner
+from kembo.gp.process import DRAWS, Learner
 from kembo.models.settings import Settings
 
 _EDGES = np.r_[0, ndtr(np.linspace(-3.4, 3.4, 35)), 1]
@@ -37,20 +39,20 @@ class Shape:
             (ordered[ends] - ordered[:ends]).sum() / max(ends, 1),
             (ordered[len(ordered) - ends :] - ordered[-ends - 1]).sum() / max(ends, 1),
         )
-        self._atoms = self._quantiles(_EDGES[:-1] + _MASSES / 2)
         # Gram-Schmidt under the pooled weights, so that a tilt moves neither the location nor the scale.
-        triangle = np.linalg.qr(self._powers(self._atoms) * np.sqrt(_MASSES)[:, None], mode="r")
+        triangle = np.linalg.qr(self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2)) * np.sqrt(_MASSES)[:, None], mode="r")
         count = settings.shape_features * (tilted and len(residuals) >= settings.fewest_to_tilt)
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, 3 : 3 + count]
+        self._likeliest = self._cells(np.array(0.5), _MASSES)
         features = (self._powers(residuals) @ self._basis).T
         self.tilts = [
-            learner.fit(f"tilt {at}", design, each - each.mean(), priors.SHAPE) for at, each in enumerate(features)
+            learner.fit(f"tilt{at}", design, each - each.mean(), priors.SHAPE) for at, each in enumerate(features)
         ]
 
     @staticmethod
     def _powers(residuals: Matrix) -> Matrix:
         bounded = np.clip(residuals, -_FEATURE_RANGE, _FEATURE_RANGE)
-        return np.stack([np.ones_like(bounded), bounded, np.abs(bounded), bounded**3, bounded**2], axis=-1)
+        return np.stack([np.ones_like(bounded), bounded, np.abs(bounded), bounded * bounded**2, bounded**2], axis=-1)
 
     def _quantiles(self, levels: Matrix) -> Matrix:
         """Straight between the residuals, and exponential beyond them: a new run is the worst with chance 1/(n + 1)."""
@@ -60,19 +62,25 @@ class Shape:
         seen += self._excesses[1] * above - self._excesses[0] * below
         return (count * seen + self._normal_runs * np.sqrt(np.pi / 2) * ndtri(levels)) / (count + self._normal_runs)
 
-    def sample(self, tilts: list[Matrix], draws: int, rng: np.random.Generator | None) -> tuple[Matrix, Matrix]:
-        """Atoms and their weights, indexed by (draw, setting, cell). The parts below and above zero average 1 in size.
+    def _cells(self, places: Matrix, weights: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+        """The atoms at these places within their cells, their weights, and their features."""
+        atoms = self._quantiles(_EDGES[:-1] + _MASSES * places)
+        return atoms, weights, np.moveaxis(self._powers(atoms) @ self._basis, -1, 0)
 
-        With `rng`, each draw is from the Bayesian bootstrap (Rubin 1981) of the smoothed residuals.
+    @cached_property
+    def _drawn(self) -> tuple[Matrix, Matrix, Matrix]:
+        """The Bayesian bootstrap (Rubin 1981) of the smoothed residuals."""
+        rng, size = np.random.default_rng(0), (DRAWS, 1, len(_MASSES))
+        return self._cells(rng.uniform(_MARGIN, 1 - _MARGIN, size), rng.gamma(self._independent * _MASSES, size=size) + 1e-12)
+
+    def sample(self, tilts: list[Matrix], draws: int) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+        """Atoms, and weights indexed by (draw, setting, cell); and the expected sizes below zero and above.
+
+        With no `draws`, the pooled shape is taken as known.
         """
-        atoms, weights = self._atoms, _MASSES
-        if rng is not None:
-            atoms = self._quantiles(_EDGES[:-1] + _MASSES * rng.uniform(_MARGIN, 1 - _MARGIN, (draws, 1, len(_MASSES))))
-            weights = rng.gamma(self._independent * _MASSES, size=atoms.shape) + 1e-12
+        atoms, weights, features = (each[..., :draws, :, :] for each in self._drawn) if draws else self._likeliest
         if tilts:
-            features = np.moveaxis(self._powers(atoms) @ self._basis, -1, 0)
-            changes = sum(tilt[..., None] * feature for tilt, feature in zip(tilts, features, strict=True))
-            weights = weights * np.maximum(1 + changes, _LEAST_TILT)
+            weights = weights * np.maximum(1 + sum(tilt[..., None] * each for tilt, each in zip(tilts, features, strict=True)), _LEAST_TILT)
         weights = weights / weights.sum(axis=-1, keepdims=True)
-        below, above = (np.vecdot(weights, np.maximum(side * atoms, 0))[..., None] + 1e-300 for side in (-1, 1))
-        return atoms / np.where(atoms < 0, below, above), weights
+        below, above = (np.vecdot(weights, np.maximum(side * atoms, 0)) + 1e-300 for side in (-1, 1))
+        return atoms, weights, below, above

@@ -45,7 +45,7 @@ class ThroughState:
         design, stated = runs[self._stated].design, self._stated
         columns, self._offsets = zip(*map(coordinate, states[stated].T, use.logged), strict=True)
         self._states = [
-            Location(learner, f"state {axis} {logged}", design, column, priors.STATE, settings)
+            Location(learner, f"state{axis} {logged}", design, column, priors.STATE, settings)
             for axis, (column, logged) in enumerate(zip(columns, use.logged, strict=True))
         ]
         self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=len(columns))))

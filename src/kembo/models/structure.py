@@ -83,7 +83,7 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
         enough = len(targets) >= settings.fewest_for_skew
         structure = replace(
             structure,
-            skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / len(targets)), settings.mild_skew)),
+            skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / (ordinary.design.seed.max() + 1)), settings.mild_skew)),
         )
     return replace(structure, state=_state_use(ordinary, targets, even.left_out, learner, settings))
 
@@ -95,7 +95,7 @@ def _offsets(learner: Learner, runs: Runs) -> tuple[Vector, Vector]:
     """
     (targets, _, spread), trusted = standardised(runs.values), np.ones(len(runs), dtype=bool)
     for step in range(3):
-        fit = learner.fit(f"screening {step}", runs[trusted].design, targets[trusted], priors.LOCATION).regression
+        fit = learner.fit(f"location screened {step}", runs[trusted].design, targets[trusted], priors.LOCATION).regression
         means, variances = np.empty((2, len(runs)))
         means[trusted], variances[trusted] = fit.leave_one_out, fit.leave_one_out_variance
         means[~trusted], variances[~trusted], _ = fit.predict(runs.inputs[~trusted])
@@ -110,11 +110,13 @@ def _jump(plain: Structure, runs: Runs, learner: Learner, settings: Settings) ->
     targets = standardised(runs.values)[0]
     scores = plain.location(learner, runs, targets, settings).left_out.scores(targets)
     side = np.sign(np.sum(scores**3))
-    third, _, first = np.sort(side * scores)[-3:]
-    if third < max(2.2, 0.6 * first):
+    by_seed = np.zeros(max(runs.design.seed.max() + 1, 3))  # one seed's bad luck is one event, in however many runs
+    np.maximum.at(by_seed, runs.design.seed, side * scores)
+    third, _, first = np.sort(by_seed)[-3:]
+    if third < max(2.2, 0.7 * first) or np.mean(side * scores**3) < settings.mild_skew:
         return 0.0
     offsets, scores = _offsets(learner, runs)
-    if np.sum(far := side * scores > 4.5) < 3:
+    if len(np.unique(runs.seeds[far := side * scores > 4.5])) < 3:
         return 0.0
     low, middle, high = np.quantile(side * offsets[far], [0.25, 0.5, 0.75])
     return float(side * middle) if high - low < 0.4 * middle and np.median(side * scores[far]) > 7 else 0.0
@@ -209,7 +211,7 @@ def _state_use(runs: Runs, targets: Vector, direct: LeftOut, learner: Learner, s
     def is_simpler_logged(axis: int, raw: Vector) -> bool:
         def misfit(logged: bool) -> float:
             column = coordinate(raw, logged)[0]
-            state = Location(learner, f"state {axis} {logged}", design, column, priors.STATE, settings)
+            state = Location(learner, f"state{axis} {logged}", design, column, priors.STATE, settings)
             return state.left_out.misfit(column) + logged * column.sum()
 
         return bool(

@@ -62,10 +62,9 @@ class Support:
     def clip(self, values: Matrix) -> Matrix:
         return np.clip(values, self.low, self.high)
 
-    def confine(self, means: Matrix, deviations: Matrix, weights: Matrix) -> tuple[Matrix, Matrix]:
-        """Atoms at `means + deviations` and their weights, moved to possible values with the mean kept."""
+    def confine(self, means: Matrix, atoms: Matrix, weights: Matrix) -> tuple[Matrix, Matrix]:
+        """These atoms and weights, moved to possible values with their means kept."""
         means = self.clip(means)
-        atoms = means + deviations
         for bound, inwards in ((self.low, 1), (self.high, -1)):
             if np.isfinite(bound) and np.any(inwards * (atoms - bound) < 0):
                 inside = np.maximum(inwards * (atoms - bound), 0)

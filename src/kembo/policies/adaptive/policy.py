@@ -126,7 +126,7 @@ class _Engine(Answers):
         early mistake is not handed on.
         """
         runs, count = readings.runs, self._start // 2
-        while (longer := max(count + 1, int(count * self._settings.relearning))) <= len(runs):
+        while (longer := max(count + 1, int(count * (self._settings.relearning if count < self._settings.first_round else self._settings.late_relearning)))) <= len(runs):
             count = longer
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         key = (
