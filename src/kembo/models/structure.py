@@ -7,6 +7,7 @@ import numpy as np
 from kembo._arrays import Vector
 from kembo.gp import priors
 from kembo.gp.design import Design, setting_keys
+from kembo.gp.kernel import LearnedKernel
 from kembo.gp.process import Learner
 from kembo.gp.regression import regress
 from kembo.models.directions import directions, project, to_unit
@@ -70,7 +71,7 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
         structure = replace(structure, eras=_eras(structure, ordinary, learner, settings, gradual=True))
     if len(ordinary) < settings.fewest_to_choose:
         return structure
-    ordinary, targets = ordinary.in_eras(structure.eras), standardised(structure.warp(ordinary.values))[0]
+    steady, ordinary, targets = ordinary, ordinary.in_eras(structure.eras), standardised(structure.warp(ordinary.values))[0]
     even = structure.location(learner, ordinary, targets, settings)
     if _is_exact(ordinary, targets, even, settings):
         structure = replace(structure, exact=True)
@@ -85,6 +86,10 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
             structure,
             skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / (ordinary.design.seed.max() + 1)), settings.mild_skew)),
         )
+    if len(structure.eras) > 1 and (structure.weighted or structure.skewed):  # time may only have stood for the noise
+        without = replace(structure, eras=()).location(learner, steady, targets, settings)
+        if without.left_out.misfit(targets) - structure.location(learner, ordinary, targets, settings).left_out.misfit(targets) < settings.drift:
+            structure, ordinary, even = replace(structure, eras=()), steady, without
     return replace(structure, state=_state_use(ordinary, targets, even.left_out, learner, settings))
 
 
@@ -180,9 +185,10 @@ def _is_exact(runs: Runs, targets: Vector, even: Location, settings: Settings) -
         return False
     ties = np.unique(runs.values[firsts], return_counts=True)[1]
     chance = (np.sum(ties[ties > 1]) + 1) / (len(firsts) + 1)
-    others = regress(kernel, Design.of(runs.inputs[firsts]), targets[firsts]).leave_one_out
-    sides = np.sign(targets[firsts] - others)[counts > 1]
-    return bool(np.sum(counts - 1) * -np.log(chance) > settings.tie_evidence and sides.min() < 0 < sides.max())
+    smooth = LearnedKernel(np.full(runs.inputs.shape[1], 0.4 * runs.inputs.shape[1] ** 0.5), 0.3, 0.3, 0.1)
+    errors = targets[firsts] - regress(smooth, Design.of(runs.inputs[firsts]), targets[firsts]).leave_one_out
+    tied = errors[counts > 1] / errors.std()
+    return bool(np.sum(counts - 1) * -np.log(chance) > settings.tie_evidence and min(-tied.min(), tied.max()) > 0.7)
 
 
 def _state_use(runs: Runs, targets: Vector, direct: LeftOut, learner: Learner, settings: Settings) -> StateUse | None:
