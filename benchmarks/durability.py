@@ -1,21 +1,25 @@
 """How busy workers stay, how long a file takes to open, and what a trial costs besides the policy.
 
-python benchmarks/durability.py [utilisation] [runner] [opening] [overhead] [contention]
+python benchmarks/durability.py [utilisation] [runner] [quick] [scale] [opening] [overhead] [contention]
 """
 
 import argparse
 import multiprocessing
 import random
+import resource
 import statistics
 import tempfile
 import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 import kembo
-from kembo.policies.base import Policy
+from kembo.policies.base import Policy, Round
 
 SPACE = {
     "rate": kembo.Real(1e-3, 1.0, log=True),
@@ -42,6 +46,47 @@ class Slow(Constant):
         return super().propose(rng)
 
 
+@dataclass(frozen=True)
+class Rounds(Policy):
+    """The default's sizes of rounds, at random settings. Each plan takes this much CPU."""
+
+    seconds: float = 0.0
+
+    def _start(self, space, problem, history, seed):
+        return _Rounds(space, history, self.seconds)
+
+
+@dataclass
+class _Rounds:
+    space: object
+    history: object
+    seconds: float
+
+    def plan(self, rng):
+        until = time.thread_time() + self.seconds
+        while time.thread_time() < until:
+            np.linalg.inv(rng.random((60, 60)))
+        count = len(self.history.resolved)
+        size = max(int(0.08 * count * min(count / 200, 1) * (count >= 100)), 1)
+        repeats = -(-size // (len(self.space.names) + 8))
+        return Round(self.space.sample(rng, size // repeats), repeats, True)
+
+
+@contextmanager
+def dask(workers, threads):
+    from distributed import Client, LocalCluster
+
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=threads,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, Client(cluster) as client:
+        yield client.get_executor()
+
+
 def cost(params, seed):
     noise = random.Random(seed).gauss(0, 0.1)
     return (params["share"] - 0.3) ** 2 + params["rate"] + abs(params["stock"] - 400) / 1000 + noise
@@ -64,18 +109,9 @@ def busy(folder, name, policy, workers=8, budget=200, seconds=2.0):
             f"the coordinator took {1000 * cpu / budget:.0f} ms of CPU a trial"
         )
 
-    from distributed import Client, LocalCluster
-
     measure(f"{name}, processes", workers=workers)
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=workers // 2,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-    )
-    with cluster, Client(cluster) as client:
-        measure(f"{name}, Dask", executor=client.get_executor())
+    with dask(2, workers // 2) as executor:
+        measure(f"{name}, Dask", executor=executor)
 
 
 def utilisation(folder):
@@ -85,6 +121,61 @@ def utilisation(folder):
 def runner(folder):
     """The same with a choice of known cost, to tell the runner's share from the policy's."""
     busy(folder, "0.1 s a choice", Slow())
+
+
+def nap(params, seed):
+    start = time.time()
+    time.sleep(0.01)
+    return kembo.Outcome(time.time() - start, state={"start": start})
+
+
+def quick(folder, before=3000, runs=1500):
+    """Two workers add runs of 10 ms to a study in a file, whose plans take 0.3 s. Timed from the first run's start."""
+
+    def measure(label, **how):
+        options = {"direction": "minimize", "seed": 0, "path": folder / f"quick {label}.db"}
+        kembo.Study(SPACE, policy=Rounds(), **options).optimize(cost, budget=before, progress=False)
+        with warnings.catch_warnings(action="ignore"):  # that the policy has changed
+            study = kembo.Study(SPACE, policy=Rounds(0.3), **options)
+        study.optimize(nap, budget=before + runs, progress=False, same_simulator=True, **how)
+        end, made = time.time(), study.table()[before:]
+        print(f"{label}: two workers were {made.value.sum() / (2 * (end - made.start.min())):.0%} busy")
+
+    measure("workers=2", workers=2)
+    for kind in (ThreadPoolExecutor, ProcessPoolExecutor):
+        with kind(2) as executor:
+            measure(kind.__name__, executor=executor)
+    with dask(2, 1) as executor:
+        measure("Dask", executor=executor)
+
+
+def _grow(path, runs):
+    """The seconds of CPU and on the clock, and the rise in peak memory. With nothing left to run, it only reopens."""
+    space, study = {f"x{i}": kembo.Real(0, 1) for i in range(13)}, kembo.Study
+
+    def used():
+        return np.array([time.process_time(), time.monotonic(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss])
+
+    study(space, direction="minimize", policy=Rounds()).optimize(lambda params, seed: 1.0, budget=1, progress=False)
+    start = used()
+    study(space, direction="minimize", policy=Rounds(), seed=0, path=path).optimize(
+        lambda params, seed: params["x0"] + seed / 2**31, budget=runs, progress=False
+    )
+    return (used() - start) * [1e6, 1e6, 1024] / runs
+
+
+def scale(folder, runs=200_000):
+    """A trivial simulator of 13 controls, with plans that take no time. Each row is a process of its own."""
+    for label, path, count in [
+        ("in a file", folder / "short.db", 3000),
+        ("in memory", None, runs),
+        ("in a file", folder / "long.db", runs),
+        ("reopened", folder / "long.db", runs),
+    ]:
+        with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as fresh:
+            cpu, clock, memory = fresh.submit(_grow, path, count).result()
+        disk = f", and {path.stat().st_size / count:.0f} on disk" if path else ""
+        print(f"{count:,} runs {label}: each took {cpu:.0f} µs of CPU, {clock:.0f} µs in all, {memory:.0f} bytes{disk}")
 
 
 def opening(folder):
@@ -168,7 +259,7 @@ def contention(folder, writers=16, kills=1000):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (utilisation, runner, opening, overhead, contention)}
+    parts = {part.__name__: part for part in (utilisation, runner, quick, scale, opening, overhead, contention)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
     with tempfile.TemporaryDirectory() as temporary:

@@ -24,8 +24,12 @@ def open_trials(ledger: Ledger, propose: Proposer, marks: Event, wanted: Callabl
         ledger.sync()
         while (count := wanted()) > 0:
             points, extras = zip(*propose(len(ledger.asks), count), strict=True)
-            asks = [ledger.ask_event(ledger.space.decode(point), "", offset=at) for at, point in enumerate(points)]
-            asks = [ask | extra | marks for ask, extra in zip(asks, extras, strict=True)]
+            distinct = {point.tobytes(): point for point in points}
+            params = {key: ledger.space.decode(point) for key, point in distinct.items()}
+            asks = [
+                ledger.ask_event({}, "", offset=at) | {"params": params[point.tobytes()]} | extras[at] | marks
+                for at, point in enumerate(points)
+            ]
             if ledger.commit(partial(if_current, asks), points=points):
                 return [
                     Trial(ask["id"], dict(ask["params"]), ask["seed"], dict(ask.get("context", {}))) for ask in asks

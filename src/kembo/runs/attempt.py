@@ -1,6 +1,8 @@
-"""One run of the user's function. This is all that a worker imports, so it stays light."""
+"""Runs of the user's function. This is all that a worker imports, so it stays light."""
 
 import inspect
+import threading
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -10,10 +12,12 @@ from typing import Any, TypeAlias
 
 from kembo.errors import Failed
 from kembo.runs.censored import Censored, StoredNumber
-from kembo.runs.trials import Outcome, StoredState, Trial, stored_result, stored_state
+from kembo.runs.trials import Outcome, StoredState, Trial, is_result, stored_result, stored_state
 
 Simulator: TypeAlias = Callable[[dict[str, Any], int], Outcome | Censored | float]
 Job: TypeAlias = Callable[[Trial], Outcome | Censored | float]
+
+_OVERDUE = 0.5  # seconds, after which a chunk starts no more runs
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,14 @@ class Failure:
 
 
 Result: TypeAlias = Success | Failure  # plain values, which any executor can send back
+
+
+@dataclass(frozen=True)
+class Report:
+    chunk: int
+    results: dict[int, Result]
+    left: list[int]  # the trials that the chunk will not start
+    seconds: float
 
 
 def check_callable(function: Any, name: str) -> None:
@@ -64,10 +76,14 @@ def attempt(job: Job, trial: Trial) -> Result:
         return Failure(f"TimeoutError: {' '.join(str(error).split()) or 'timed out'}")
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+    if not is_result(value):
+        return Failure(f"the value was {value}")
+    # A copy, since the function may fill the same mapping again before this run is recorded.
+    context = dict(outcome.context) if isinstance(outcome.context, Mapping) else outcome.context
     try:
-        return Success(value, stored_state(outcome.state), context=outcome.context)
+        return Success(value, stored_state(outcome.state), context=context)
     except (TypeError, ValueError, OverflowError) as error:
-        return Success(value, state_fault=str(error), context=outcome.context)
+        return Success(value, state_fault=str(error), context=context)
 
 
 def attempt_in_worker(job: Job, trial: Trial) -> Result:
@@ -75,3 +91,40 @@ def attempt_in_worker(job: Job, trial: Trial) -> Result:
         return attempt(job, trial)
     except SystemExit as error:
         return Failure(f"SystemExit: {error}", traceback.format_exc())
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Trials for one worker to run in turn, until it is overdue or `patience` have failed in a row."""
+
+    number: int
+    job: Job
+    trials: list[Trial]
+    patience: int = 1
+
+    def run(self, send: Callable[[Report], object], one: Callable[[Job, Trial], Result] = attempt_in_worker) -> Report:
+        """If a run is slow, or raises, `send` gets the results before it. For a slow one, that is on another thread."""
+        results, streak, start = dict[int, Result](), 0, time.monotonic()
+
+        def report() -> Report:
+            made = results.copy()
+            left = [trial.id for trial in self.trials[len(made) + 1 :]]  # the one between may be under way
+            return Report(self.number, made, left, time.monotonic() - start)
+
+        timer = threading.Timer(1.1 * _OVERDUE, lambda: send(report()))
+        try:
+            if len(self.trials) > 1:
+                timer.start()
+            for trial in self.trials:
+                result = results[trial.id] = one(self.job, trial)
+                streak = streak + 1 if isinstance(result, Failure) else 0
+                if streak >= self.patience or time.monotonic() > start + _OVERDUE:
+                    break
+        except BaseException:
+            send(report())
+            raise
+        finally:
+            timer.cancel()
+            if timer.is_alive():
+                timer.join()
+        return report()

@@ -9,6 +9,7 @@ import glob
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import chain, repeat
 from pathlib import Path
 
 _RESULTS = (b'"kind":"tell"', b'"kind":"fail"')
@@ -23,12 +24,14 @@ def conflicted(path: Path, own: sqlite3.Connection, address: Callable[[Path], st
             if _origin(copy) != _origin(own):
                 continue
             # A checksum covers all the rows before it too.
-            known = set(own.execute("SELECT position, checksum FROM events"))
-            rows = copy.execute("SELECT position, checksum, CAST(body AS BLOB) FROM events").fetchall()
-            parted = [body for position, checksum, body in rows if (position, checksum) not in known]
-            results = sum(any(kind in body for kind in _RESULTS) for body in parted if body)
+            known = chain(own.execute("SELECT checksum FROM events ORDER BY position"), repeat((None,)))
+            rows = copy.execute("SELECT checksum, CAST(body AS BLOB) FROM events ORDER BY position")
+            shared = results = 0
+            for (checksum, body), (ours,) in zip(rows, known, strict=False):
+                shared += checksum == ours
+                results += checksum != ours and any(kind in (body or b"") for kind in _RESULTS)
             # Two studies with one definition and seed are not copies, if they have no event in common.
-            if results and (len(parted) < len(rows) or "conflict" in other.name.lower()):
+            if results and (shared or "conflict" in other.name.lower()):
                 yield other, results
 
 

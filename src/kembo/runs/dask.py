@@ -1,18 +1,21 @@
 """A Dask cluster as a pool. It is the user's, and stays theirs to shut down."""
 
 import math
+import pickle
+import secrets
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from kembo.runs.attempt import Job, Result, attempt_in_worker
-from kembo.runs.trials import Trial
+from kembo.runs.attempt import Chunk, Report
 
 _RESIZE = 1.0  # seconds between looks at the cluster
 _POLL = 0.1  # seconds between looks at a client that is reconnecting
-_MOST_QUEUED = 16  # runs for each thread. By default, Dask adds a worker for each 5 s of work in hand
+_MOST_QUEUED = 16  # chunks for each thread. By default, Dask adds a worker for each 5 s of work in hand
 
 
 class Dask:
@@ -21,8 +24,11 @@ class Dask:
     def __init__(self, executor: Any, workers: int) -> None:
         self._executor, self._client, self._workers = executor, executor._client, workers
         self._named = _spellings(executor._kwargs.get("workers"))
-        self._running: list[Future[Result]] = []
+        self._running: list[Future[Report]] = []
         self._threads, self._queued, self._sized_at = 1, 0, -math.inf
+        self._topic, self._early = f"kembo-{secrets.token_hex(6)}", deque[tuple[float, bytes]]()
+        with self._connected():
+            self._client.subscribe_topic(self._topic, self._early.append)
 
     def capacity(self) -> int:
         if self._workers > 1:
@@ -37,19 +43,27 @@ class Dask:
             self._queued = 0 if self._named else self._queue_for(len(workers))
         return self._threads + self._queued
 
-    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+    def submit(self, chunk: Chunk) -> Future[Report]:
         with self._connected():
             # Not pure, or Dask would answer a repeat from its cache.
-            task = self._client.submit(attempt_in_worker, job, trial, **self._executor._kwargs | {"pure": False})
+            task = self._client.submit(
+                partial(simulate, chunk, self._topic), **self._executor._kwargs | {"pure": False}
+            )
             future = self._executor._wrap_future(task)
         # Dask computes a result again if its worker is lost, for as long as anything refers to the task.
         future.add_done_callback(lambda _: task.release())
         self._running = [*(run for run in self._running if not run.done()), future]
         return future
 
+    def early(self) -> Iterator[Report]:
+        while self._early:
+            yield pickle.loads(self._early.popleft()[1])
+
     def close(self) -> None:
         for run in self._running:
             run.cancel()
+        if self._client.status == "running":
+            self._client.unsubscribe_topic(self._topic)
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -86,6 +100,14 @@ class Dask:
         if len(cluster.plan) > workers:  # more are on their way
             return self._queued
         return min(self._queued + self._threads, _MOST_QUEUED * self._threads)
+
+
+def simulate(chunk: Chunk, topic: str) -> Report:
+    """On a worker. Dask's dashboard shows this name."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    return chunk.run(lambda report: worker.log_event(topic, pickle.dumps(report)))
 
 
 def _spellings(workers: Any) -> set[object]:

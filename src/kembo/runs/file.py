@@ -15,9 +15,11 @@ import os
 import secrets
 import sqlite3
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path, PurePath
 from typing import Any, Literal, TypeAlias
 from urllib.parse import quote
@@ -36,6 +38,8 @@ FORMAT = 2  # a file stays in format 1 until it has a censored result or a selec
 _APPLICATION_ID = int.from_bytes(b"kemb")
 LOCK_PATIENCE = 60.0  # seconds
 TURN_PATIENCE = 30.0
+_PAGE = 5000  # events that are read at once
+_JSON = json.JSONEncoder(separators=(",", ":"))
 
 _FULL = "the disk is full; free some space"
 _UNWRITABLE = "it must exist, and both it and its folder must be writable; see to that"
@@ -54,7 +58,7 @@ class FileStore:
         # Resolved now, since a simulator may change the working directory.
         self.path, self.kind = Path(path).expanduser().resolve(), kind
         self._connection: sqlite3.Connection | None = None
-        self._checksums = {"descriptions": [0], "events": [0]}  # entry n covers the first n rows
+        self._checksums = {"descriptions": array("I", [0]), "events": array("I", [0])}  # entry n covers n rows
         self._inspected = False  # for damage and for conflicted copies, which takes reading all of it
 
     def description(self) -> Description | None:
@@ -118,10 +122,15 @@ class FileStore:
             self._read(connection, "descriptions", 0)
             self._append(connection, "descriptions", [{"kind": self.kind, "description": description}])
 
-    def read(self, start: int) -> Sequence[Event]:
-        with self._transaction("BEGIN") as connection:
-            self._check_format(connection)
-            return self._read(connection, "events", start)
+    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
+        key = _JSON.encode(having).encode()
+        for position in count(start, _PAGE):
+            with self._transaction("BEGIN") as connection:
+                self._check_format(connection)
+                bodies = self._read(connection, "events", position, _PAGE)
+            yield from json.loads(b"[" + b",".join([body for body in bodies if key in body]) + b"]")
+            if len(bodies) < _PAGE:
+                return
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -188,7 +197,7 @@ class FileStore:
         if not connection.execute("SELECT 1 FROM sqlite_master").fetchone() and not self.path.stat().st_size:
             return None
         self._check_format(connection)
-        rows = self._read(connection, "descriptions", 0)
+        rows = list(map(json.loads, self._read(connection, "descriptions", 0)[-1:]))
         if not rows:
             raise self._damaged("its description is missing")
         if (kind := rows[-1]["kind"]) != self.kind:
@@ -206,10 +215,10 @@ class FileStore:
                 "so upgrade it"
             )
 
-    def _read(self, connection: sqlite3.Connection, table: str, start: int) -> list[Any]:
+    def _read(self, connection: sqlite3.Connection, table: str, start: int, most: int = 2**62) -> list[bytes]:
         """Each checksum continues the one before, so a row that is altered, lost or from another file shows."""
-        query = f"SELECT CAST(body AS BLOB), checksum FROM {table} WHERE position >= ? ORDER BY position"
-        rows = connection.execute(query, (start - 1,)).fetchall()
+        query = f"SELECT CAST(body AS BLOB), checksum FROM {table} WHERE position >= ? ORDER BY position LIMIT ?"
+        rows = connection.execute(query, (start - 1, most + bool(start))).fetchall()
         checksums = self._checksums[table]
         del checksums[start + 1 :]
         if start and (not rows or rows.pop(0)[1] != checksums[start]):
@@ -221,12 +230,12 @@ class FileStore:
             if zlib.crc32(body or b"", checksums[-1]) != checksum:
                 raise self._damaged(f"row {len(checksums) - 1} of its {table} fails its checksum")
             checksums.append(checksum)
-        return json.loads(b"[" + b",".join([body for body, _ in rows]) + b"]")
+        return [body for body, _ in rows]
 
     def _append(self, connection: sqlite3.Connection, table: str, entries: Sequence[Any]) -> None:
         checksums, rows = self._checksums[table], []
         for entry in entries:
-            body = json.dumps(entry, separators=(",", ":"))
+            body = _JSON.encode(entry)
             rows.append((len(checksums) - 1, body, zlib.crc32(body.encode(), checksums[-1])))
             checksums.append(rows[-1][2])
         connection.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows)

@@ -32,12 +32,12 @@ class History:
         self.checks: list[int] = []  # the first trial of each confirmation
         self.censored: dict[int, dict[str | None, str]] = {}  # by trial, then by state, with the value under None
         self._reports: Counter[str] = Counter()  # how many results have each name
-        self._count = 0
-        self._resolved: dict[int, None] = {}
+        self._count = self._resolutions = 0
         self._listed: list[int] | None = []  # dropped by a retraction, since taking an id out of a list is slow
         self._points = np.empty((16, width))
         self._contexts = np.empty((16, context_width))
         self._seeds = np.empty(16, dtype=np.int64)
+        self._turns = np.empty(16, dtype=np.int64)  # which order the resolved trials
         self._status = np.empty(16, dtype=np.int8)
         self._values = np.empty(16)
         self._states = np.empty((16, 0))
@@ -49,7 +49,7 @@ class History:
     def resolved(self) -> list[int]:
         """The ids that are not pending, in the order in which they stopped being so."""
         if self._listed is None:
-            self._listed = list(self._resolved)
+            self._listed = self.ids(Status.DONE, Status.FAILED, Status.CANCELLED).tolist()
         return self._listed
 
     @property
@@ -82,12 +82,12 @@ class History:
 
     def ids(self, *statuses: Status) -> Indices:
         """The resolved trials with one of these statuses, in the order of `resolved`."""
-        resolved = np.array(self.resolved, dtype=np.intp)
-        return resolved[np.isin(self.status[resolved], statuses)]
+        ids = np.flatnonzero(np.isin(self.status, statuses, kind="sort"))
+        return ids[np.argsort(self._turns[ids], kind="stable")]
 
     def open(self, point: Vector, seed: int) -> None:
         if self._count == len(self._status):
-            for name in ("_points", "_contexts", "_seeds", "_status", "_values", "_states"):
+            for name in ("_points", "_contexts", "_seeds", "_turns", "_status", "_values", "_states"):
                 setattr(self, name, np.concatenate([getattr(self, name)] * 2))
         self._count += 1
         self._points[self._count - 1], self._seeds[self._count - 1] = point, seed
@@ -97,7 +97,7 @@ class History:
         self, id: int, status: Status, *, value: StoredNumber = np.nan, state: StoredState | None = None
     ) -> None:
         del self.pending[id]
-        self._resolved[id] = None
+        self._turns[id] = self._resolutions = self._resolutions + 1
         if self._listed is not None:
             self._listed.append(id)
         if hidden := censored_in({"value": value, "state": state}):
@@ -117,7 +117,6 @@ class History:
 
     def reopen(self, id: int, *, state: StoredState | None = None) -> None:
         """`state` is the one with which the trial was resolved."""
-        del self._resolved[id]
         self.censored.pop(id, None)
         self._listed = None
         self.revision += 1

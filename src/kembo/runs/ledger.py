@@ -10,15 +10,19 @@ Every event has a `kind` and a trial `id`:
 
 An ask, a tell or a fail may also have a `context`: the conditions known by then, which add to and correct earlier ones.
 An ask with `confirmation` belongs to that one's account, not the search's; see `repeats` and `stages`.
+One with `round` is part of the `plan` in that round's first ask.
 An imported ask may have `given_seed`: the number or the text by which its table named its seed.
 Any other keys are kept, and ignored here. Stored events are read through the study's `Past`.
 """
 
 import math
+import sys
 import threading
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -42,6 +46,8 @@ from kembo.runs.trials import (
 from kembo.space import Real, Space
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
+_PAGE = 10_000  # events that are replayed at once
+_MOST_RECENT = 1000  # settings that an ask is compared with
 
 
 @dataclass
@@ -56,6 +62,30 @@ class Account:
 
 def is_for_a_runner(ask: Event) -> bool:
     return ask["origin"] == "optimize" or "confirmation" in ask
+
+
+class _Asks(Sequence[Event]):
+    """By id. A long study repeats its settings, so what asks have in common besides an id and a seed is kept once."""
+
+    def __init__(self) -> None:
+        self._common: list[Event] = []
+        self._seeds = array("q")
+        self._recent: dict[bytes, Event] = {}
+
+    def __len__(self) -> int:
+        return len(self._seeds)
+
+    def __getitem__(self, id: int) -> Event:  # type: ignore[override]
+        return {**self._common[id], "id": range(len(self))[id], "seed": self._seeds[id]}
+
+    def append(self, ask: Event, point: Vector) -> None:
+        common, key = {**ask, "id": None, "seed": None}, point.tobytes()
+        if len(self._recent) > _MOST_RECENT:
+            self._recent.clear()
+        if "context" in ask or self._recent.get(key) != common:  # the options True and 1 are equal, but not as points
+            self._recent[key] = common
+        self._common.append(self._recent[key])
+        self._seeds.append(ask["seed"])
 
 
 class Ledger:
@@ -78,7 +108,7 @@ class Ledger:
 
     def _reset(self) -> None:
         self.history = History(len(self.space.names), len(self.context))
-        self.asks: list[Event] = []  # by id
+        self.asks = _Asks()
         self.endings: dict[int, Event] = {}  # the tell, fail or cancel that stands for each resolved trial
         self.search = Account(("tell", "fail"))
         self.confirmations: dict[int, Account] = {}  # and selections, by the id of the first trial
@@ -92,6 +122,12 @@ class Ledger:
         return self.search.finished
 
     @property
+    def planned(self) -> int:
+        """How many trials of that round are yet to be asked for."""
+        plan = self.round and self.asks[self.round[0]]["plan"]
+        return len(plan["points"]) * plan["repeats"] - len(self.round) if plan else 0
+
+    @property
     def runners(self) -> set[str]:
         """Those that hold a pending trial, whether or not they are still live."""
         return {name for each in (self.search, *self.confirmations.values()) for name in each.held.values() if name}
@@ -101,8 +137,12 @@ class Ledger:
         with self.lock:
             if self._torn:
                 self._reset()
-            if events := self.store.read(self._position):
-                events = self.past.restated(events, self.space.names, self.context.names)
+            stored, readings = self.store.read(self._position), None
+            while events := list(islice(stored, _PAGE)):
+                if readings is None:
+                    rest = events if len(events) < _PAGE else self.store.read(self._position, having="context")
+                    readings = self.past.readings(rest, self.space.names)
+                events = self.past.restated(events, self.space.names, self.context.names, readings, self.asks)
                 self._check_contexts(events)
                 self._extend(events, self._points(events))
 
@@ -173,31 +213,35 @@ class Ledger:
     def _check_states(self, events: Sequence[Event]) -> None:
         stated = [event for event in events if event.get("state")]
         names = set(self.history.state_names if stated else ())
-        most = max(self._widest_state, len(names))
         for event in stated:
             names.update(named_state(event["state"]))
-            if len(names) > most:
-                raise ValueError(
-                    f"with trial {event['id']} the state has {len(names):,} numbers, and the limit is "
-                    f"{self._widest_state:,}; report a few summaries of it instead"
-                )
+            self._check_width(event["id"], len(names))
 
-    def conformed(self, event: Event) -> tuple[Event, str]:
-        """The event with as much of its state as fits the log, and what did not: for a run that cannot be retold."""
-        try:
-            self._check_states([self.past.renaming(event)])
-        except ValueError as error:
-            given = named_state(event["state"])
-            known = {name: given[name] for name in self.history.state_names if name in given}
-            return {**event, "state": known or None}, str(error)
+    def _check_width(self, id: int, width: int) -> None:
+        if width > max(self._widest_state, len(self.history.state_names)):
+            raise ValueError(
+                f"with trial {id} the state has {width:,} numbers, and the limit is {self._widest_state:,}; "
+                "report a few summaries of it instead"
+            )
+
+    def conformed(self, event: Event, names: set[str]) -> tuple[Event, str]:
+        """The event with as much of its state as fits the log, and what did not: for a run that cannot be retold.
+
+        `names` are the states of the log and of the commit so far, and gain this event's.
+        """
+        given = named_state(self.past.renaming(event).get("state") or {})
+        if new := given.keys() - names:
+            try:
+                self._check_width(event["id"], len(names) + len(new))
+            except ValueError as error:
+                return {**event, "state": {name: given[name] for name in given if name in names} or None}, str(error)
+            names |= new
         return event, ""
 
     def counts(self) -> dict[str, int]:
         """How many trials have each status."""
-        counts = Counter(self.history.status.tolist())
-        return {
-            each.name.lower(): counts[each] for each in (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)
-        }
+        statuses = (Status.DONE, Status.FAILED, Status.PENDING, Status.CANCELLED)
+        return {each.name.lower(): int(np.count_nonzero(self.history.status == each)) for each in statuses}
 
     def _check_contexts(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -247,7 +291,7 @@ class Ledger:
             if kind == "ask":
                 assert point is not None
                 history.open(point, seed_number(event["given_seed" if "given_seed" in event else "seed"]))
-                self._open(event)
+                self._open(event, point)
             elif kind == "claim":
                 self._account(id).held[id] = event["runner"]
             elif kind == "retract":
@@ -264,13 +308,13 @@ class Ledger:
             return self.confirmations[ask["confirmation"]]
         return Account(()) if ask["origin"] == "import" else self.search
 
-    def _open(self, ask: Event) -> None:
+    def _open(self, ask: Event, point: Vector) -> None:
         id = ask["id"]
-        self.asks.append(ask)
+        self.asks.append(ask, point)
         if ask.get("confirmation") == id:  # its size is fixed beforehand, so a cancelled run is not replaced
             self.confirmations[id] = Account(tuple(_STATUS))
             self.history.checks.append(id)
-        if "plan" in ask:
+        if "plan" in ask or (ask["origin"] == "optimize" and "round" not in ask):
             self.round = []
         if "round" in ask:
             self.round.append(id)
@@ -284,7 +328,7 @@ class Ledger:
         if point is not None:
             history.points[id] = point
         history.resolve(id, _STATUS[kind], value=event.get("value", np.nan), state=event.get("state"))
-        self.endings[id] = event
+        self.endings[id], event["kind"] = event, sys.intern(kind)
         account = self._account(id)
         account.held.pop(id, None)
         if kind in account.counted:

@@ -1,7 +1,7 @@
 """Stored events, in the terms of a study whose controls and conditions have changed. The log itself never does."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,17 +51,28 @@ class Past:
             event["column"] = self.renamed.get(event["column"], event["column"])
         return event
 
-    def restated(self, events: Sequence[Event], controls: Collection[str], conditions: Collection[str]) -> list[Event]:
-        """These events with exactly these controls, and no other conditions than these.
+    def readings(self, events: Iterable[Event], controls: Collection[str]) -> dict[int, dict[str, Any]]:
+        """Each trial's conditions that are now controls. They may come long after its ask."""
+        found: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+        for event in events:
+            if "context" in event and (read := _among(self.renaming(event)["context"], controls)):
+                found[event["id"]] |= read
+        return found
+
+    def restated(
+        self,
+        events: Sequence[Event],
+        controls: Collection[str],
+        conditions: Collection[str],
+        readings: Mapping[int, dict[str, Any]],
+        asks: Sequence[Event],
+    ) -> list[Event]:
+        """These events with exactly these controls, and no other conditions than these. `asks` are the earlier ones.
 
         A setting may become a reading, and a reading a setting. An ask is marked as `recast` if its run had a control
         that has gone, or met as a condition what is now a control.
         """
         events, controls = list(map(self.renaming, events)), set(controls)
-        readings: defaultdict[int, dict[str, Any]] = defaultdict(dict)  # which may come after the trial's ask
-        for event in events:
-            if "context" in event:
-                readings[event["id"]] |= _among(event["context"], controls)
         asked: dict[int, dict[str, Any]] = {}
         restated = []
         for event in events:
@@ -73,7 +84,7 @@ class Past:
                     if readings.get(id) or not controls.issuperset(given):
                         event = {**event, "recast": True}
                 else:
-                    given = asked.get(id, self._earlier(id)) | given | _among(context, controls)
+                    given = (asked.get(id) or asks[id]["params"]) | given | _among(context, controls)
                 if given.keys() != controls:
                     if lacking := controls - given.keys():
                         raise Unset(id, min(lacking))

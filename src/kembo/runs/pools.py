@@ -1,15 +1,20 @@
 """Where runs are made: in this process, in local worker processes, or on the user's executor."""
 
 import os
+import pickle
 import signal
 import threading
 import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 from kembo._checks import whole_number
-from kembo.runs.attempt import Job, Result, attempt, attempt_in_worker
+from kembo.runs.attempt import Chunk, Job, Report, Result, attempt, attempt_in_worker
 from kembo.runs.dask import Dask
 from kembo.runs.trials import Trial
 
@@ -27,9 +32,12 @@ class Pool(Protocol):
     shares_workers: bool  # whether a run that kills its worker can take others with it, and the pool go on
 
     def capacity(self) -> int:
-        """How many runs to keep going at once."""
+        """How many chunks to keep going at once."""
 
-    def submit(self, job: Job, trial: Trial) -> Future[Result]: ...
+    def submit(self, chunk: Chunk) -> Future[Report]: ...
+
+    def early(self) -> Iterable[Report]:
+        """Those that unfinished chunks have sent since the last call."""
 
     def close(self) -> None:
         """Stop whatever is still running, as far as that is possible."""
@@ -50,10 +58,15 @@ def checked_workers(executor: Executor | None, workers: int) -> int:
     return whole_number(workers, "workers", at_least=1)
 
 
-def pool_for(executor: Executor | None, workers: int) -> Pool:
+def _ignore(report: Report) -> None:
+    pass
+
+
+def pool_for(executor: Executor | None, workers: int, send: Callable[[Report], object] = _ignore) -> Pool:
+    """Runs in this process hold up their caller, so their early reports go to `send`."""
     workers = checked_workers(executor, workers)
     if executor is None:
-        return _Inline() if workers == 1 else _Processes(workers)
+        return _Inline(send) if workers == 1 else _Processes(workers)
     on_dask = hasattr(getattr(executor, "_client", None), "nthreads")
     return Dask(executor, workers) if on_dask else _Borrowed(executor, workers)
 
@@ -61,39 +74,75 @@ def pool_for(executor: Executor | None, workers: int) -> Pool:
 class _Inline:
     shares_workers = False
 
+    def __init__(self, send: Callable[[Report], object]) -> None:
+        self._send = send
+
     def capacity(self) -> int:
         return 1
 
-    def submit(self, job: Job, trial: Trial) -> Future[Result]:
-        future: Future[Result] = Future()
-        future.set_result(attempt(job, trial))
+    def submit(self, chunk: Chunk) -> Future[Report]:
+        future: Future[Report] = Future()
+        future.set_result(chunk.run(self._send, attempt))
         return future
+
+    def early(self) -> Iterable[Report]:
+        return ()
 
     def close(self) -> None:
         pass
 
 
-class _Processes:
+class _Mailbox:
+    """An executor hands back nothing before a call ends, so early reports come through a private folder."""
+
+    def __init__(self) -> None:
+        self._folder: TemporaryDirectory[str] | None = None
+
+    def sender(self, chunk: Chunk) -> Callable[[Report], object]:
+        if len(chunk.trials) == 1:
+            return _ignore
+        self._folder = self._folder or TemporaryDirectory(prefix="kembo-", ignore_cleanup_errors=True)
+        return partial(_post, self._folder.name)
+
+    def early(self) -> Iterator[Report]:
+        for letter in Path(self._folder.name).glob("*.report") if self._folder else ():
+            yield pickle.loads(letter.read_bytes())
+            letter.unlink()
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
+
+
+def _post(folder: str, report: Report) -> None:
+    with suppress(Exception):  # the chunk's own report will say it all
+        draft = Path(folder, str(report.chunk))
+        draft.write_bytes(pickle.dumps(report))
+        draft.replace(draft.with_suffix(".report"))
+
+
+class _Processes(_Mailbox):
     """A pool for each worker: a crash breaks a whole pool, and must neither end nor be blamed on other runs."""
 
     shares_workers = False
 
     def __init__(self, workers: int) -> None:
+        super().__init__()
         self._workers = workers
-        self._latest: dict[Any, Future[Result] | None] = {}  # each pool's latest run
+        self._latest: dict[Any, Future[Report] | None] = {}  # each pool's latest chunk
 
     def capacity(self) -> int:
         return self._workers
 
-    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+    def submit(self, chunk: Chunk) -> Future[Report]:
         idle = (pool for pool, run in self._latest.items() if run is None or run.done())
         pool = next(idle, None) or self._start()
         try:
-            future = pool.submit(_attempt_undisturbed, job, trial)
+            future = pool.submit(chunk.run, self.sender(chunk), _attempt_undisturbed)
         except BrokenExecutor:
             del self._latest[pool]
             pool.shutdown()
-            return self.submit(job, trial)
+            return self.submit(chunk)
         self._latest[pool] = future
         return future
 
@@ -102,6 +151,7 @@ class _Processes:
             # Idle workers end in their own time, so that what they have printed or written is flushed.
             busy = run is None or not run.done()
             pool.shutdown(wait=busy, kill_workers=busy)
+        super().close()
 
     def _start(self) -> Any:
         import loky
@@ -142,21 +192,22 @@ def _attempt_undisturbed(job: Job, trial: Trial) -> Result:
     return result
 
 
-class _Borrowed:
+class _Borrowed(_Mailbox):
     """The user's executor, which stays theirs to shut down."""
 
     shares_workers = False
 
     def __init__(self, executor: Executor, workers: int) -> None:
+        super().__init__()
         self._executor, self._workers = executor, workers
-        self._running: list[Future[Result]] = []
+        self._running: list[Future[Report]] = []
 
     def capacity(self) -> int:
         return self._workers if self._workers > 1 else getattr(self._executor, "_max_workers", 1)  # no public size
 
-    def submit(self, job: Job, trial: Trial) -> Future[Result]:
+    def submit(self, chunk: Chunk) -> Future[Report]:
         try:
-            future = self._executor.submit(attempt_in_worker, job, trial)
+            future = self._executor.submit(chunk.run, self.sender(chunk))
         except BrokenExecutor as error:
             error.add_note(
                 "The unfinished trials are still pending: repeat the call with a new executor, "
@@ -169,3 +220,4 @@ class _Borrowed:
     def close(self) -> None:
         for run in self._running:
             run.cancel()
+        super().close()

@@ -93,10 +93,10 @@ class Repeats(Series):
         return events
 
     def open_trials(self, runner: str, budget: float) -> list[Trial]:
-        """The next one, unless `budget` have been opened."""
+        """The next ones, until `budget` have been opened."""
 
         def decide() -> list[Event]:
-            count = int(len(self.account.ids) < budget)
+            count = int(budget) - len(self.account.ids)
             return [event | {"runner": runner} for event in self.asks(count, max(int(budget), self.budget))]
 
         return [self.ledger.trial(event["id"]) for event in self.ledger.commit(decide)]

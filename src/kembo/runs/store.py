@@ -1,6 +1,8 @@
 """Where a study's log is kept: what any store offers, and the one that lives in memory."""
 
+import pickle
 import secrets
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol, TypeAlias
@@ -19,8 +21,8 @@ class Store(Protocol):
 
     def describe(self, description: Description) -> None: ...
 
-    def read(self, start: int) -> Sequence[Event]:
-        """The events from this position on."""
+    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
+        """The events from this position on, few of which are held at once. It may skip those without this key."""
 
     def writing(self) -> AbstractContextManager[None]:
         """Hold off other writers, so that what is read inside is still current when `append` is called."""
@@ -38,8 +40,10 @@ class Store(Protocol):
 
 
 class MemoryStore:
+    """It is read only to recover from a Ctrl-C, so it keeps its events packed."""
+
     def __init__(self) -> None:
-        self._events: list[Event] = []
+        self._commits: list[tuple[int, bytes]] = [(0, b"")]  # the position after each, and its events
         self._runners: set[str] = set()
         self._description: Description | None = None
 
@@ -49,14 +53,15 @@ class MemoryStore:
     def describe(self, description: Description) -> None:
         self._description = description
 
-    def read(self, start: int) -> Sequence[Event]:
-        return self._events[start:]
+    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
+        for end, packed in self._commits[bisect_right(self._commits, start, key=lambda each: each[0]) :]:
+            yield from pickle.loads(packed)[start - end :]
 
     def writing(self) -> AbstractContextManager[None]:
         return _NOTHING
 
     def append(self, events: Sequence[Event]) -> None:
-        self._events.extend(events)
+        self._commits.append((self._commits[-1][0] + len(events), pickle.dumps(events)))
 
     def turn(self) -> AbstractContextManager[None]:
         return _NOTHING

@@ -19,7 +19,7 @@ import numpy as np
 from kembo._warn import warn
 from kembo.errors import StorageError
 from kembo.runs import runner
-from kembo.runs.attempt import Failure, Job
+from kembo.runs.attempt import Chunk, Failure, Job
 from kembo.runs.censored import StoredNumber, ends, nominal
 from kembo.runs.fingerprint import ROOT, Fingerprint
 from kembo.runs.history import Status
@@ -141,7 +141,7 @@ class Watch:
 
     def _replay(self, ledger: Ledger, pool: Pool, id: int) -> _Replay:
         try:
-            result = pool.submit(self._job, ledger.trial(id)).result()
+            result = pool.submit(Chunk(0, self._job, [ledger.trial(id)])).result().results[id]
         except Exception as error:
             if not lost_worker(error):
                 raise

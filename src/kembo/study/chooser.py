@@ -8,7 +8,7 @@ the `question` for which it was made.
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.policies.base import Decides, Engine, Round
+from kembo.policies.base import Engine, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -36,15 +36,15 @@ class Chooser:
     def propose(
         self, id: int, count: int, given: Given | None = None, *, afresh: bool = False
     ) -> list[tuple[Vector, Event]]:
-        """`afresh` ends any round, so that every result so far counts."""
+        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round."""
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
         if self._baseline is not None and (given is None or given.space is ledger.space):
-            if not np.all(ledger.history.points == self._baseline, axis=1).any():
+            if not self._has_tried(self._baseline):
                 return [(self._baseline, {})]
             self._baseline = None
         try:
-            if engine is not self.engine or not isinstance(engine, Decides):
+            if engine is not self.engine or (afresh and count == 1) or not hasattr(engine, "plan"):
                 return [(engine.propose(rng), {})]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
@@ -58,18 +58,21 @@ class Chooser:
         (point, marks), *others = self._turns(planned, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
 
+    def _has_tried(self, point: Vector) -> bool:
+        """Or asked for it, though the run was made at another setting."""
+        ledger = self._ledger
+        moved = (ledger.asks[id]["params"] for id, ending in ledger.endings.items() if "params" in ending)
+        return bool(np.all(np.vstack([ledger.history.points, *map(ledger.space.encode, moved)]) == point, axis=1).any())
+
     def _rest_of_round(self, id: int, count: int) -> list[tuple[Vector, Event]]:
         """None of it once the study is defined otherwise, or has gained as many runs from elsewhere."""
-        if not (ids := self._ledger.round):
+        ledger, ids = self._ledger, self._ledger.round
+        if not ledger.planned or id - ids[0] - len(ids) > len(ids) + ledger.planned:
             return []
-        plan = self._ledger.asks[ids[0]]["plan"]
-        planned = Round(np.array(plan["points"]), plan["repeats"], plan["shared"])
-        if (
-            plan["question"] != self._definition.digest
-            or id - ids[0] - len(ids) > len(planned.points) * planned.repeats
-        ):
+        plan = ledger.asks[ids[0]]["plan"]
+        if plan["question"] != self._definition.digest:
             return []
-        return self._turns(planned, ids[0], ids, id, count)
+        return self._turns(Round(np.array(plan["points"]), plan["repeats"], plan["shared"]), ids[0], ids, id, count)
 
     def _turns(self, planned: Round, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
         """The round's next trials, after those `made`."""

@@ -127,7 +127,7 @@ def select(
                 )
             stages = entrants.begin(ledger, among)
         race = Race(stages, problem, tolerance, level, budget)
-    _run_fresh(replace(owner, source=race, enough=race.is_over, together=True), stages.first, watch, budget, progress)
+    _run_fresh(replace(owner, source=race, enough=race.is_over), stages.first, watch, budget, progress)
     with ledger.lock:
         return race.selection()
 

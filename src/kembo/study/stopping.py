@@ -43,13 +43,17 @@ def on_results(ledger: Ledger, callback: Callable[[], object]) -> Callable[[], b
 def within(
     ledger: Ledger, problem: Problem, recommend: Callable[[], Recommendation], tolerance: float
 ) -> Callable[[], bool]:
-    """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough."""
+    """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough.
+
+    With one worker it waits for the round's end, so that where it stops does not depend on the size of the chunks.
+    """
     tolerance = positive(tolerance, "tolerance")
-    due = fewest_runs(problem, ledger.space)
+    due, is_first = fewest_runs(problem, ledger.space), True
 
     def stop() -> bool:
-        nonlocal due
-        if len(ledger.history.resolved) < due:
+        nonlocal due, is_first
+        waits, is_first = not is_first and ledger.planned and not ledger.search.held, False
+        if waits or len(ledger.history.resolved) < due:
             return False
         while due <= len(ledger.history.resolved):
             due += max(_SHORTEST_GAP, int(_GROWTH * due))
