@@ -42,7 +42,8 @@ class Crew:
     @property
     def capacity(self) -> int:
         """Where chunks share workers, any of them may have caused a loss. So each is tried again alone."""
-        return 1 if self.pool.shares_workers and not all(map(self._has_ended, self._losses)) else self.pool.capacity()
+        is_wary = self.pool.shares_workers and not all(map(self._has_ended, self._losses))
+        return 1 if is_wary else self.pool.capacity(self.chunk_size > 1)
 
     @property
     def free(self) -> int:
@@ -52,6 +53,11 @@ class Crew:
     def chunk_size(self) -> int:
         most = self.patience - len(self.streak) if self.streak else _LONGEST_CHUNK
         return max(int(min(_CHUNK_TIME / self.pace, most, _LONGEST_CHUNK)), 1)
+
+    @property
+    def reserve(self) -> int:
+        """How many trials to keep queued: a chunk for each worker, if runs are quick."""
+        return self.capacity * self.chunk_size * (self.chunk_size > 1)
 
     def start(self) -> None:
         """Share the front of the queue among the free workers. A trial that may have killed one goes alone."""

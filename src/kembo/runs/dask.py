@@ -30,7 +30,7 @@ class Dask:
         with self._connected():
             self._client.subscribe_topic(self._topic, self._early.append)
 
-    def capacity(self) -> int:
+    def capacity(self, quick: bool = False) -> int:
         if self._workers > 1:
             return self._workers
         if time.monotonic() > self._sized_at + _RESIZE:
@@ -41,7 +41,7 @@ class Dask:
                 threads = sum(worker["nthreads"] for worker in workers.values())
             self._threads, self._sized_at = max(1, threads), time.monotonic()
             self._queued = 0 if self._named else self._queue_for(len(workers))
-        return self._threads + self._queued
+        return self._threads * (1 + quick) + self._queued  # a chunk in hand covers the trip to the scheduler and back
 
     def submit(self, chunk: Chunk) -> Future[Report]:
         with self._connected():

@@ -31,8 +31,8 @@ _interrupts: list[int] = []  # in a local worker, those that have come during it
 class Pool(Protocol):
     shares_workers: bool  # whether a run that kills its worker can take others with it, and the pool go on
 
-    def capacity(self) -> int:
-        """How many chunks to keep going at once."""
+    def capacity(self, quick: bool = False) -> int:
+        """How many chunks to keep going at once, of slow runs or of quick ones."""
 
     def submit(self, chunk: Chunk) -> Future[Report]: ...
 
@@ -77,7 +77,7 @@ class _Inline:
     def __init__(self, send: Callable[[Report], object]) -> None:
         self._send = send
 
-    def capacity(self) -> int:
+    def capacity(self, quick: bool = False) -> int:
         return 1
 
     def submit(self, chunk: Chunk) -> Future[Report]:
@@ -131,7 +131,7 @@ class _Processes(_Mailbox):
         self._workers = workers
         self._latest: dict[Any, Future[Report] | None] = {}  # each pool's latest chunk
 
-    def capacity(self) -> int:
+    def capacity(self, quick: bool = False) -> int:
         return self._workers
 
     def submit(self, chunk: Chunk) -> Future[Report]:
@@ -202,7 +202,7 @@ class _Borrowed(_Mailbox):
         self._executor, self._workers = executor, workers
         self._running: list[Future[Report]] = []
 
-    def capacity(self) -> int:
+    def capacity(self, quick: bool = False) -> int:
         return self._workers if self._workers > 1 else getattr(self._executor, "_max_workers", 1)  # no public size
 
     def submit(self, chunk: Chunk) -> Future[Report]:

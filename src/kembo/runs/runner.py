@@ -4,10 +4,11 @@
 """
 
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -57,7 +58,7 @@ class Owner:
     def planned(self) -> int:
         """How many trials it can open without a fresh choice."""
         with self.ledger.lock:
-            return self.ledger.planned if callable(self.source) else 0
+            return self.ledger.planned if callable(self.source) else sys.maxsize
 
     def open_trials(self, runner: str, wanted: Callable[[], int]) -> list[Trial]:
         if callable(self.source):
@@ -110,14 +111,18 @@ class _Runner:
         self.ledger.sync()
         while True:
             crew.collect()
-            self._save(crew.results)
-            crew.results.clear()
+            results = dict(crew.results)
+            with crew.unattended() if crew.reserve and crew.capacity > 1 else nullcontext():
+                self._save(results)
+            crew.results = {id: result for id, result in crew.results.items() if id not in results}
             finished = self.owner.account.finished
             crew.patience = _failure_limit(finished["tell"], max(finished["fail"] - len(crew.streak), 0))
             show(finished.total())
             if stopping := stopping or self.owner.enough():
-                self._cancel_queue()
-            elif self._fill() or self._choose_ahead():
+                self._wind_down()
+            elif self._fill() or self._look_ahead():
+                continue
+            if crew.results:
                 continue
             if crew.running:  # failures often come back first, so runs still going get their chance to end a streak
                 crew.wait()
@@ -146,15 +151,16 @@ class _Runner:
             crew.start()
         return len(crew.running) > before
 
-    def _choose_ahead(self) -> bool:
-        """Choose while the workers make the last of what is planned. It misses results, so it must save real time."""
+    def _look_ahead(self) -> bool:
+        """Have trials ready for the busy workers. A choice made now misses their results, so it must save real time."""
         crew, planned = self.crew, self.owner.planned
+        if crew.is_broken or not len(crew.running) >= crew.capacity > 1:
+            return False
         saving = self.choosing_time > max(0.02, 0.02 * crew.pace)  # seconds, and a share of a run
-        if crew.queue or crew.is_broken or not saving or not len(crew.running) >= crew.capacity > 1:
-            return False
-        if planned * crew.pace > crew.capacity * self.choosing_time:
-            return False
-        return self._take(planned) | self._take(crew.chunk_size)
+        lasts = (len(crew.queue) + planned - crew.reserve) * crew.pace / crew.capacity
+        if saving and lasts <= self.choosing_time and (planned or not crew.queue):
+            return self._take(planned) | self._take(crew.reserve or 1)
+        return self._take(min(crew.reserve - len(crew.queue), planned))
 
     def _take(self, count: int) -> bool:
         """Queue orphans if there are any, or else new trials, and say whether either could be had just now."""
@@ -164,6 +170,8 @@ class _Runner:
             account = self.owner.account
             return int(min(count, self.budget - account.finished.total() - len(account.held)))
 
+        if count <= 0:
+            return False
         ledger.sync()
         trials = [ledger.trial(claim["id"]) for claim in claims() and ledger.commit(claims)]
         if not trials and wanted() > 0:
@@ -190,9 +198,11 @@ class _Runner:
             room = min(count, self.budget - account.finished.total() - len(account.held) + len(orphans))
             return [{"kind": "claim", "id": id, "runner": self.name} for id in orphans[: max(int(room), 0)]]
 
-    def _cancel_queue(self) -> None:
-        """Those that were taken over from an earlier call stay pending, as they were."""
+    def _wind_down(self) -> None:
+        """A moment's worth of quick trials are still run. Others are cancelled, unless an earlier call left them."""
         ledger, queue = self.ledger, self.crew.queue
+        if len(queue) <= 2 * self.crew.reserve:
+            return self.crew.start()
         if own := [trial.id for trial in queue if ledger.asks[trial.id].get("runner") == self.name]:
             ledger.commit(lambda: [{"kind": "cancel", "id": id} for id in own if id not in ledger.endings])
         queue.clear()
