@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -79,6 +80,31 @@ def test_a_search_that_was_stopped_or_interrupted_goes_on_as_if_it_had_not_been(
     assert (in_rounds(path=path).table().status == "done").sum() == len(stopped) + 29
     in_rounds(path=path).optimize(simulate, budget=100, same_simulator=True)
     assert in_rounds(path=path).table().equals(steady.table())
+
+
+def test_a_search_that_was_killed_in_a_chunk_makes_the_same_runs_again(in_rounds, launch, path):
+    process = launch(
+        f"""
+        import os, runpy, signal
+        import kembo
+        from kembo.study.study import run_job
+
+        def job(trial):
+            if trial.id == 70:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return trial.seed
+
+        policy = runpy.run_path({str(Path(__file__).with_name("conftest.py"))!r})["InRounds"]()
+        study = kembo.Study(dict(x=kembo.Real(0, 1)), direction="minimize", policy=policy, seed=0, path="study.db")
+        run_job(study, job, budget=100)
+        """
+    )
+    process.communicate()
+    steady, resumed = in_rounds(), in_rounds(path=path)
+    assert set(resumed.table().status[:40]) == {"done"} and resumed.table().status[70] == "pending"
+    for study in (steady, resumed):
+        study.optimize(lambda params, seed: seed, budget=100)
+    assert resumed.table().equals(steady.table())
 
 
 @pytest.mark.parametrize("longest", [1, 7])

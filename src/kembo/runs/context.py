@@ -64,6 +64,8 @@ class Context:
 
     def salvaged(self, conditions: Mapping[str, Any] | None) -> tuple[dict[str, Any], str]:
         """The marks for as much of them as fits, and what did not: for a run that cannot be retold."""
+        if conditions is None:
+            return {}, ""
         known: dict[str, Any] = {}
         fault = ""
         parts = [dict([item]) for item in conditions.items()] if isinstance(conditions, Mapping) else [conditions]

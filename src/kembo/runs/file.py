@@ -122,13 +122,14 @@ class FileStore:
             self._read(connection, "descriptions", 0)
             self._append(connection, "descriptions", [{"kind": self.kind, "description": description}])
 
-    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
-        key = _JSON.encode(having).encode()
+    def read(self, start: int, *, having: str = "") -> Iterator[Event]:
         for position in count(start, _PAGE):
             with self._transaction("BEGIN") as connection:
                 self._check_format(connection)
                 bodies = self._read(connection, "events", position, _PAGE)
-            yield from json.loads(b"[" + b",".join([body for body in bodies if key in body]) + b"]")
+            yield from json.loads(
+                b"[" + b",".join([body for body in bodies if having.encode() in body] if having else bodies) + b"]"
+            )
             if len(bodies) < _PAGE:
                 return
 

@@ -47,7 +47,6 @@ from kembo.space import Real, Space
 
 _STATUS = {"tell": Status.DONE, "fail": Status.FAILED, "cancel": Status.CANCELLED}
 _PAGE = 10_000  # events that are replayed at once
-_MOST_RECENT = 1000  # settings that an ask is compared with
 
 
 @dataclass
@@ -65,10 +64,10 @@ def is_for_a_runner(ask: Event) -> bool:
 
 
 class _Asks(Sequence[Event]):
-    """By id. A long study repeats its settings, so what asks have in common besides an id and a seed is kept once."""
+    """By id. A round repeats its settings, so what its asks have in common besides an id and a seed is kept once."""
 
     def __init__(self) -> None:
-        self._common: list[Event] = []
+        self.common: list[Event] = []
         self._seeds = array("q")
         self._recent: dict[bytes, Event] = {}
 
@@ -76,15 +75,16 @@ class _Asks(Sequence[Event]):
         return len(self._seeds)
 
     def __getitem__(self, id: int) -> Event:  # type: ignore[override]
-        return {**self._common[id], "id": range(len(self))[id], "seed": self._seeds[id]}
+        return {**self.common[id], "id": range(len(self))[id], "seed": self._seeds[id]}
 
     def append(self, ask: Event, point: Vector) -> None:
-        common, key = {**ask, "id": None, "seed": None}, point.tobytes()
-        if len(self._recent) > _MOST_RECENT:
+        common = ask
+        if "round" in ask and "context" not in ask:  # the options True and 1 are equal, but not as points
+            common, key = {**ask, "id": None, "seed": None}, point.tobytes()
+            common = self._recent[key] = self._recent[key] if self._recent.get(key) == common else common
+        if "plan" in ask:
             self._recent.clear()
-        if "context" in ask or self._recent.get(key) != common:  # the options True and 1 are equal, but not as points
-            self._recent[key] = common
-        self._common.append(self._recent[key])
+        self.common.append(common)
         self._seeds.append(ask["seed"])
 
 
@@ -303,7 +303,7 @@ class Ledger:
         self._torn = False
 
     def _account(self, id: int) -> Account:
-        ask = self.asks[id]
+        ask = self.asks.common[id]
         if "confirmation" in ask:
             return self.confirmations[ask["confirmation"]]
         return Account(()) if ask["origin"] == "import" else self.search

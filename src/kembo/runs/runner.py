@@ -108,10 +108,10 @@ class _Runner:
 
     def run(self, show: Callable[[int], None]) -> None:
         crew, stopping = self.crew, False
-        self.ledger.sync()
         while True:
             crew.collect()
-            results = dict(crew.results)
+            if not (results := dict(crew.results)) and crew.free:
+                self.ledger.sync()  # which saving does too
             with crew.unattended() if crew.reserve and crew.capacity > 1 else nullcontext():
                 self._save(results)
             crew.results = {id: result for id, result in crew.results.items() if id not in results}
@@ -172,7 +172,6 @@ class _Runner:
 
         if count <= 0:
             return False
-        ledger.sync()
         trials = [ledger.trial(claim["id"]) for claim in claims() and ledger.commit(claims)]
         if not trials and wanted() > 0:
             start, is_planned = time.monotonic(), self.owner.planned

@@ -21,7 +21,7 @@ class Store(Protocol):
 
     def describe(self, description: Description) -> None: ...
 
-    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
+    def read(self, start: int, *, having: str = "") -> Iterator[Event]:
         """The events from this position on, few of which are held at once. It may skip those without this key."""
 
     def writing(self) -> AbstractContextManager[None]:
@@ -53,7 +53,7 @@ class MemoryStore:
     def describe(self, description: Description) -> None:
         self._description = description
 
-    def read(self, start: int, *, having: str = "kind") -> Iterator[Event]:
+    def read(self, start: int, *, having: str = "") -> Iterator[Event]:
         for end, packed in self._commits[bisect_right(self._commits, start, key=lambda each: each[0]) :]:
             yield from pickle.loads(packed)[start - end :]
 
