@@ -69,7 +69,7 @@ class _Rounds:
         count = len(self.history.resolved)
         size = max(int(0.08 * count * min(count / 200, 1) * (count >= 100)), 1)
         repeats = -(-size // (len(self.space.names) + 8))
-        return Round(self.space.sample(rng, size // repeats), repeats, True)
+        return Round(self.space.sample(rng, size // repeats), repeats, size // repeats)
 
 
 @contextmanager

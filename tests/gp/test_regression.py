@@ -38,8 +38,8 @@ def gram(a, b, kernel=KERNEL):
     return kernel.spread**2 * (local + kernel.trends(a) @ kernel.trends(b).T)
 
 
-def noise_gram(shape, kernel):
-    shared = (SEEDS[:, None] == SEEDS) * (kernel.seed_level + kernel.seed_shape * correlation(INPUTS, INPUTS, kernel))
+def noise_gram(shape, kernel, seeds=SEEDS):
+    shared = (seeds[:, None] == seeds) * (kernel.seed_level + kernel.seed_shape * correlation(INPUTS, INPUTS, kernel))
     np.fill_diagonal(shared, 1)
     return kernel.noise * kernel.spread**2 * shared * np.sqrt(np.outer(shape, shape))
 
@@ -114,14 +114,16 @@ def test_pending_runs_shrink_the_variance_as_real_ones_would():
     assert np.allclose([found.variance, found.covariance[0]], [after.diagonal(), after[0]], atol=1e-4)
 
 
-@pytest.mark.parametrize("seeds", [None, SEEDS], ids=["own seeds", "shared seeds"])
+@pytest.mark.parametrize("seeds", [np.arange(30), SEEDS], ids=["own seeds", "shared seeds"])
 def test_the_evidence_is_the_density_of_every_run_and_its_gradient_matches_differences(seeds):
     prior, shape = priors.KernelPrior(shared=(1.5, 1), own=(0.4, 1), fixed_units=(0, 1)), NOISE[SETTINGS]
     posterior = KernelPosterior(Design.of(INPUTS, seeds), TARGETS, shape, prior, 30)
 
     def misfit(logs):
         kernel, flat = posterior.kernel(logs), posterior._precision
-        density = multivariate_normal(cov=gram(INPUTS, INPUTS, kernel) + noise_gram(shape, kernel)).logpdf(TARGETS)
+        density = multivariate_normal(cov=gram(INPUTS, INPUTS, kernel) + noise_gram(shape, kernel, seeds)).logpdf(
+            TARGETS
+        )
         return posterior.cost(logs)[0] + density - (logs - posterior.median) @ flat @ (logs - posterior.median) / 2
 
     logs = posterior.median + np.random.default_rng(1).normal(size=len(posterior.median))

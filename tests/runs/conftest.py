@@ -30,7 +30,7 @@ class InRoundsEngine:
 
     def plan(self, rng):
         seen = [zlib.crc32(np.nan_to_num(self.history.values).tobytes()), *self.history.resolved]
-        return Round(self.space.sample(np.random.default_rng([*seen, rng.integers(99)]), 4), self.repeats, True)
+        return Round(self.space.sample(np.random.default_rng([*seen, rng.integers(99)]), 4), self.repeats, 4)
 
 
 @pytest.fixture

@@ -102,7 +102,7 @@ def test_an_interrupted_selection_resumes_to_the_same_runs_on_any_workers(path):
 
 def test_quick_runs_go_to_the_file_together_in_a_format_that_older_releases_refuse(path, monkeypatch):
     appends, append = [], FileStore.append
-    monkeypatch.setattr("kembo.runs.runner._CHUNK", 1e9)
+    monkeypatch.setattr("kembo.runs.crew._CHUNK_TIME", 1e9)
     monkeypatch.setattr(FileStore, "append", lambda store, events: (appends.append(1), append(store, events)))
     assert select(study_of(path=path)).runs > 5 * len(appends)
     with closing(sqlite3.connect(path)) as connection:

@@ -77,8 +77,8 @@ class LearnedKernel:
     spread: float = 1.0
     shared: float = 0.0
     own: float = 0.0
-    seed_level: float = 0.0
-    seed_shape: float = 0.0
+    seed_level: float = 0.25  # until runs have shared seeds
+    seed_shape: float = 0.25
 
     @property
     def local_variance(self) -> float:

@@ -100,10 +100,17 @@ class KernelPosterior:
         if near is not None:
             lengthscales = np.r_[near.lengthscales, [self._typical] * len(self._varied)][np.flatnonzero(self._varied)]
             variances = np.array([getattr(near, name) for name in self._names])
-            variances[-2:] /= 1 - near.seed_level - near.seed_shape
+            variances[-2:] /= 1 - self._shares_seeds * (near.seed_level + near.seed_shape)
             start = np.where((known := np.r_[lengthscales, variances]) > 0, np.log(known + 1e-300), start)
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": _TOLERANCE}
-        found = minimize(self.cost, np.clip(start, *self._bounds.T), jac=True, method="L-BFGS-B", bounds=self._bounds, options=options)
+        found = minimize(
+            self.cost,
+            np.clip(start, *self._bounds.T),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=self._bounds,
+            options=options,
+        )
         return found.x, float(found.fun)
 
     def draws(self, mode: Vector, count: int, moves: int, rng: np.random.Generator) -> list[Vector]:

@@ -52,7 +52,7 @@ OWN = (0.05, 2.0)
 # In units of the log scale. Sizes are so skewed that a free kernel would thread itself through the largest ones.
 SPREAD = KernelPrior((0.4, 0.4), 0.5, (0.2, 1.3), (0.1, 1.3), (0.01, 1.0), None, fixed_units=(0, 1))
 # One side's scale is set by rare large errors, which can be far commoner in one place than in another.
-SIDE = KernelPrior((0.45, 0.3), 0.5, (1.5, 0.6), (0.75, 0.9), (0.075, 1.0), None, fixed_units=(0, 1))
+SIDE = KernelPrior((0.45, 0.3), 0.5, (1.5, 0.6), (2.0, 1.2), (0.075, 1.0), None, fixed_units=(0, 1))
 LOG_SIZES = KernelPrior((0.45, 0.5), 0.5, (0.3, 1), (0.15, 1), (0.02, 1), (0.7, 0.5))
 
 # The amplitude is small, so the shape is pooled until the runs object. The lengthscale is short, since a shape often

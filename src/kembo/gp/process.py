@@ -55,6 +55,7 @@ class Process:
     mode: Vector
     cost: float  # minus the log posterior at the mode, of the standardised targets from which it was learned
     local_doubt: float = 0.0  # see `Regression.paths`
+    skew: float = 0.0  # times the square of a draw's excess over the mean, which is added to it
 
     def believe(self, inputs: Matrix, anchors: int, noise: Vector | None = None) -> Belief:
         """Without `noise`, a new run is as noisy as the regression's first."""
@@ -63,7 +64,8 @@ class Process:
 
     def draws(self, inputs: Matrix) -> Matrix:
         """Whole functions, one a row. They are the same ones at every call."""
-        return np.vstack([paths(inputs) for paths in self._paths])
+        draws = np.vstack([paths(inputs) for paths in self._paths])
+        return draws + self.skew * np.clip(draws - draws.mean(axis=0), 0, 1.5) ** 2 if self.skew else draws
 
     @cached_property
     def _paths(self) -> list[Callable[[Matrix], Matrix]]:
@@ -86,12 +88,18 @@ class Learner:
         """One that knows the same kernels, and keeps any others to itself."""
         return replace(self, _learned=dict(self._learned))
 
-    def fit(self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None) -> Process:
+    def fit(
+        self, name: str, design: Design, targets: Vector, prior: KernelPrior, noise_shape: Vector | None = None
+    ) -> Process:
         """Names with the same first word and prior are for similar problems, so each starts where the last ended."""
         shape = np.ones(len(targets)) if noise_shape is None else noise_shape
         if name not in self._learned:
             posterior = KernelPosterior(design, targets, shape, prior, self.most_rows)
-            alike = [each for known, each in self._learned.items() if known.split()[0] == name.split()[0] and each[0].prior == prior]
+            alike = [
+                each
+                for known, each in self._learned.items()
+                if known.split()[0] == name.split()[0] and each[0].prior == prior
+            ]
             self._learned[name] = posterior, *posterior.mode(alike[-1][0].kernel(alike[-1][1]) if alike else None)
         (posterior, mode, cost), (centre, spread) = self._learned[name], prior.units(targets)
         kernel = replace(posterior.kernel(mode), centre=centre, spread=spread)

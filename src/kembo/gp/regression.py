@@ -49,7 +49,9 @@ class Regression(ABC):
     predict it, with the luck of the run's seed left in its error.
     """
 
-    def __init__(self, kernel: LearnedKernel, design: Design, targets: Vector, noise_shape: Vector, landmarks: int) -> None:
+    def __init__(
+        self, kernel: LearnedKernel, design: Design, targets: Vector, noise_shape: Vector, landmarks: int
+    ) -> None:
         self.kernel, self.design, self.noise_shape, self._most_landmarks = kernel, design, noise_shape, landmarks
         own = np.maximum(kernel.noise * noise_shape, LEAST_NOISE)
         self._variances = 1 / design.totals(1 / own)

@@ -92,7 +92,12 @@ class Log:
 
     def run_rows(self, values: Matrix, watch: Watch, progress: bool) -> None:
         """One run for each row, of which some must succeed."""
-        self.run(watch, values.__getitem__, budget=len(values), progress=progress)
+        self.run(
+            watch,
+            lambda id, count: [(row, {}) for row in values[id : id + count]],
+            budget=len(values),
+            progress=progress,
+        )
         if not succeeded(self.runs().statistics).any():
             raise KeepsFailing(f"every new run failed; the first because of {self.table()['reason'][0]}")
 

@@ -98,7 +98,7 @@ class Body:
             return learned[0].regression
 
         scale = Scale(sizes, fit, power=power)
-        return replace(learned[0], regression=scale.logs), scale
+        return replace(learned[0], regression=scale.logs, skew=self._settings.scale_skew), scale
 
     @cached_property
     def _side_sizes(self) -> tuple[float, float]:

@@ -89,7 +89,7 @@ class Location:
         name += " robust" * robust
         self.process = learner.fit(name, design, trimmed(targets, settings) if robust else targets, prior)
         pilot, self._sizes = self.process.regression, None
-        self.level = Level(pilot, settings.level_span)
+        self.level = self._first_level = Level(pilot, settings.level_span * (not robust))
         if weighted or robust:
             sizes = np.abs(targets - pilot.leave_one_out if robust else LeftOut.of(pilot).errors(targets))
             logs = np.log(sizes + settings.size_floor * max(np.median(sizes), 1e-4))
@@ -102,6 +102,7 @@ class Location:
             prior = replace(prior, noise=(1, 0.5), fixed_units=(pilot.kernel.centre, pilot.kernel.spread))
             self.process = learner.fit(f"{name} weighted", design, targets, prior, noise / pilot.kernel.spread**2)
             self._unit = unit * self.process.regression.kernel.noise**0.5
+            self.level = Level(self.process.regression, settings.level_span)
             self.deviations = unit * usual  # of the runs near the centre
         self.left_out, self._noise = LeftOut.of(self.process.regression), self.process.regression.noise[0]
         self.process = replace(self.process, local_doubt=settings.local_doubt)
@@ -109,7 +110,7 @@ class Location:
     def noise(self, inputs: Matrix) -> Vector:
         if self._sizes is None:
             return np.full(len(inputs), self._noise)
-        return (self._unit * np.exp(self._sizes.mean(self.level(inputs)))) ** 2
+        return (self._unit * np.exp(self._sizes.mean(self._first_level(inputs)))) ** 2
 
     def believe(self, inputs: Matrix, anchors: int) -> Belief:
         return self.process.believe(inputs, anchors, self.noise(inputs))

@@ -111,6 +111,16 @@ class OutputModel:
             _Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump")
         )
 
+    @property
+    def luck(self) -> float:
+        """The share of the noise that runs on one seed have in common, where their settings are close."""
+        process = (
+            self.body.direct.process
+            if self.body
+            else (classifier := self.parts[0].chance.classifier) and classifier.process
+        )
+        return process.regression.kernel.seed_level + process.regression.kernel.seed_shape if process else 0.0
+
     def standard(self, values: Vector) -> Vector:
         """In the units of the continuous component."""
         return (self.structure.warp(values) - self.centre) / self.spread
@@ -156,7 +166,11 @@ class OutputModel:
             pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
         pieces = [np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]]
-        return pieces[0] if len(pieces) == 1 else tuple(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
+        return (
+            pieces[0]
+            if len(pieces) == 1
+            else tuple(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
+        )
 
     def _continuous(self, fields: list[Matrix], mean_only: bool, drawn: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:

@@ -26,10 +26,7 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     fields = np.array([latent.draws(own).reshape(DRAWS, conditions, count) for latent, own in latents])
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
-        under = [
-            model.sample(list(fields[:, :, at, rows]), mean_only=mean_only)
-            for at in range(conditions)
-        ]
+        under = [model.sample(list(fields[:, :, at, rows]), mean_only=mean_only) for at in range(conditions)]
         yield rows, mixture.mix(under, np.random.default_rng(1))
 
 

@@ -41,6 +41,7 @@ class Settings:
     logs_states: bool = True
     telling: float = 1
     jumps: bool = True
+    scale_skew: float = 0.25
     # search
     late_relearning: float = 1.5
     little_gain: float = 0.02
@@ -50,8 +51,8 @@ class Settings:
     full_growth: int = 200
     first_round: int = 100
     spare_settings: int = 8
-    shares_seeds: bool = True
-    shares_always: bool = False
+    sharing_for_tails: int = 7
+    tail_seeds: float = 25
     least_luck: float = 0.1
     luck_gain: float = 0.8
     fine_radii: tuple[float, ...] = (0.15, 0.05, 0.02)

@@ -40,7 +40,9 @@ class Shape:
             (ordered[len(ordered) - ends :] - ordered[-ends - 1]).sum() / max(ends, 1),
         )
         # Gram-Schmidt under the pooled weights, so that a tilt moves neither the location nor the scale.
-        triangle = np.linalg.qr(self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2)) * np.sqrt(_MASSES)[:, None], mode="r")
+        triangle = np.linalg.qr(
+            self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2)) * np.sqrt(_MASSES)[:, None], mode="r"
+        )
         count = settings.shape_features * (tilted and len(residuals) >= settings.fewest_to_tilt)
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, 3 : 3 + count]
         self._likeliest = self._cells(np.array(0.5), _MASSES)
@@ -71,7 +73,9 @@ class Shape:
     def _drawn(self) -> tuple[Matrix, Matrix, Matrix]:
         """The Bayesian bootstrap (Rubin 1981) of the smoothed residuals."""
         rng, size = np.random.default_rng(0), (DRAWS, 1, len(_MASSES))
-        return self._cells(rng.uniform(_MARGIN, 1 - _MARGIN, size), rng.gamma(self._independent * _MASSES, size=size) + 1e-12)
+        return self._cells(
+            rng.uniform(_MARGIN, 1 - _MARGIN, size), rng.gamma(self._independent * _MASSES, size=size) + 1e-12
+        )
 
     def sample(self, tilts: list[Matrix], draws: int) -> tuple[Matrix, Matrix, Matrix, Matrix]:
         """Atoms, and weights indexed by (draw, setting, cell); and the expected sizes below zero and above.
@@ -80,7 +84,9 @@ class Shape:
         """
         atoms, weights, features = (each[..., :draws, :, :] for each in self._drawn) if draws else self._likeliest
         if tilts:
-            weights = weights * np.maximum(1 + sum(tilt[..., None] * each for tilt, each in zip(tilts, features, strict=True)), _LEAST_TILT)
+            weights = weights * np.maximum(
+                1 + sum(tilt[..., None] * each for tilt, each in zip(tilts, features, strict=True)), _LEAST_TILT
+            )
         weights = weights / weights.sum(axis=-1, keepdims=True)
         below, above = (np.vecdot(weights, np.maximum(side * atoms, 0)) + 1e-300 for side in (-1, 1))
         return atoms, weights, below, above

@@ -71,7 +71,11 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
         structure = replace(structure, eras=_eras(structure, ordinary, learner, settings, gradual=True))
     if len(ordinary) < settings.fewest_to_choose:
         return structure
-    steady, ordinary, targets = ordinary, ordinary.in_eras(structure.eras), standardised(structure.warp(ordinary.values))[0]
+    steady, ordinary, targets = (
+        ordinary,
+        ordinary.in_eras(structure.eras),
+        standardised(structure.warp(ordinary.values))[0],
+    )
     even = structure.location(learner, ordinary, targets, settings)
     if _is_exact(ordinary, targets, even, settings):
         structure = replace(structure, exact=True)
@@ -84,11 +88,18 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
         enough = len(targets) >= settings.fewest_for_skew
         structure = replace(
             structure,
-            skewed=bool(enough and skew > max(settings.clear_skew * np.sqrt(6 / (ordinary.design.seed.max() + 1)), settings.mild_skew)),
+            skewed=bool(
+                enough
+                and skew > max(settings.clear_skew * np.sqrt(6 / (ordinary.design.seed.max() + 1)), settings.mild_skew)
+            ),
         )
     if len(structure.eras) > 1 and (structure.weighted or structure.skewed):  # time may only have stood for the noise
         without = replace(structure, eras=()).location(learner, steady, targets, settings)
-        if without.left_out.misfit(targets) - structure.location(learner, ordinary, targets, settings).left_out.misfit(targets) < settings.drift:
+        if (
+            without.left_out.misfit(targets)
+            - structure.location(learner, ordinary, targets, settings).left_out.misfit(targets)
+            < settings.drift
+        ):
             structure, ordinary, even = replace(structure, eras=()), steady, without
     return replace(structure, state=_state_use(ordinary, targets, even.left_out, learner, settings))
 
@@ -100,7 +111,9 @@ def _offsets(learner: Learner, runs: Runs) -> tuple[Vector, Vector]:
     """
     (targets, _, spread), trusted = standardised(runs.values), np.ones(len(runs), dtype=bool)
     for step in range(3):
-        fit = learner.fit(f"location screened {step}", runs[trusted].design, targets[trusted], priors.LOCATION).regression
+        fit = learner.fit(
+            f"location screened {step}", runs[trusted].design, targets[trusted], priors.LOCATION
+        ).regression
         means, variances = np.empty((2, len(runs)))
         means[trusted], variances[trusted] = fit.leave_one_out, fit.leave_one_out_variance
         means[~trusted], variances[~trusted], _ = fit.predict(runs.inputs[~trusted])

@@ -31,11 +31,11 @@ class Assessment:
 
 
 class Round(NamedTuple):
-    """Settings to run in turn, `repeats` times over. If `shared`, each turn through them has one seed."""
+    """Settings to run in turn, `repeats` times over. In each turn, so many in a row have one seed: `sharing`."""
 
     points: Matrix
     repeats: int = 1
-    shared: bool = False
+    sharing: int = 1
 
 
 class Engine(Protocol):

@@ -74,6 +74,11 @@ class Problem:
         return all(goal.objective._is_mean for goal in self.questions)
 
     @property
+    def thinnest_tail(self) -> float:
+        """The least share of runs that decides a goal or a limit."""
+        return min([*(goal.objective._tail_share for goal in self.goals), *(limit.tail_share for limit in self.limits)])
+
+    @property
     def subjects(self) -> list[Subject]:
         """Each output that is asked about, once. A function may be unhashable, so they are compared."""
         named = [goal.objective.of for goal in self.questions]

@@ -1,7 +1,7 @@
 """A policy's engine, kept in step with the log, as a proposer.
 
 A long search goes in rounds. Each ask of one has `round`, the id of its first trial. That one also has the `plan`, so
-that a reopened study, or another process, goes on with it and fits no model: its `points`, `repeats` and `shared`, and
+that a reopened study, or another process, goes on with it and fits no model: its `points`, `repeats` and `sharing`, and
 the `question` for which it was made.
 """
 
@@ -48,13 +48,13 @@ class Chooser:
                 return [(engine.propose(rng), {})]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
-            points, repeats, shared = planned = engine.plan(rng)
+            points, repeats, sharing = planned = engine.plan(rng)
         except KeyboardInterrupt:
             self._history = None  # the engine's caches may be half updated
             raise
         if len(points) * repeats == 1:
             return [(points[0], {})]
-        plan = {"points": points.tolist(), "repeats": repeats, "shared": shared, "question": self._definition.digest}
+        plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing, "question": self._definition.digest}
         (point, marks), *others = self._turns(planned, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
 
@@ -72,14 +72,14 @@ class Chooser:
         plan = ledger.asks[ids[0]]["plan"]
         if plan["question"] != self._definition.digest:
             return []
-        return self._turns(Round(np.array(plan["points"]), plan["repeats"], plan["shared"]), ids[0], ids, id, count)
+        return self._turns(Round(np.array(plan["points"]), plan["repeats"], plan["sharing"]), ids[0], ids, id, count)
 
     def _turns(self, planned: Round, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
         """The round's next trials, after those `made`."""
         width, found = len(planned.points), list[tuple[Vector, Event]]()
         seed = self._ledger.asks[made[-1]]["seed"] if made else 0
         for place in range(len(made), min(len(made) + count, width * planned.repeats)):
-            if not (planned.shared and place % width):
+            if not place % width % planned.sharing:
                 seed = trial_seed(self._ledger.seed, id + len(found))
             found.append((planned.points[place % width], {"round": first, "seed": seed}))
         return found

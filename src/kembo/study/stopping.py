@@ -18,8 +18,7 @@ _GROWTH, _SHORTEST_GAP = 0.1, 4  # between looks: each costs a recommendation, a
 
 def fewest_runs(problem: Problem, space: Space) -> int:
     """With fewer results, a small remaining gain would be the prior's opinion."""
-    share = min([problem.goals[0].objective._tail_share, *(limit.tail_share for limit in problem.limits)])
-    return max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(space.names), math.ceil(_TAIL_RUNS / share))
+    return max(_FEWEST_RUNS + _RUNS_A_CONTROL * len(space.names), math.ceil(_TAIL_RUNS / problem.thinnest_tail))
 
 
 def after(seconds: float) -> Callable[[], bool]:

@@ -81,22 +81,17 @@ class _Engine(Answers):
         with one_thread():
             if size < 2 or (models := self._search_models()) is None:
                 return Round(self.propose(rng)[None])
-            exact = all(each.structure.exact for each in models)
+            noisy = [each for each in models if not each.structure.exact]
             repeats = math.ceil(
-                size / (_MOST_ROWS if exact else min(len(self._space.names) + settings.spare_settings, 40))
+                size / (min(len(self._space.names) + settings.spare_settings, 40) if noisy else _MOST_ROWS)
             )
-            kernels = [
-                each.body.direct.process.regression.kernel for each in models if each.body and not each.structure.exact
-            ]
-            luck = min((each.seed_level + each.seed_shape for each in kernels), default=0.0)
-            untested = count < 2 * settings.full_growth
-            shared = (
-                settings.shares_seeds
-                and (problem.is_about_means or settings.shares_always)
-                and (luck > settings.least_luck or untested)
-            )
-            runs = repeats / (1 - shared * settings.luck_gain * luck)
-            return Round(self._search(models, rng).batch(size // repeats, runs), repeats, shared)
+            luck = max((each.luck for each in noisy), default=0.0)
+            sharing = size // repeats if luck > settings.least_luck else 1
+            if (tail := problem.thinnest_tail) < 1:  # which only different seeds can show
+                seeds = min(each.runs.design.seed.max() + 1 for each in models)
+                sharing = min(sharing, settings.sharing_for_tails) if seeds * tail >= settings.tail_seeds else 1
+            runs = repeats / (1 - (sharing > 1) * settings.luck_gain * luck)
+            return Round(self._search(models, rng).batch(size // repeats, runs), repeats, sharing)
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)
@@ -126,7 +121,19 @@ class _Engine(Answers):
         early mistake is not handed on.
         """
         runs, count = readings.runs, self._start // 2
-        while (longer := max(count + 1, int(count * (self._settings.relearning if count < self._settings.first_round else self._settings.late_relearning)))) <= len(runs):
+        while (
+            longer := max(
+                count + 1,
+                int(
+                    count
+                    * (
+                        self._settings.relearning
+                        if count < self._settings.first_round
+                        else self._settings.late_relearning
+                    )
+                ),
+            )
+        ) <= len(runs):
             count = longer
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         key = (
