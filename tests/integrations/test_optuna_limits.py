@@ -16,7 +16,7 @@ GRID = np.linspace(0, 1, 11).tolist()
 @pytest.fixture(autouse=True)
 def few_members(monkeypatch):
     """These tests are of what reaches the model. Its full posterior would take nearly all of their time."""
-    monkeypatch.setattr("kembo.models.posterior._MEMBERS", [(100, 4)])
+    monkeypatch.setattr("kembo.gp.process._KERNELS", [(100, 4, 1)])
 
 
 def noise(trial, scale=0.01):

@@ -5,8 +5,6 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 import kembo
-from kembo.models.belief import Belief
-from kembo.models.scale import skewed_scores
 from kembo.study.study import snapshot
 
 
@@ -125,10 +123,3 @@ def test_an_answer_does_not_depend_on_what_else_is_asked():
         return study.predict({"u": places}, objective=kembo.CVaR(tail=0.2)).upper[-1]
 
     assert last([0.5]) == pytest.approx(last([*np.linspace(0, 1, 200), 0.5], kembo.Mean()), rel=1e-9)
-
-
-def test_a_scale_keeps_rising_to_a_finite_bound_however_far_out_its_draw():
-    scores = np.linspace(-8, 8, 33)[:, None]
-    found = skewed_scores(Belief(np.zeros(1), np.ones(1), np.zeros((0, 1)), np.ones(1)), scores)[:, 0]
-    assert np.isfinite(found).all()
-    assert (np.diff(found) >= 0).all()

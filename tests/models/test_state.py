@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import kembo
-from kembo.models.hyperparameters import Hyperparameters
-from kembo.models.state import through_state
+from kembo.models.output import OutputModel
+from kembo.models.runs import Runs
+from kembo.models.settings import Settings
 
 
 def estimates(controls, values, states, places, objective=None):
@@ -95,8 +96,8 @@ def test_a_weak_state_is_kept_beside_a_strong_one_if_it_stands_out_from_the_nois
     controls = rng.random((60, 2))
     states = controls + 0.05 * rng.normal(size=controls.shape)
     values = 100 * states[:, 0] + 5 * np.sin(6 * states[:, 1])
-    through = through_state(Hyperparameters(most_runs=60), controls, values, states)
-    assert len(through.locations) == 2
+    runs = Runs(controls, values, states, np.arange(60), np.arange(60), np.zeros(60), values)
+    assert OutputModel.learn(runs, Settings(), 60).structure.state.directions.shape == (2, 2)
 
 
 @pytest.mark.parametrize("repeats", [True, False], ids=["of one setting", "in one corner"])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kembo
-from kembo.models import output
+from kembo.models.settings import Settings
 from kembo.models.warp import Warp
 
 
@@ -37,7 +37,7 @@ def test_a_wall_does_not_hide_the_valley_beside_it(sign, monkeypatch):
         return np.mean([np.abs(sign * predicted(seed, sign, places).estimate - valley(places)) for seed in range(3)])
 
     warped = error()
-    monkeypatch.setattr(output, "best_warp", lambda *_: None)
+    monkeypatch.setattr(kembo.policies.Adaptive, "_settings", Settings(warp_widths=()))
     assert warped < 0.6 * error()
 
 

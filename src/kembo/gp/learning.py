@@ -14,7 +14,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.gp.design import Design, setting_keys
 from kembo.gp.kernel import LearnedKernel, matern, trend_features, trend_shapes
 from kembo.gp.priors import SEED_ODDS, KernelPrior
-from kembo.gp.regression import LEAST_NOISE
+from kembo.gp.regression import JITTER, LEAST_NOISE
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.01, 100.0), (1e-7, 1e4), (1e-7, 10.0)  # the range of each hyperparameter
 _MOST_STEPS, _LEAST_PROGRESS, _TOLERANCE = 40, 1e-4, 0.3  # the last in nats for each unit of a logarithm
@@ -22,13 +22,11 @@ _DIFFERENCE = 1e-3  # the step in a logarithm that gives the curvature
 _OVERDISPERSION = 1.3  # the chain's reference is this much wider than Laplace's, which is too narrow on plateaus
 
 
-def _inverse(matrix: Matrix) -> tuple[Matrix, Vector]:
-    """And the diagonal of its Cholesky factor."""
-    factor = np.linalg.cholesky(matrix)
+def _inverse(factor: Matrix) -> Matrix:
     inverse = lapack.dpotri(factor, lower=True)[0]
     inverse = inverse + inverse.T
     inverse.flat[:: len(inverse) + 1] /= 2
-    return inverse, factor.diagonal()
+    return inverse
 
 
 class KernelPosterior:
@@ -151,22 +149,22 @@ class KernelPosterior:
         if self._shares_seeds:
             noise = kernel.noise * kernel.noise_correlation(correlation, self._blocks)
             gram += noise * (sizes := np.outer(self._deviations, self._deviations))
-            precision, roots = _inverse(noise)
-            cost += repeats @ np.log(roots) + np.vdot(precision, self._scatter) / 2
+            precision = _inverse(factor := lapack.dpotrf(noise.T, lower=True)[0])
+            cost += repeats @ np.log(factor.diagonal()) + np.vdot(precision, self._scatter) / 2
         else:
             gram.flat[diagonal] += kernel.noise * self._deviations**2
             cost += (repeats.sum() * math.log(kernel.noise) + self._scatter.sum() / kernel.noise) / 2
-        gram.flat[diagonal] += LEAST_NOISE + 1e-12 * gram.diagonal()
+        gram.flat[diagonal] += LEAST_NOISE + JITTER * gram.diagonal()
+        factor, singular = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+        if singular:
+            return 1e10, by_prior
+        solved = lapack.dpotrs(factor, self._targets, lower=True)[0]
+        cost += np.log(factor.diagonal()).sum() + self._targets @ solved / 2
         if not gradient:
-            factor = np.linalg.cholesky(gram)
-            whitened = lapack.dtrtrs(factor, self._targets, lower=True)[0]
-            return float(cost + np.log(factor.diagonal()).sum() + whitened @ whitened / 2), by_prior
-        inverse, roots = _inverse(gram)
-        solved = inverse @ self._targets
-        cost += np.log(roots).sum() + self._targets @ solved / 2
+            return float(cost), by_prior
 
         # d(cost) = trace(by_gram @ d(gram)) / 2, and likewise for the others.
-        by_gram = inverse - np.outer(solved, solved)
+        by_gram = _inverse(factor) - np.outer(solved, solved)
         by_weighed = (weighed.reshape(-1, len(gram)) @ by_gram).reshape(weighed.shape)
         by_shapes = np.einsum("sip,sip->si", weighed, by_weighed)
         by_common = np.einsum("sip,sp->i", common, common.sum(axis=1) @ by_gram)

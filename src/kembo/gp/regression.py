@@ -15,7 +15,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.gp.design import Design
 from kembo.gp.kernel import LearnedKernel, matern
 
-LEAST_NOISE = 1e-8
+LEAST_NOISE, JITTER = 1e-8, 1e-10  # the second as a share of a variance, against rounding
 _CHUNK = 4096  # rows of a kernel matrix held at once
 _MOST_KEPT = 25_000  # rows whose features stay in memory
 _MOST_SHARING = 2e7  # pairs of rows in one block, over all blocks: past that, blocks are split
@@ -23,7 +23,7 @@ _MOST_SHARING = 2e7  # pairs of rows in one block, over all blocks: past that, b
 
 def _inverse_factor(matrix: Matrix) -> Matrix:
     """The lower triangular W with W.T @ W the inverse of the matrix."""
-    matrix.flat[:: len(matrix) + 1] *= 1 + 1e-12
+    matrix.flat[:: len(matrix) + 1] *= 1 + JITTER
     return lapack.dtrtri(cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False), lower=True)[0]
 
 

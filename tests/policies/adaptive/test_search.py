@@ -7,9 +7,11 @@ from scipy.spatial.distance import pdist
 from scipy.stats import norm
 
 import kembo
-from kembo.models.belief import Belief
+from kembo.gp.process import Belief
+from kembo.models.settings import Settings
 from kembo.objectives import Objective
-from kembo.policies.adaptive.gain import log_gain
+from kembo.policies.adaptive.acquisition import KnowledgeGradient
+from kembo.policies.adaptive.surrogate import Beliefs
 
 
 def noise(seed):
@@ -75,7 +77,7 @@ def test_the_gain_is_the_expected_improvement_of_the_updated_means():
     for index in (1, 2):
         result = shocks / np.sqrt(belief.variance[index] + 1 / 5)
         own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[0, index] * result
-        assert np.exp(log_gain(belief, 1.0)[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
+        assert np.exp(KnowledgeGradient(Settings(), 1.0, 1)(Beliefs([belief], []))[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
 
 
 def test_a_new_objective_needs_one_class_and_nothing_else():

@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 _LEAST_VIABLE = 0.5
 _CONTENDERS, _PROSPECTS = 96, 96
 _RUNGS = (0.995, 0.95, 0.8, 0.5, 0.2, 0.02)  # chances that the limits hold
-_MOST_CONDITIONS, _MOST_ROWS, _MOST_KEPT, _CHUNK = 32, 256, 48, 1024
+_MOST_CONDITIONS, _MOST_ROWS, _MOST_KEPT, _CHUNK = 32, 216, 48, 1024
 
 
 @dataclass

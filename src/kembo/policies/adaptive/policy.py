@@ -22,7 +22,7 @@ from kembo.policies.problem import Problem
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
-_MOST_ROWS = 160  # from which the search learns a kernel
+_MOST_ROWS = 132  # from which the search learns a kernel
 
 
 @dataclass(frozen=True)
