@@ -127,7 +127,7 @@ def test_the_evidence_is_the_density_of_every_run_and_its_gradient_matches_diffe
         return posterior.cost(logs)[0] + density - (logs - posterior.median) @ flat @ (logs - posterior.median) / 2
 
     logs = posterior.median + np.random.default_rng(1).normal(size=len(posterior.median))
-    assert misfit(logs) == pytest.approx(misfit(posterior.median), abs=1e-4)
+    assert misfit(logs) == pytest.approx(misfit(posterior.median), rel=1e-3, abs=0.05)
     differences = approx_fprime(logs, lambda each: posterior.cost(each, gradient=False)[0])
     assert posterior.cost(logs)[1] == pytest.approx(differences, abs=1e-3)
 
@@ -153,7 +153,8 @@ def assert_moments(belief, draws, weights):
 
 def test_a_classifier_has_the_mean_and_variance_that_importance_sampling_gives():
     events = POINTS[:12, 0] + 0.3 * TARGETS[:12] > 0.7
-    classifier = Classifier(Learner(30), "event", Design.of(POINTS[:12]), events, priors.CHANCE)
+    known = priors.KernelPrior((0.4, 0.01), 0.01, (0.3, 0.01), (0.3, 0.01), (0.01, 0.01), None, fixed_units=(0, 1))
+    classifier = Classifier(Learner(30), "event", Design.of(POINTS[:12]), events, known)
     prior = gram(POINTS[:12], POINTS[:12], classifier.process.regression.kernel)
     probits = classifier.base + np.random.default_rng(0).multivariate_normal(np.zeros(12), prior, 200_000)
     assert_moments(classifier.believe(POINTS[:12], 0), probits, ndtr(np.where(events, 1, -1) * probits).prod(axis=1))

@@ -50,21 +50,6 @@ def test_a_state_cuts_the_error_if_it_explains_the_reward_and_is_harmless_if_not
     assert error(change(states, rng)) < most * error(states[:, :0])
 
 
-def test_a_state_that_grows_exponentially_is_followed_where_it_is_small():
-    rng = np.random.default_rng(0)
-    controls = rng.random((240, 3))
-    means = np.exp(6 * controls.mean(axis=1))
-    backlogs = means[:40] * rng.gamma(10, 0.1, 40)
-    small = means[40:] < np.median(means)
-
-    def error(states):
-        found = estimates(controls[:40], -backlogs, states, controls[40:])
-        return np.sqrt(np.mean((found + means[40:])[small] ** 2))
-
-    # Shifted below zero, the same state cannot be logged.
-    assert error(backlogs[:, None]) < 0.7 * error(backlogs[:, None] - 1000)
-
-
 def test_a_tail_gains_from_the_state_too():
     rng = np.random.default_rng(0)
     controls = rng.random((160, 6))

@@ -10,6 +10,10 @@ from scipy.special import ndtri
 import kembo
 
 
+def noise(seed):
+    return np.random.default_rng(seed).normal()
+
+
 def filled(count, simulate, **options):
     study = kembo.Study({"u": kembo.Real(0, 1)}, **{"direction": "minimize", "seed": 0, **options})
     rng = np.random.default_rng(0)
@@ -38,9 +42,10 @@ def test_disasters_count_in_full(of):
 
 @pytest.mark.parametrize("of", [None, "cost"])
 @pytest.mark.parametrize("size", [1e50, -1e300])
-def test_a_stand_in_counts_as_a_failure_and_the_answer_says_so(size, of):
+def test_a_sentinel_counts_as_a_failure_and_the_answer_says_so(size, of):
     best = with_disasters(size, of).recommend()
-    assert best.lower - 0.2 < 20 - 10 * best.params["u"] < best.upper + 0.2 and best.upper - best.lower < 1
+    assert best.lower - 0.2 < 20 - 10 * best.params["u"] < best.upper + 0.2 and best.estimate - best.lower < 0.5
+    assert best.estimate == pytest.approx(20 - 10 * best.params["u"], abs=0.3)
     assert "too large to be a result. Such runs count as failed" in str(best)
 
 
@@ -87,21 +92,23 @@ def test_a_setting_that_failed_in_one_of_two_runs_is_not_recommended_in_silence(
     study = filled(12, lambda u, rng: 1 + u + 0.01 * rng.normal())
     study.add({"u": 0.0}, 0.99)
     study.add({"u": 0.0}, np.nan)
-    best = study.recommend()
-    assert (best.params, best.runs_here, best.failures_here) == ({"u": 0.0}, 1, 1)
+    best = study.recommend(fixed={"u": 0.0})
+    assert (best.runs_here, best.failures_here) == (1, 1) and best.upper > best.estimate + 1
     assert "1 of the 2 runs at this setting failed" in str(best)
 
 
 @pytest.mark.parametrize("slope", [0, -0.02])
-def test_a_drift_is_named(slope):
-    count = iter(range(40))
-    study = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", seed=0)
-    rng = np.random.default_rng(0)
-    study.optimize(lambda p, seed: (p["u"] - 0.5) ** 2 + slope * next(count) + 0.05 * rng.normal(), budget=40)
-    said = str(study.recommend())
-    assert ("results drift" in said) == bool(slope)
-    falls = re.findall(r"whatever the setting, they fall by about ([\d.]+)", said)
-    assert -sum(map(float, falls)) == pytest.approx(slope, abs=0.0015)  # two standard errors of a least-squares slope
+def test_a_drift_is_named_and_the_estimate_is_for_the_latest_run(slope):
+    def drifting(seed):
+        study, count = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize", seed=seed), iter(range(40))
+        study.optimize(lambda p, seed: (p["u"] - 0.5) ** 2 + slope * next(count) + 0.05 * noise(seed), budget=40)
+        best = study.recommend()
+        assert ("results drift" in str(best)) == bool(slope)
+        fall = sum(map(float, re.findall(r"they have fallen by about ([\d.]*\d)", str(best))))
+        return -fall / 39, best.estimate - (best.params["u"] - 0.5) ** 2
+
+    found, level = np.mean([drifting(seed) for seed in range(4)], axis=0)
+    assert found == pytest.approx(slope, abs=0.0015) and level == pytest.approx(39 * slope, abs=0.05)
 
 
 def test_three_runs_leave_single_runs_less_certain_than_their_mean():

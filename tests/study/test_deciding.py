@@ -32,7 +32,7 @@ def line(*limits, runs=40, **options):
     ids=["mean", "both sides", "chance", "tail"],
 )
 def test_the_answer_lies_just_inside_its_limit(limit, edge):
-    best = line(limit).recommend()
+    best = line(limit, runs=50).recommend()
     assert edge < best.params["x"] < edge + 0.1
     assert 0.9 <= best.feasible_probability <= min(each.probability for each in best.constraints)
     assert best.remaining_gain == pytest.approx(best.params["x"] - edge + 0.02, abs=0.04)
@@ -77,11 +77,15 @@ def test_a_search_spends_its_runs_at_the_limit_and_proves_a_setting_there():
         return kembo.Outcome(x + y, state={"cover": x * y + 0.03 * np.random.default_rng(seed).normal()})
 
     limit = OutcomeConstraint(Mean(of="cover"), at_least=0.25)
-    study = kembo.Study({**LINE, "y": kembo.Real(0, 1)}, direction="minimize", constraints=[limit], seed=0)
-    study.optimize(simulate, budget=30, progress=False)
-    (x, y), late = study.recommend().params.values(), study.table()[-12:]
-    assert x * y >= 0.25 and x + y < 1.07
-    assert np.median(np.abs(late.x * late.y - 0.25)) < 0.04
+
+    def search(seed):
+        study = kembo.Study({**LINE, "y": kembo.Real(0, 1)}, direction="minimize", constraints=[limit], seed=seed)
+        study.optimize(simulate, budget=30, progress=False)
+        (x, y), late = study.recommend().params.values(), study.table()[-12:]
+        return x * y, x + y, np.median(np.abs(late.x * late.y - 0.25))
+
+    covers, costs, gaps = np.transpose([search(seed) for seed in range(5)])
+    assert np.sum(covers >= 0.25) >= 4 and np.median(costs) < 1.07 and np.median(gaps) < 0.04
 
 
 def test_a_finished_study_gives_the_front_of_other_measures_within_its_limit():

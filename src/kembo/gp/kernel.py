@@ -5,7 +5,7 @@
             + curved * sum_d bends(a_d) . bends(b_d) / lengthscale_d^2
             + shared * (sum_d shapes(a_d) / lengthscale_d) . (sum_d shapes(b_d) / lengthscale_d)
             + own * [a = b]
-            + 1
+            + level
 
 The linear and curved parts let a few runs reveal a trend in many inputs. The shared part is one curve common to all
 inputs, for when they are of a kind. The `own` part is what a setting has to itself: unlike noise, it is the same in
@@ -57,11 +57,11 @@ def trend_shapes(inputs: Matrix) -> Matrix:
     return shapes
 
 
-def trend_features(weighed: Matrix, common: Matrix) -> Matrix:
+def trend_features(level: float, weighed: Matrix, common: Matrix) -> Matrix:
     """One row a point: a constant, each input's own shapes, and each shape summed over the inputs."""
     count = weighed.shape[-1]
     own = weighed.reshape(len(weighed) * weighed.shape[1], count)
-    return np.concatenate([np.ones((1, count)), own, common.sum(axis=1)]).T
+    return np.concatenate([np.full((1, count), level**0.5), own, common.sum(axis=1)]).T
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class LearnedKernel:
     noise: float = 1.0
     centre: float = 0.0
     spread: float = 1.0
+    level: float = 1.0
     shared: float = 0.0
     own: float = 0.0
     seed_level: float = 0.25  # until runs have shared seeds
@@ -102,7 +103,7 @@ class LearnedKernel:
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""
-        return trend_features(*self.weighed(trend_shapes(inputs)))
+        return trend_features(self.level, *self.weighed(trend_shapes(inputs)))
 
     def noise_correlation(self, correlation: Matrix, blocks: Indices) -> Matrix:
         """Between rows, given their Matérn correlation and their blocks. It takes stacks."""

@@ -17,6 +17,8 @@ from kembo.gp.priors import SEED_ODDS, KernelPrior
 from kembo.gp.regression import JITTER, LEAST_NOISE
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.01, 100.0), (1e-7, 1e4), (1e-7, 10.0)  # the range of each hyperparameter
+_ODDS = (1e-4, 1e8)
+_LEAST_APART = 1e-5  # noise that no seed explains, or the gain from shrinking it would shrink the shared noise too
 _MOST_STEPS, _LEAST_PROGRESS, _TOLERANCE = 40, 1e-4, 0.3  # the last in nats for each unit of a logarithm
 _DIFFERENCE = 1e-3  # the step in a logarithm that gives the curvature
 _OVERDISPERSION = 1.3  # the chain's reference is this much wider than Laplace's, which is too narrow on plateaus
@@ -73,7 +75,8 @@ class KernelPosterior:
         covariance[:width, :width] += prior.lengthscale[1] ** 2
         self._root, self._precision = np.linalg.cholesky(covariance), np.linalg.inv(covariance)
         self._bounds = np.log(
-            [_LENGTHSCALES] * width + [_NOISES if name == "noise" else _VARIANCES for name in beliefs]
+            [_LENGTHSCALES] * width
+            + [_NOISES if name == "noise" else _ODDS if name in SEED_ODDS else _VARIANCES for name in beliefs]
         )
 
     def kernel(self, logs: Vector) -> LearnedKernel:
@@ -88,7 +91,9 @@ class KernelPosterior:
         if self._shares_seeds:
             values[-2:] /= 1 + values[-2:].sum()
         variances = dict(zip(self._names, values[self._width :].tolist(), strict=True))
-        return LearnedKernel(values[: self._width], centre=self._units[0], spread=self._units[1], **variances)
+        return LearnedKernel(
+            values[: self._width], centre=self._units[0], spread=self._units[1], level=self.prior.level, **variances
+        )
 
     def mode(self, near: LearnedKernel | None = None) -> tuple[Vector, float]:
         """And the cost there. The search starts at the prior's median, or `near` the kernel of a similar problem."""
@@ -141,13 +146,14 @@ class KernelPosterior:
         """Minus the log posterior, and its gradient."""
         kernel, diagonal = self._on_varied(logs), slice(None, None, len(self._targets) + 1)
         scaled, (weighed, common) = kernel.scaled(self._inputs), kernel.weighed(self._shapes)
-        trends, (correlation, slope) = trend_features(weighed, common), matern(scaled, scaled)
+        trends, (correlation, slope) = trend_features(kernel.level, weighed, common), matern(scaled, scaled)
         gram = kernel.matern_variance * correlation + trends @ trends.T
         gram[self._same] += kernel.own
         by_prior = self._precision @ (logs - self.median)
         cost, repeats = (logs - self.median) @ by_prior / 2, self._repeats
         if self._shares_seeds:
             noise = kernel.noise * kernel.noise_correlation(correlation, self._blocks)
+            noise.flat[diagonal] += _LEAST_APART
             gram += noise * (sizes := np.outer(self._deviations, self._deviations))
             precision = _inverse(factor := lapack.dpotrf(noise.T, lower=True)[0])
             cost += repeats @ np.log(factor.diagonal()) + np.vdot(precision, self._scatter) / 2
@@ -180,7 +186,7 @@ class KernelPosterior:
             by_noise = by_gram * sizes + repeats[:, None] * precision - precision @ self._scatter @ precision
             by_noise *= kernel.noise * (self._blocks[:, None] == self._blocks)
             by_correlation += kernel.seed_shape * by_noise
-            by["noise"] = np.vdot(by_noise, noise) / kernel.noise
+            by["noise"] = (np.vdot(by_noise, noise) - _LEAST_APART * by_noise.trace()) / kernel.noise
             by["seed_level"] = kernel.seed_level * (by_noise.sum() - by["noise"])
             by["seed_shape"] = kernel.seed_shape * (np.vdot(by_noise, correlation) - by["noise"])
         else:

@@ -26,6 +26,7 @@ class KernelPrior:
     shared: LogNormal | None = None
     own: LogNormal | None = None
     fixed_units: tuple[float, float] | None = None
+    level: float = 1.0  # the variance of a constant
     landmarks: int = 60  # the features that such a function needs, once runs are too many for an exact fit
 
     @property
@@ -38,16 +39,16 @@ class KernelPrior:
 
 
 # Against a run's own noise. A seed may decide nothing, as in a lab, or nearly everything.
-SEED_ODDS = {"seed_level": (0.5, 3.0), "seed_shape": (0.5, 3.0)}
+SEED_ODDS = {"seed_level": (0.5, 4.0), "seed_shape": (0.5, 4.0)}
 
 STATISTIC = KernelPrior()  # of a simulator, in an inference
 
 # A short lengthscale and weak trends: a search that starts out smooth writes off regions that it has barely seen.
 LOCATION = KernelPrior(
-    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.2, 1.7), shared=(0.1, 2), own=(0.003, 2), landmarks=200
+    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.3, 1.7), (0.1, 2), level=10, landmarks=200
 )
-# What a table's columns, or a function without noise, leave unexplained is each setting's own.
-OWN = (0.05, 2.0)
+ROUGH = replace(LOCATION, own=(0.05, 2.0))
+EXACT = replace(ROUGH, noise=(1e-7, 0.1), own=(0.01, 3.0))
 
 # In units of the log scale. Sizes are so skewed that a free kernel would thread itself through the largest ones.
 SPREAD = KernelPrior((0.4, 0.4), 0.5, (0.2, 1.3), (0.1, 1.3), (0.01, 1.0), None, fixed_units=(0, 1))

@@ -12,6 +12,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.bounds import with_bounds
+from kembo.gp.design import Design
 from kembo.gp.process import Learner, Process
 from kembo.gp.regression import Regression
 from kembo.gp.scale import Scale
@@ -37,9 +38,30 @@ class Body:
         self.location: Location | Blend = direct
         # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.
         self._off_centre = float(structure.skewed)
+        self._guide: ThroughState | None = None
         if use := structure.state:
-            self.location = Blend(direct, ThroughState(learner, runs, runs.values, use, settings), use.weight)
+            through = ThroughState(learner, runs, runs.values, use, settings)
+            self.location, self._guide = Blend(direct, through, use.weight), through if settings.state_spread else None
             self._off_centre *= 1 - use.weight
+
+    def spread_inputs(self, inputs: Matrix) -> Matrix:
+        """Those of the scales, the shape and the parts: the level too, and any spread that the state's own implies."""
+        found = self.direct.level(inputs)
+        return found if self._guide is None else self._guided(found, self._guide.believe(inputs, 0).noise)
+
+    @cached_property
+    def spread_design(self) -> Design:
+        design = self.direct.level.design
+        return (
+            design.at(self._guided(design.inputs, design.averages(self._guide.left_out.noise)))
+            if self._guide
+            else design
+        )
+
+    def _guided(self, inputs: Matrix, noise: Vector) -> Matrix:
+        assert self._guide is not None
+        seen = np.log(self._guide.left_out.noise)
+        return np.column_stack([inputs, 0.5 + np.clip(np.log(noise), seen.min(), seen.max()) - seen.mean()])
 
     def spreads(self, *, mean_only: bool) -> list[Process]:
         """The log scales and then the tilts, or as many as the mean depends on."""
@@ -94,7 +116,7 @@ class Body:
         telling = np.maximum(left_out.noise / (left_out.noise + left_out.variance), 0.1) ** self._settings.telling
 
         def fit(targets: Vector, variances: Vector) -> Regression:
-            learned.append(self._learner.fit(name, self.direct.level.design, targets, prior, variances / telling))
+            learned.append(self._learner.fit(name, self.spread_design, targets, prior, variances / telling))
             return learned[0].regression
 
         scale = Scale(sizes, fit, power=power)
@@ -115,6 +137,4 @@ class Body:
         below, above = (scale.of(scale.logs.fitted) for _, scale in (self._scales[0], self._scales[-1]))
         residuals = self._errors / np.where(self._errors < 0, below, above)
         residuals -= 0 if self._structure.skewed else residuals.mean()
-        return Shape(
-            self._learner, self.direct.level.design, residuals, self._settings, tilted=not self._structure.warp
-        )
+        return Shape(self._learner, self.spread_design, residuals, self._settings, tilted=not self._structure.warp)

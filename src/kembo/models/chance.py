@@ -64,6 +64,7 @@ class Chance:
         """An event that happens in some places may be impossible in others, so a chance too small to show is none."""
         if self.classifier is None:
             other = -np.expm1(log_ndtr(-latents) / (self._count + 1))
+            other *= other >= self._unseen
             return 1 - other if self._always else other
         if self.determined:
             return (latents > 0).astype(float)

@@ -39,9 +39,10 @@ class LeftOut(NamedTuple):
         return (scores - scores.mean()) / (scores.std() + 1e-300)
 
     def misfit(self, targets: Vector) -> float:
-        """Minus the log likelihood, as if errors were Laplace: a normal law would let one outlier decide."""
-        sizes = np.sqrt((self.noise + self.variance) / 2) + 1e-12
-        return float(np.sum(np.abs(targets - self.mean) / sizes + np.log(sizes)))
+        """Minus the log likelihood, as if errors were logistic: a normal law would let one outlier decide."""
+        sizes = np.sqrt(3 * (self.noise + self.variance)) / np.pi + 1e-12
+        scores = np.abs(targets - self.mean) / sizes
+        return float(np.sum(scores + 2 * np.log1p(np.exp(-scores)) + np.log(sizes)))
 
 
 class Level:
@@ -91,13 +92,21 @@ class Location:
         pilot, self._sizes = self.process.regression, None
         self.level = self._first_level = Level(pilot, settings.level_span * (not robust))
         if weighted or robust:
-            sizes = np.abs(targets - pilot.leave_one_out if robust else LeftOut.of(pilot).errors(targets))
+            # A pilot that threads itself through the noise would shrink every error to nothing.
+            sizes = np.maximum(
+                np.abs(targets - pilot.leave_one_out) / (1 if robust else 2), np.abs(LeftOut.of(pilot).errors(targets))
+            )
             logs = np.log(sizes + settings.size_floor * max(np.median(sizes), 1e-4))
             self._sizes = fit = learner.fit(f"{name} sizes", self.level.design, logs, priors.LOG_SIZES).regression
             usual = np.exp(fit.fitted if robust else fit.leave_one_out)
             unit = max(float(np.median(sizes / usual)), 1e-4) / _MEDIAN_SIZE
             noise = (unit * usual) ** 2
             noise += robust * (sizes**2 - noise) / (settings.degrees_of_freedom + 1)
+            if (
+                design.shares_seeds
+            ):  # or the fit would read a seed's luck off small differences between its runs' weights
+                by_seed = (np.bincount(design.seed, noise) / np.bincount(design.seed))[design.seed]
+                noise += (pilot.kernel.seed_level + pilot.kernel.seed_shape) * (by_seed - noise)
             # In the pilot's units, which a long tail has not inflated.
             prior = replace(prior, noise=(1, 0.5), fixed_units=(pilot.kernel.centre, pilot.kernel.spread))
             self.process = learner.fit(f"{name} weighted", design, targets, prior, noise / pilot.kernel.spread**2)

@@ -39,10 +39,21 @@ class Runs:
         return Design.of(self.inputs, self.seeds)
 
     @cached_property
+    def setting(self) -> Indices:
+        """A number for each run's setting."""
+        return np.unique(setting_keys(self.design.inputs), return_inverse=True)[1][self.design.row]
+
+    @cached_property
     def repeats_agree(self) -> bool:
         """Whether no setting has given two results."""
-        _, firsts, setting = np.unique(setting_keys(self.inputs), return_index=True, return_inverse=True)
-        return bool(np.all(self.values == self.values[firsts][setting]))
+        latest = np.empty(len(self))
+        latest[self.setting] = self.values
+        return bool(np.all(self.values == latest[self.setting]))
+
+    def pure_error(self, values: Vector) -> tuple[float, int]:
+        """The squared distances of these from their settings' means, and the degrees of freedom."""
+        means = np.bincount(self.setting, values) / np.bincount(self.setting)
+        return float(np.sum((values - means[self.setting]) ** 2)), len(self) - len(means)
 
     def thinned(self, most_rows: int) -> Self:
         kept = np.zeros(len(self.design.inputs), dtype=bool)

@@ -10,12 +10,14 @@ class Settings:
     warp_widths: tuple[float, ...] = (3.0, 1.0, 0.3)
     lopsided: float = 1.5
     warp_cost: float = 2.0
-    by_evidence: bool = False
+    fewest_to_warp: int = 10
+    little_noise: float = 0.01
+    state_spread: bool = True
     refutation: float = 2.0
     drift: float = 6.0
     fewest_for_drift: int = 16
     believes_no_noise: bool = True
-    no_noise: float = 1e-5
+    no_noise: float = 1e-4
     tie_evidence: float = 5.0
     own_effects: bool = True
     fewest_to_weigh: int = 12
@@ -38,10 +40,11 @@ class Settings:
     state_coordinates: int = 3
     weakest_state: float = 0.1
     state_trust: float = 4
-    logs_states: bool = True
+    smooth: float = 0.1
     telling: float = 1
     jumps: bool = True
     scale_skew: float = 0.25
+    stray_failures: float = 1.5
     # search
     late_relearning: float = 1.5
     little_gain: float = 0.02

@@ -13,49 +13,35 @@ from kembo._arrays import Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.design import Design
 from kembo.gp.process import Belief, Learner
-from kembo.models.directions import project, to_unit
+from kembo.models.directions import directions, project, to_unit
 from kembo.models.location import LeftOut, Location
 from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 
-_LOG_OFFSET = 0.1  # times the mean, added so that zero has a logarithm
-_FURTHEST = 2  # ranges of the state, as far as a prediction may go
-
 
 @dataclass(frozen=True, eq=False)
 class StateUse:
-    """One direction a column. A positive one that varies severalfold, such as a backlog, may be `logged`."""
-
-    directions: Matrix
-    logged: tuple[bool, ...]
+    directions: Matrix  # one a column
     weight: float = 1.0  # beside the direct estimate
-
-
-def coordinate(raw: Vector, logged: bool) -> tuple[Vector, float]:
-    """A direction's values as they are modelled, and what was added before any logarithm."""
-    unit = to_unit(raw)
-    offset = max(raw.min(), 0) / max(np.ptp(raw), 1e-300) + _LOG_OFFSET * unit.mean() + 1e-3
-    return np.log(unit + offset) if logged else unit, offset
 
 
 class ThroughState:
     def __init__(self, learner: Learner, runs: Runs, targets: Vector, use: StateUse, settings: Settings) -> None:
         states = project(runs.states, use.directions)
-        self._runs, self._stated, self._logged = runs, ~np.isnan(states).any(axis=1), np.array(use.logged)
+        self._runs, self._stated = runs, ~np.isnan(states).any(axis=1)
         design, stated = runs[self._stated].design, self._stated
-        columns, self._offsets = zip(*map(coordinate, states[stated].T, use.logged), strict=True)
-        self._states = [
-            Location(learner, f"state{axis} {logged}", design, column, priors.STATE, settings)
-            for axis, (column, logged) in enumerate(zip(columns, use.logged, strict=True))
-        ]
-        self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=len(columns))))
         states[stated] = to_unit(states[stated])
+        self._states = [
+            Location(learner, f"state{axis}", design, each, priors.STATE, settings)
+            for axis, each in enumerate(states[stated].T)
+        ]
+        self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=states.shape[1])))
         self._value = learner.fit("value by state", Design.of(states[stated]), targets[stated], priors.VALUE_BY_STATE)
         if not stated.all():
             # A run without a state still tells of f: near its predicted state, and with that much more noise.
             means, variances, noises = self._left_out_states[:, ~stated]
             blur = np.vecdot(self._average(means, variances + noises)[1] ** 2, variances + noises)
-            states[~stated], shape = self._in_units(means), np.ones(len(targets))
+            states[~stated], shape = means, np.ones(len(targets))
             shape[~stated] += (blur + blur.mean()) / self._value.regression.noise[0]
             self._value = learner.fit("value by state", Design.of(states), targets, priors.VALUE_BY_STATE, shape)
         self._value = replace(self._value, local_doubt=settings.local_doubt)
@@ -72,26 +58,22 @@ class ThroughState:
                 found[:, ~self._stated, axis] = belief.mean, belief.variance, belief.noise
         return found
 
-    def _in_units(self, modelled: Matrix) -> Matrix:
-        """Undo the logarithms, without going far beyond the states seen, which span 0 to 1."""
-        offsets = np.array(self._offsets)
-        return np.where(self._logged, np.exp(np.minimum(modelled, np.log(_FURTHEST + offsets))) - offsets, modelled)
-
     def _average(self, means: Matrix, variances: Matrix) -> tuple[Vector, Matrix]:
-        """The mean of f over atoms one deviation to each side, and its slope along each modelled coordinate."""
+        """The mean of f over atoms one deviation to each side, and its slope along each coordinate."""
         deviations = np.sqrt(variances + 1e-10)
-        atoms = self._in_units(means[:, None] + deviations[:, None] * self._corners)
+        atoms = means[:, None] + deviations[:, None] * self._corners
         values = self._value.regression.mean(atoms.reshape(-1, atoms.shape[-1])).reshape(atoms.shape[:-1])
         return values.mean(axis=1), values @ self._corners / len(self._corners) / deviations
 
     def _linearised(self, inputs: Matrix, anchors: int) -> tuple[list[Belief], Matrix, Vector, Matrix]:
         states = [each.believe(inputs, anchors) for each in self._states]
         means, variances = np.transpose([(each.mean, each.variance + each.noise) for each in states], (1, 2, 0))
-        return states, self._in_units(means), *self._average(means, variances)
+        return states, means, *self._average(means, variances)
 
     def believe(self, inputs: Matrix, anchors: int) -> Belief:
         states, expected, average, slopes = self._linearised(inputs, anchors)
-        belief = self._value.believe(expected, anchors)._replace(mean=average)
+        belief = self._value.believe(expected, anchors)
+        belief = belief._replace(mean=average, noise=belief.noise + 2 * (average - belief.mean) ** 2)  # from f's bend
         return sum((state.times(slope) for state, slope in zip(states, slopes.T, strict=True)), belief)
 
     def errors(self, inputs: Matrix) -> tuple[Vector, Matrix]:
@@ -107,17 +89,16 @@ class ThroughState:
     def left_out(self) -> LeftOut:
         """Each run's value as predicted from its controls and the other runs, whether or not it has a state."""
         means, variances, noises = self._left_out_states
-        fit, expected = self._value.regression, self._in_units(means)
-        average, slopes = self._average(means, variances + noises)
+        fit, (average, slopes) = self._value.regression, self._average(means, variances + noises)
         # Dropping run i moves f(x) by its weight at x times its own leave-one-out error.
-        own, moves = fit.design.inputs[fit.design.row], np.empty((2, len(expected)))
+        own, moves = fit.design.inputs[fit.design.row], np.empty((2, len(means)))
         for rows in np.array_split(np.arange(len(own)), len(own) // 64 + 1):
-            _, variance, covariance = fit.predict(np.vstack([own[rows], expected[rows]]), len(rows))
+            _, variance, covariance = fit.predict(np.vstack([own[rows], means[rows]]), len(rows))
             moves[:, rows] = covariance.diagonal(len(rows)), variance[len(rows) :]
         return LeftOut(
             average - moves[0] / fit.noise * (fit.targets - fit.leave_one_out),
             moves[1] + np.vecdot(slopes**2, variances),
-            fit.noise.min() + np.vecdot(slopes**2, noises),
+            fit.noise.min() + 2 * (average - fit.mean(means)) ** 2 + np.vecdot(slopes**2, noises),
         )
 
 
@@ -141,3 +122,38 @@ class Blend:
         direct, (through, errors) = self._direct.draws(inputs), self._through.errors(inputs)
         middle = direct.mean(axis=0)
         return self._mixed(middle, through) + (1 - self._weight) ** 0.5 * (direct - middle) + self._weight**0.5 * errors
+
+
+def choose_state_use(
+    runs: Runs, targets: Vector, direct: LeftOut, learner: Learner, settings: Settings
+) -> StateUse | None:
+    """The few directions that move the value most, and the blend of the two estimates that predicts best.
+
+    The state counts only if a run's own state predicts its value clearly better than its controls do. One that merely
+    moves with the controls fits the runs too, but hides whatever else the controls change.
+    """
+    if not (settings.state_coordinates and runs.states.size):
+        return None
+    found = directions(runs.inputs, targets, runs.states)
+    states = project(runs.states, found)
+    stated = ~np.isnan(states).any(axis=1)
+    if not found.shape[1] or stated.sum() < settings.fewest_to_choose:
+        return None
+    known = to_unit(states[stated])
+    # Repeats of a setting or two, as in a confirmation, cannot show how the state moves with the controls.
+    if len(runs[stated].design.inputs) < min(settings.fewest_to_choose, len(runs.design.inputs)):
+        return None
+    fit = learner.fit("value by whole state", Design.of(known), targets[stated], priors.VALUE_BY_STATE).regression
+    flattened = (np.where(only, known.mean(axis=0), known) for only in np.eye(known.shape[1], dtype=bool))
+    effects = np.array([np.std(fit.mean(each) - fit.fitted) for each in flattened])
+    kept = np.argsort(-effects, kind="stable")[: settings.state_coordinates]
+    kept = kept[effects[kept] >= min(settings.weakest_state * effects.max(), np.sqrt(fit.noise[0]))]
+
+    use = StateUse(found[:, kept])
+    through = ThroughState(learner, runs, targets, use, settings)
+    if direct.misfit(targets) - through.given_state.misfit(targets) < settings.clearly:
+        return None
+    deviation = np.sqrt(direct.noise + direct.variance)
+    lead, error = (through.left_out.mean - direct.mean) / deviation, (targets - direct.mean) / deviation
+    weight = (lead @ error + settings.state_trust) / (lead @ lead + settings.state_trust)
+    return replace(use, weight=min(float(weight), 1.0)) if weight > 0 else None

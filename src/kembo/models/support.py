@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.gp.design import setting_keys
 from kembo.models.extremes import off_the_chart
 from kembo.models.runs import Runs
 
@@ -55,9 +54,12 @@ class Support:
         """Which parts it has."""
         return len(self.levels), self.spike, *np.isfinite(self.chart)
 
+    def is_charted(self, values: Vector) -> Mask:
+        return (values >= self.chart[0]) & (values <= self.chart[1])
+
     def ordinary(self, values: Vector) -> Mask:
         """Which of these results belong to the continuous component."""
-        return (values != self.spike) & (values >= self.chart[0]) & (values <= self.chart[1]) & (not self.levels)
+        return (values != self.spike) & self.is_charted(values) & (not self.levels)
 
     def clip(self, values: Matrix) -> Matrix:
         return np.clip(values, self.low, self.high)
@@ -81,7 +83,7 @@ def _spike(runs: Runs) -> float | None:
 
     It is most of the results, or a fair share of them at a natural bound, such as zero. Repeats that tie count once.
     """
-    firsts = np.unique(setting_keys(runs.inputs) ^ runs.values.view(np.int64), return_index=True)[1]
+    firsts = np.unique(runs.setting ^ runs.values.view(np.int64), return_index=True)[1]
     distinct, counts = np.unique(runs.values[firsts], return_counts=True)
     at_bound = np.zeros(len(distinct), dtype=bool)
     at_bound[0], at_bound[-1] = distinct[0] == 0, distinct[-1] in _CEILINGS

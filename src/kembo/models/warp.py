@@ -42,8 +42,8 @@ class Warp:
 
 
 def candidate_warps(values: Vector, widths: tuple[float, ...], lopsided: float) -> list[Warp]:
-    """None, and then ever stronger ones from the end of the shorter side, if the other is `lopsided` times as long."""
+    """Ever stronger ones from the end of the shorter side, if the other is `lopsided` times as long."""
     middle = float(np.median(values))
     short, long = sorted([float(values.min()) - middle, float(values.max()) - middle], key=abs)
     widths = widths if 0 < lopsided * abs(short) < abs(long) else ()
-    return [Warp(), *(Warp(middle + short, -each * short, (1 - long / short) / each) for each in widths)]
+    return [Warp(middle + short, -each * short, (1 - long / short) / each) for each in widths]

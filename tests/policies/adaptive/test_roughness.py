@@ -37,32 +37,33 @@ def test_a_smooth_function_without_noise_is_repeated_at_most_once():
 
 
 @pytest.mark.parametrize(("direction", "objective"), [("minimize", kembo.Mean()), ("maximize", kembo.CVaR(tail=0.3))])
-def test_intervals_hold_each_result_until_a_repeat_differs(direction, objective):
+def test_results_are_interpolated_once_a_high_and_a_low_one_have_tied_and_until_a_repeat_differs(direction, objective):
     study, rng = kembo.Study(SPACE, direction=direction, objective=objective), np.random.default_rng(0)
     settings = [dict(zip(SPACE, row, strict=True)) for row in rng.random((40, 3)).tolist()]
     values = np.array([rippled(params) for params in settings])
 
-    def held():
-        found = study.predict(settings)
-        return np.mean((found.lower <= values) & (values <= found.upper))
+    def error():
+        return np.abs(study.predict(settings).estimate - values).max()
 
     for params, value in zip(settings, values, strict=True):
         study.add(params, value)
-    assert held() < 0.9  # the ripples pass for noise
-    study.add(settings[0], values[0])
-    assert held() == 1
+    ripples = values - [bowl(params) for params in settings]
+    for row in (ripples.argmax(), ripples.argmin()):
+        assert error() > 0.1  # the ripples pass for noise
+        study.add(settings[row], values[row])
+    assert error() < 1e-3
     study.add(settings[1], values[1] + 0.5)
-    assert held() < 0.9
+    assert error() > 0.1
 
 
 def luck_notes(best):
-    return [note for note in best.notes if "allows for luck" in note]
+    return [note for note in best.notes if "taken to have no noise" in note]
 
 
-def test_a_simulator_that_ignores_its_seed_is_pointed_out():
-    best = search(rippled, 0, 0)[0]
-    (note,) = luck_notes(best)
-    assert f"this setting gave {rippled(best.params):g}." in note
+@pytest.mark.parametrize("seed", range(3))
+def test_a_simulator_that_ignores_its_seed_is_pointed_out_and_its_best_run_recommended(seed):
+    best = search(rippled, 0, seed)[0]
+    assert luck_notes(best) and best.params == best.best_draw_params
 
 
 @pytest.mark.parametrize(("mean", "noise"), [(bowl, 0), (rippled, 0.05)])

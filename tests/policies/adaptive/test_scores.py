@@ -4,29 +4,20 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from kembo.models.belief import Belief
-from kembo.policies.adaptive import gain, limited
-from kembo.policies.adaptive.outlook import Beliefs
+from kembo.gp.process import Belief
+from kembo.models.settings import Settings
+from kembo.policies.adaptive.acquisition import Feasibility, HypervolumeGain
+from kembo.policies.adaptive.surrogate import Beliefs
 from kembo.policies.fronts import shortlist, undominated
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_runs_worth_is_that_of_the_best_rival_after_conditioning_on_it(seed):
-    rng, noise, anchors = np.random.default_rng(seed), 2.0, 3
-    roots, means = 0.3 * rng.normal(size=(2, 5, 5)), 0.5 * rng.normal(size=(2, 5))
-    covariances = roots @ roots.transpose(0, 2, 1)
-    goal, margin = (
-        Belief(mean, each.diagonal(), each[:anchors], np.full(5, noise))
-        for mean, each in zip(means, covariances, strict=True)
-    )
-    expected = []
-    for run in range(5):
-        total = covariances[:, run, run, None] + noise / limited._REPEATS
-        surprises, cross = np.sqrt(total) * rng.normal(size=(20_000, 2, 1)), covariances[:, run]
-        after, left = means + cross / total * surprises, covariances[1].diagonal() - cross[1] ** 2 / total[1]
-        worth = np.maximum(after[:, 0] + 1.5, 0) * norm.cdf(after[:, 1] / np.sqrt(left))
-        expected.append(worth[:, [*range(anchors), run]].max(axis=1).mean())
-    assert limited.expected_worth(Beliefs([goal], [margin]), -1.5) == pytest.approx(expected, rel=0.05)
+def test_the_chance_of_proving_a_limit_is_that_of_simulated_runs():
+    rng, (mean, variance, noise, runs) = np.random.default_rng(0), (0.2, 0.25, 2.0, 10)
+    averages = rng.normal(rng.normal(mean, variance**0.5, 200_000), (noise / runs) ** 0.5)
+    precision = 1 / variance + runs / noise
+    proven = norm.cdf((mean / variance + averages * runs / noise) / precision**0.5) >= 0.9
+    margin, goal = (Belief(*np.array([[each], [variance], [0], [noise]])) for each in (mean, 0.5))
+    assert np.exp(Feasibility(np.zeros(1), runs)(Beliefs([goal], [margin]))) == pytest.approx([proven.mean()], rel=0.02)
 
 
 @pytest.mark.parametrize("width", [2, 3, 4])
@@ -37,7 +28,9 @@ def test_the_gain_of_a_front_is_the_expected_volume_added(width):
     probes = rng.uniform(0, 1.3, (200_000, width))
     beyond = ~np.all(front[:, None] >= probes, axis=2).any(axis=0)
     expected = 1.3**width * np.mean(beyond * norm.sf(probes, means.T, 0.2).prod(axis=1))
-    assert np.exp(gain.log_front_gain(beliefs, front, np.zeros(width), 1.0)) == pytest.approx([expected], rel=0.05)
+    assert np.exp(HypervolumeGain(Settings(), 1.0, 1, front, np.zeros(width))(Beliefs(beliefs, []))) == pytest.approx(
+        [expected], rel=0.05
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

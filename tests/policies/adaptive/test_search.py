@@ -77,7 +77,9 @@ def test_the_gain_is_the_expected_improvement_of_the_updated_means():
     for index in (1, 2):
         result = shocks / np.sqrt(belief.variance[index] + 1 / 5)
         own, leader = belief.mean[index] + belief.variance[index] * result, belief.covariance[0, index] * result
-        assert np.exp(KnowledgeGradient(Settings(), 1.0, 1)(Beliefs([belief], []))[index]) == pytest.approx(np.maximum(own, leader).mean(), rel=1e-3)
+        assert np.exp(KnowledgeGradient(Settings(), 1.0, 1)(Beliefs([belief], []))[index]) == pytest.approx(
+            np.maximum(own, leader).mean(), rel=1e-3
+        )
 
 
 def test_a_new_objective_needs_one_class_and_nothing_else():

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import chdtr
 
 from kembo._arrays import Matrix, Vector
-from kembo.gp.design import setting_keys
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.maximiser import around
@@ -18,7 +18,7 @@ _FILLING, _CENTRAL = 32, 256  # random points from which the least crowded, or t
 _FINE = 10  # a range with more settings than this
 _MOST_AVOIDED = 1000
 _REPULSION = 4.0  # the power of the squared distance
-_MOST_TESTS, _LITTLE_NOISE = 3, 0.01  # the second as a share of the results' variance
+_MOST_TESTS = 3
 
 
 def first_run(
@@ -89,13 +89,18 @@ def telling_repeat(model: OutputModel, sign: float, history: History, space: Spa
 
     The first is the luckiest. If it is noise, that one repeat usually shows it. If it ties, the next is the unluckiest.
     """
-    runs = model.runs[model.ordinary]
-    if model.body is None or model.structure.exact or not (runs.repeatable and model.runs.repeats_agree):
+    if model.body is None or model.structure.exact or not model.runs.repeatable:
         return None
-    fit, repeats = model.body.direct.process.regression, len(runs) - len(np.unique(setting_keys(runs.inputs)))
-    if repeats >= _MOST_TESTS or fit.kernel.noise + fit.kernel.own < _LITTLE_NOISE:
+    runs, fit = model.runs[model.ordinary], model.body.direct.process.regression
+    errors = (targets := model.standard(runs.values)) - fit.leave_one_out
+    (squares, repeats), unexplained = runs.pure_error(targets), np.mean(model.body.direct.left_out.errors(targets) ** 2)
+    is_settled = (
+        repeats and chdtr(repeats, squares / (unexplained + 1e-300)) > 0.3
+    )  # they agree no better than noise would
+    is_slight = unexplained < model.settings.little_noise and np.mean(errors**2) < model.settings.smooth
+    if is_settled or is_slight or repeats >= _MOST_TESTS:
         return None
-    luck = (-1) ** repeats * sign * (fit.targets - fit.leave_one_out) if repeats else sign * runs.values
+    luck = (-1) ** repeats * sign * errors if repeats else sign * runs.values
     for point in history.points[runs.times[np.argsort(-luck)[:_MOST_TESTS]]]:
         asked = history.status[np.all(history.points == point, axis=1)]
         if np.any(asked != Status.DONE):  # or one that cannot be made would be asked for again and again

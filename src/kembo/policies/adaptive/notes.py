@@ -26,8 +26,16 @@ def notes(model: OutputModel, usable: Results, goal: Goal, inputs: Matrix) -> li
         said.append(
             f"the {len(runs)} runs have only {seeds} different seeds between them, which say little of new seeds."
         )
-    low, high = model.structure.support.chart
-    if len(far := np.flatnonzero((runs.values < low) | (runs.values > high))):
+    if (
+        model.structure.exact
+        and model.body
+        and model.body.direct.process.regression.kernel.own > model.settings.little_noise
+    ):
+        said.append(
+            f"no repeat of a setting has given another {result}, so they are taken to have no noise. "
+            "If they should be random, check that each run uses its own seed."
+        )
+    if len(far := np.flatnonzero(~model.structure.support.is_charted(runs.values))):
         said.append(
             f"{_trials(runs.times[far])} gave results far beyond the others, such as {runs.values[far[0]]:g}. They count "
             f"in full. Does {runs.values[far[0]]:g} mean that a run failed? If so, retract those trials and fail them."

@@ -135,6 +135,9 @@ class _Engine(Answers):
             )
         ) <= len(runs):
             count = longer
+        if len(runs) < self._settings.first_round:  # the first few repeats say what is noise, which cannot wait
+            repeated = np.setdiff1d(np.arange(len(runs)), np.unique(runs.setting, return_index=True)[1])
+            count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         key = (
             self._history.revision,

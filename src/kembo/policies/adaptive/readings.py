@@ -17,6 +17,7 @@ from kembo.runs.history import History
 from kembo.space import Candidates, Space
 
 _MOST_STRATIFIED, _REFERENCES = 2000, 6  # conditions, and the settings at which their effects are compared
+_MOST_FOR_A_STATE = 1000  # runs: with more, the controls alone tell as much, and at a cost that goes by settings
 # A control's is 1. Until the runs show otherwise, what was learned under one condition should carry over to another.
 _CONDITION_SPAN = 0.4
 
@@ -36,7 +37,7 @@ class Readings:
         history, (ids, values, sides, *_) = self._history, self.usable
         inputs = np.hstack([self._space.unit(history.points[ids]), *self._blocks(history.contexts[ids])])
         # A named state would be its own best predictor, so no other could add to it.
-        states = history.states[ids][:, : 0 if isinstance(self.of, str) else None]
+        states = history.states[:, : 0 if isinstance(self.of, str) or len(ids) > _MOST_FOR_A_STATE else None][ids]
         for column in np.flatnonzero(np.any(np.abs(states) > 1e19, axis=0)):
             states[sentinels(states[:, column]), column] = np.nan
         listed, seeds = isinstance(self._space.definition, Candidates), history.seeds[ids]

@@ -27,6 +27,7 @@ class Viability:
             self._chance = Chance(
                 Learner(_MOST_ROWS), "failure", design, failed, priors.STEEP_CHANCE, settings, may_be_determined=True
             )
+            self._stray = settings.stray_failures / len(ids)
             assert self._chance.classifier is not None
             self._classifier = self._chance.classifier
             self._best = float(
@@ -48,4 +49,4 @@ class Viability:
         """Of the chance of failure, indexed by (draw, point)."""
         if self._chance is None:
             return np.zeros((DRAWS, len(points)))
-        return self._chance.of(self._chance.draws(self._unit(points)))
+        return np.maximum(self._chance.of(self._chance.draws(self._unit(points))) - self._stray, 0)
