@@ -21,7 +21,7 @@ def kembo(tmp_path, monkeypatch, capsys):
     """Runs the command in this process, in an empty folder, and checks its exit code."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("kembo.cli.init.secrets", SimpleNamespace(randbelow=lambda _: 1))  # a new file's seed
+    monkeypatch.setattr("kembo.cli.commands.init.secrets", SimpleNamespace(randbelow=lambda _: 1))  # a new file's seed
     monkeypatch.delenv("KEMBO_TRACEBACK", raising=False)
 
     def run(*arguments, code=0):

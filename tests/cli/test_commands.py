@@ -153,7 +153,7 @@ def test_a_sheet_that_cannot_be_written_leaves_no_trial_pending(kembo, study_fil
     def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("kembo.cli.sheets.write_sheet", full_disk)
+    monkeypatch.setattr("kembo.cli.commands.sheets.write_sheet", full_disk)
     kembo("ask", study_file(), "-n", 2, "--out", "next.csv", code=2)
     assert shown()["pending"] == []
 

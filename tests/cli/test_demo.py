@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from kembo.cli import demo, inventory
+from kembo.cli import inventory
+from kembo.cli.commands import demo
 
 
 def test_the_shop_has_a_real_trade_off_between_mean_cost_worst_cost_and_shortages():

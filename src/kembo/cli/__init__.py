@@ -77,7 +77,7 @@ def _init(
 ) -> None:
     """Write a study file to edit."""
     with plain_errors():
-        from kembo.cli.init import init
+        from kembo.cli.commands.init import init
 
         if minimize == maximize:
             raise ValueError("say which way is better: give either --minimize or --maximize")
@@ -106,7 +106,7 @@ def _ask(
 ) -> None:
     """Suggest the next trials."""
     with plain_errors():
-        from kembo.cli.sheets import ask
+        from kembo.cli.commands.sheets import ask
 
         ask(study, count=count, out=out, fixed=fixed or (), context=context or ())
 
@@ -131,7 +131,7 @@ def _tell(
     A table whose rows could be either new runs or recorded ones is refused, until --new or --again says which.
     """
     with plain_errors():
-        from kembo.cli.sheets import tell
+        from kembo.cli.commands.sheets import tell
 
         tell(study, table, correct=correct, new=new)
 
@@ -152,7 +152,7 @@ def _run(
 ) -> None:
     """Optimise the study's simulator. Repeat the command to resume."""
     with plain_errors():
-        from kembo.cli.run import run
+        from kembo.cli.commands.run import run
 
         run(
             study,
@@ -184,7 +184,7 @@ def _confirm(
 ) -> None:
     """Judge the recommendation by fresh runs alone. Repeat the command to resume."""
     with plain_errors():
-        from kembo.cli.confirm import confirm
+        from kembo.cli.commands.confirm import confirm
 
         confirm(
             study,
@@ -217,7 +217,7 @@ def _select(
 ) -> None:
     """Choose the best of a few settings, with a guarantee. Repeat the command to resume."""
     with plain_errors():
-        from kembo.cli.select import select
+        from kembo.cli.commands.select import select
 
         select(
             study,
@@ -251,7 +251,7 @@ def _show(
 ) -> None:
     """Show the recommendation and the state of the study."""
     with plain_errors():
-        from kembo.cli.show import show
+        from kembo.cli.commands.show import show
 
         show(study, as_json=json, html=html, table=table, fixed=fixed or (), context=context or (), front=front or ())
 
@@ -265,7 +265,7 @@ def _report(
 ) -> None:
     """Write the report, as one page to open in a browser or to send."""
     with plain_errors():
-        from kembo.cli.show import report
+        from kembo.cli.commands.show import report
 
         report(study, out=out, fixed=fixed or (), context=context or ())
 
@@ -280,7 +280,7 @@ def _predict(
 ) -> None:
     """Predict the objectives and limits for each row of a table of settings."""
     with plain_errors():
-        from kembo.cli.predict import predict
+        from kembo.cli.commands.predict import predict
 
         predict(study, table, context=context or (), out=out, as_json=json)
 
@@ -305,7 +305,7 @@ def _infer(
 ) -> None:
     """Fit a simulator's parameters to observed data. Repeat the command to resume."""
     with plain_errors():
-        from kembo.cli.infer import infer
+        from kembo.cli.commands.infer import infer
 
         infer(
             file,
@@ -326,6 +326,6 @@ def _infer(
 def _demo() -> None:
     """Try kembo on a built-in inventory simulator."""
     with plain_errors():
-        from kembo.cli.demo import demo
+        from kembo.cli.commands.demo import demo
 
         demo()

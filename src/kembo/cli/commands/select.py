@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from kembo.cli.as_json import say_json, selection_json
+from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.identity import identify
-from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.settings import read_plans
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say

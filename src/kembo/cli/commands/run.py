@@ -12,10 +12,10 @@ from pathlib import Path
 from kembo._words import counted
 from kembo.cli import orphans
 from kembo.cli.command import Command, marked, new_marker
+from kembo.cli.commands.show import say_summary
 from kembo.cli.function import Function
 from kembo.cli.identity import identify
 from kembo.cli.schema import Simulator
-from kembo.cli.show import say_summary
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import KeepsFailing

@@ -13,12 +13,12 @@ import pandas as pd
 from kembo._words import counted
 from kembo.cli.as_json import say_json
 from kembo.cli.command import Command, new_marker
+from kembo.cli.commands.run import dask_executor, executor_for, interrupted_by_signals, job_for
+from kembo.cli.commands.show import check_report, write_page
 from kembo.cli.function import Function
 from kembo.cli.identity import identify
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.output import Output
-from kembo.cli.run import dask_executor, executor_for, interrupted_by_signals, job_for
-from kembo.cli.show import check_report, write_page
 from kembo.cli.terminal import say, say_table
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds

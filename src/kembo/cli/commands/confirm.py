@@ -9,11 +9,11 @@ from typing import Any
 from kembo._words import counted
 from kembo.cli.as_json import confirmation_json, say_json
 from kembo.cli.as_text import Words
+from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
+from kembo.cli.commands.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.identity import identify
 from kembo.cli.outlook import LEVEL
-from kembo.cli.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.settings import read_flags
-from kembo.cli.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import NotReady
