@@ -30,6 +30,7 @@ RESULTS = {  # only kembo constructs these
     "KELFIPosterior",
     "Measurement",
     "Posterior",
+    "PosteriorFindings",
     "Prediction",
     "Recommendation",
     "Selection",

@@ -1,4 +1,6 @@
+import html
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -9,11 +11,14 @@ from scipy import stats
 
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.observed import read_observed
+from kembo.inference.fitting import stored_posterior
+from kembo.report import charts, layout
 
 UNIFORM = 'level = { type = "uniform", low = 0, high = 10 }'
 MODEL = """
 import os
 import numpy as np
+from kembo import Failed
 
 calls = []
 
@@ -24,6 +29,14 @@ def simulate(params, seed):
     if os.path.exists("stop") and len(calls) == 15:
         raise KeyboardInterrupt
     return {"day": [1, 2, 3], "height": np.random.default_rng(seed).normal(params["level"], 0.5, 3)}
+
+def growth(params, seed):
+    return np.random.default_rng(seed).normal(params["level"] * np.arange(1, 5), 0.2)
+
+def either(params, seed):
+    if params["level"] > 9 or seed % 11 == 0:
+        raise OSError("no disk") if seed % 11 == 0 else Failed("too high")
+    return np.random.default_rng(seed).normal(abs(params["level"] - 4.5) + 2, 0.3, 3)
 
 def mean(data):
     return [np.nanmean(data["height"])]
@@ -74,6 +87,65 @@ def test_an_interrupted_fit_resumes_to_the_exact_posterior_and_is_never_run_twic
     assert kembo("infer", other, "--budget", 0).out.startswith("Posterior from 80 simulations (0 failed)")
 
 
+def test_the_text_and_the_page_show_the_numbers_and_verdicts_of_the_json_and_of_python(kembo, fit):
+    command = "infer", fit(f"{UNIFORM}\nplots = 3", simulator='function = "plant_model:either"'), "--budget", 150
+    text, found = kembo(*command, "--html", "fit.html").out, json.loads(kembo(*command, "--json").out)
+    page = re.sub(r"(?s)<style.*</style>|<wbr>", "", Path("fit.html").read_text("utf-8"))
+    page = html.unescape(re.sub("<[^>]*>", " ", page))
+    number = r"(?<![\w.\[])-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
+    known = np.array([*map(float, re.findall(number, json.dumps(found))), 2])  # the check has two statistics
+    peaks = found["parameters"]["level"]["peaks"]
+    assert len(peaks) == 2 and len(found["failures"]) == 2 and found["warnings"]
+    for shown in (text, page):
+        for digits, percent in re.findall(f"({number})(%?)", shown):
+            gaps = np.abs(np.r_[known, 100 * known * bool(percent), 150] - float(digits))
+            assert gaps.min() <= 0.51 * 10.0 ** -len(digits.partition(".")[2]), digits
+        for peak, rest in zip(peaks, shown.split("level, a peak of ")[1:], strict=True):
+            share, *row = re.findall(number, rest)[:6]
+            assert f"{share}%" == f"{peak['share']:.0%}"
+            wanted = [peak[key] for key in ("median", "lower", "upper", "mean", "sd")]
+            assert list(map(float, row)) == pytest.approx(wanted, rel=1e-3)
+        for words in (found["verdict"]["answer"], found["verdict"]["text"], *found["warnings"], *found["notes"]):
+            assert words[1:] in shown
+    file = InferenceFile(Path("fit.toml"))
+    own = json.loads(json.dumps(stored_posterior(file.prior, file.observation, file.store).findings().to_dict()))
+    assert own == found | {"check": None, "verdict": own["verdict"]}
+
+
+def test_weekly_rows_newest_first_with_a_gap_are_matched_by_date_or_refused(kembo, fit, monkeypatch):
+    Path("data.csv").write_text("date,height\n28/01/2024,8\n14/01/2024,4\n07/01/2024,2\n")
+    growth, panels = 'function = "plant_model:growth"', []
+    assert "date goes back from 28/01/2024" in kembo("infer", fit(simulator=growth), "--budget", 60, code=3).err
+    monkeypatch.setattr(layout, "image", lambda panel, small: panels.append(panel))
+    flags = "--budget", 60, "--check", 10, "--rerun", "--json", "--html", "fit.html"
+    found = json.loads(kembo("infer", fit(observed='time = "date"', simulator=growth), *flags).out)
+    assert found["parameters"]["level"]["mean"] == pytest.approx(2, abs=0.05)
+    (axes,) = charts.figure(panels[-1:]).axes
+    days, heights = np.transpose(axes.collections[-1].get_offsets())
+    assert (np.diff(days).tolist(), heights.tolist()) == ([7, 14], [2, 4, 8])
+    assert (axes.get_xlabel(), axes.get_xticklabels()[0].get_text()) == ("date", "07/01/2024")
+
+
+def test_a_result_that_gives_its_days_is_matched_by_them_unless_that_is_turned_off(kembo, fit):
+    Path("data.csv").write_text("day,height\n3,4\n1,5\n2,6\n")
+    for key, order, path in (("", [2, 0, 1], "dated"), ("time = false", [0, 1, 2], "plain")):
+        kembo("infer", fit(observed=key).rename(f"{path}.toml"), "--budget", 10, "--check", 0, "--table", f"{path}.csv")
+        run = pd.read_csv(f"{path}.csv").iloc[0]
+        made = sys.modules["plant_model"].simulate(run, int(run.seed))["height"]
+        assert run.filter(like="height").to_list() == pytest.approx(made[order])
+
+
+def test_a_file_takes_its_prior_from_an_earlier_fit(kembo, fit):
+    kembo("infer", fit().rename("first.toml"), "--budget", 100, "--check", 0)
+    Path("more.csv").write_text("height\n5\n5\nNA\n")
+    text = 'prior_from = "first.toml"\n' + fit("").read_text().replace("data.csv", "more.csv")
+    Path("fit.toml").write_text(text)
+    level = json.loads(kembo("infer", "fit.toml", "--budget", 100, "--check", 0, "--json").out)["parameters"]["level"]
+    assert (level["mean"], level["sd"]) == pytest.approx((4.5, 0.25), abs=0.12)  # of all four readings
+    Path("first.toml").write_text(text.replace("first", "fit"))
+    assert "back to itself" in kembo("infer", "fit.toml", "--budget", 100, code=2).err
+
+
 def test_the_report_is_written_even_if_its_text_is_not_all_unicode(kembo, fit, monkeypatch):
     """Python gives a file name in another encoding, which becomes the title, as lone surrogates."""
     monkeypatch.setattr("kembo.report.posterior_to_html", lambda *_, **__: "caf\udce9")
@@ -109,9 +181,9 @@ def test_a_program_runs_on_dask_workers_and_may_fail_on_purpose(kembo, fit):
 
 def test_a_simulator_of_another_length_stops_early_and_says_why(kembo, fit):
     path = fit()
-    Path("data.csv").write_text("day,height\n1,4.2\n2,3.8\n")
+    Path("data.csv").write_text("height\n4.2\n3.8\n")
     error = kembo("infer", path, "--budget", 500, code=3).err
-    assert "first 10 runs" in error and "has 3 numbers, but the observed column has 2" in error
+    assert "first 10 runs" in error and "has 3 numbers, but the observed data have 2" in error
     assert "delete fit.db" in error
 
 
@@ -178,7 +250,7 @@ def test_the_table_is_read_as_people_save_it(tmp_path):
         "Trial 4\n\nDay;Height ;mass\n1;4,2;7\n\n2;;8\n3;3,8;NA\n10;;\n", encoding="utf-8-sig"
     )
     np.testing.assert_equal(
-        read_observed(tmp_path / "data.csv", ["mass", "height"]),
+        read_observed(tmp_path / "data.csv", ["mass", "height"])[0],
         {"mass": [7, 8, np.nan, np.nan], "height": [4.2, np.nan, 3.8, np.nan]},
     )
 
@@ -194,8 +266,9 @@ def test_the_table_is_read_as_people_save_it(tmp_path):
         ("day,height\n1,4\n2,inf\n", "cell B3.* is infinite"),
         ("day,height\n1,\n", "has no readings"),
         ("day,mass\n1,4\n", "no column 'height'"),
+        ("date,height\n2024-01-01,4\n2024-31-31,5\n2024-01-03,6\n", "'2024-31-31'.* cannot be read as a date"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, message):
     (tmp_path / "data.csv").write_text(text)

@@ -243,11 +243,6 @@ def test_a_simulator_that_returns_no_statistics_is_told_what_to_return(result):
         infer(lambda params, seed: result)
 
 
-def test_the_printed_posterior_shows_a_bug_that_has_cut_it_short():
-    faulty = infer(lambda params, seed: simulate(params, seed) if params["a"] < 0.3 else params["typo"])
-    assert f"{(faulty.table().a >= 0.3).sum()}  KeyError: 'typo'" in str(faulty)
-
-
 def test_a_simulator_that_never_succeeds_gives_no_posterior():
     with pytest.raises(kembo.KeepsFailing, match="gap was nan"):
         infer(lambda params, seed: {"sum": 0, "gap": np.nan})

@@ -104,7 +104,7 @@ def test_only_the_runs_lost_to_an_outage_are_run_again(tmp_path):
         return [params["t"] + seed / 2**31 if seed % 7 else np.nan]
 
     problem, options = (fragile, {"t": stats.norm()}, [0.5]), {"budget": 30, "path": tmp_path / "runs.db", **QUIET}
-    with pytest.warns(UserWarning, match="4 simulations failed because of 'OSError'"):
+    with pytest.warns(UserWarning, match="4 simulations failed by accident .OSError"):
         kembo.infer(*problem, **options)
     table = kembo.infer(*problem, rerun="OSError", **options).table()
     assert calls[30:] == calls[5:9] and set(table.reason) == {"", "x0 was nan"}

@@ -30,7 +30,7 @@ def test_a_misfit_is_named_and_users_text_stays_text(posterior):
     page = posterior_to_html(posterior, check=check, title=MARKUP)
     cells = [html.unescape(cell) for cell in re.findall(r"<td.*?<span[^>]*>(.*?)</span>", page)]
     assert "The data stand out from 60 new runs" in page and "7 (fixed)" in cells
-    assert cells[cells.index("count") + 1] == "2" and cells[cells.index("total") + 1] == "2.00"
+    assert cells[cells.index("count") + 1] == "2" and cells[cells.index("total") + 1] == "2"
     assert cells.count(MARKUP) == 2 and "<img src=x" not in page  # the parameter, and the reason for failing
     images = [base64.b64decode(each).decode() for each in re.findall(r"base64,([^\"]+)", page)]
     assert len(images) == 4 and not any("<img" in image for image in images)

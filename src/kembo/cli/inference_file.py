@@ -14,8 +14,9 @@ from kembo.cli.function import imported
 from kembo.cli.observed import read_observed
 from kembo.cli.schema import Keyword, Number, Section, Types, Whole, built, keyed
 from kembo.errors import Failed
+from kembo.inference.fitting import stored_posterior
 from kembo.inference.observation import Observation
-from kembo.inference.priors import Prior
+from kembo.inference.priors import Prior, prior_of
 
 
 def _width(low: float, high: float) -> float:
@@ -121,6 +122,7 @@ class _Joint(Section):
 class _Observed(Section):
     table: str
     columns: Annotated[list[str], Field(min_length=1)]
+    time: str | Literal[False] | None = None
     summarise: str | None = None
 
 
@@ -128,6 +130,7 @@ class _Contents(Section):
     format: Annotated[Whole, Field(ge=1)]
     seed: Annotated[Whole, Field(ge=0)] | None = None
     simulations: str | None = None
+    prior_from: str | None = None
     prior: dict[str, Annotated[_Single, BeforeValidator(_spelled_out)]] = {}
     joint: Annotated[list[_Joint], BeforeValidator(schema.several)] = []
     observed: _Observed
@@ -144,24 +147,29 @@ _SECTIONS: schema.Sections = {
 
 
 class InferenceFile:
-    """A checked file, with its observed data. Making one writes nothing."""
+    """A checked file, with its observed data. Making one writes nothing. `later` files take their priors from it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, later: tuple[Path, ...] = ()) -> None:
+        if path.resolve() in later:
+            raise ValueError(f"prior_from leads from {path.name} back to itself; it must name an earlier fit")
         data = schema.read_toml(path, "an inference file", "the manual's page on inference has one to copy")
         if "direction" in data and "observed" not in data:
             raise ValueError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
         self.path, self.contents = path, schema.validated(_Contents, _SECTIONS, data, path)
         self.folder, self.store = path.absolute().parent, path.with_suffix(".db")
         self.runs, self.checks = (path.absolute().with_suffix(suffix) for suffix in (".runs", ".checks"))
-        self.prior = self._read_prior()
+        self.prior = self._read_prior((*later, path.resolve()))
         observed = self.contents.observed
-        self.data = read_observed(self.folder / observed.table, observed.columns)
+        data, times = read_observed(self.folder / observed.table, observed.columns, observed.time)
         with keyed(path, "observed"):
             summarise = imported(self.folder, observed.summarise, "summarise") if observed.summarise else None
-            self.observation = Observation(self.data, summarise and _Blamed(summarise))
+            self.observation = Observation(data, summarise and _Blamed(summarise), times)
 
-    def _read_prior(self) -> Prior:
+    def _read_prior(self, later: tuple[Path, ...]) -> Prior:
         parts: dict[str | tuple[str, ...], Any] = {}
+        if self.contents.prior_from:
+            earlier = InferenceFile(self.folder / self.contents.prior_from, later)
+            parts[earlier.prior.names] = stored_posterior(earlier.prior, earlier.observation, earlier.store)
         for name, single in self.contents.prior.items():
             with keyed(self.path, f"prior.{name}"):
                 parts[name] = built(single.model_dump(exclude_none=True), _SINGLE)
@@ -176,7 +184,7 @@ class InferenceFile:
                 "high = 1 }"
             )
         with keyed(self.path, "prior"):
-            return Prior(parts)
+            return prior_of(parts)
 
 
 class _Blamed:

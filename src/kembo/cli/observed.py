@@ -4,20 +4,29 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from kembo._arrays import Vector
 from kembo._warn import warn
+from kembo.inference.dates import find_moments
+from kembo.inference.times import Times, checked
 from kembo.tables import Numbers, Table, read_table
 from kembo.tables.entries import is_summary
 from kembo.tables.files import Row
 
 _REMEDY = "if that reading is missing, leave it blank"
+_UNTIMED = "If the simulator gives one reading for each row, in the table's order, write time = false under [observed]"
 
 
-def read_observed(path: Path, names: Sequence[str]) -> dict[str, Vector | float]:
-    """Each column's readings, in the table's order; or its number, if there is one row. A blank cell is NaN."""
+def read_observed(
+    path: Path, names: Sequence[str], time: str | Literal[False] | None = None
+) -> tuple[dict[str, Vector | float], Times | None]:
+    """Each column's readings, in the table's order, or its number if there is one row; and the rows' times.
+
+    A blank cell is NaN. The column of times is sought, unless `time` names it or is False.
+    """
     if len(set(names)) < len(names):
         raise ValueError("the observed columns must each be listed once")
     table = read_table(path, expect=names)
@@ -35,7 +44,19 @@ def read_observed(path: Path, names: Sequence[str]) -> dict[str, Vector | float]
         data[name] = readings if len(rows) > 1 else float(readings[0])
     for remark in numbers.remarks:
         warn(remark)
-    return data
+    return data, None if time is False or len(rows) == 1 else _times(table, rows, {*found.values()}, time)
+
+
+def _times(table: Table, rows: list[Row], taken: set[int], name: str | None) -> Times | None:
+    columns = {heading: at for at, heading in enumerate(table.header) if heading and at not in taken}
+    if name:
+        table.require(columns := table.find([name]), [name])
+    cells = {heading: [row[1][at] for row in rows] for heading, at in columns.items()}
+    if (moments := find_moments(cells, any_heading=bool(name))) is None:
+        if name:
+            raise ValueError(f"{table.name}: the column {name!r} holds neither dates nor numbers")
+        return None
+    return Times(checked(moments, table.name, _UNTIMED), forward=bool(name), remedy=_UNTIMED)
 
 
 def _readings(table: Table, columns: list[int]) -> list[Row]:

@@ -12,6 +12,8 @@ import numpy as np
 from kembo.cli.command import Command, read_json, stated_failure
 from kembo.cli.function import Function, plain
 from kembo.errors import Failed
+from kembo.inference.layout import Layout
+from kembo.inference.times import Times
 from kembo.runs.trials import Trial
 
 
@@ -21,31 +23,40 @@ class ProgramError(Exception):
 
 @dataclass(frozen=True)
 class Output:
-    """`lengths` are the numbers of readings that each column must have, or None if any number will do."""
+    """The columns of the observed `layout`, and any of the `times` that the result gives too."""
 
     job: Command | Function
-    lengths: Mapping[str, int | None]
+    layout: Layout
+    times: Times | None
 
-    def __call__(self, trial: Trial) -> dict[str, Any]:
-        result = self.job(trial) if isinstance(self.job, Function) else _written(self.job, trial)
-        if not (isinstance(result, Mapping) or hasattr(result, "columns") or self._is_labelled(result)):
-            if len(self.lengths) > 1 or result is None or isinstance(result, str):
-                raise ValueError(f"the result must give each of {list(self.lengths)} by name, got {repr(result)[:60]}")
-            result = dict.fromkeys(self.lengths, result)
-        return {name: self._column(result, name) for name in self.lengths}
-
-    def _is_labelled(self, result: Any) -> bool:
-        """A pandas Series may hold the columns by name, or the readings of one."""
-        return hasattr(result, "keys") and any(name in result for name in self.lengths)
+    def __call__(self, trial: Trial) -> Any:
+        result = _called(self.job, trial) if isinstance(self.job, Function) else _written(self.job, trial)
+        names, times = list(map(str, self.layout.arrays)), self.times.moments.columns if self.times else ()
+        if hasattr(result, "iloc") and not (result.ndim == 1 and any(name in result for name in names)):
+            index = result.index.set_names(times[0]) if times and hasattr(result.index, "year") else result.index
+            table = result.to_frame(names[0]) if result.ndim == 1 and len(names) == 1 else result
+            result = table.set_axis(index).reset_index(drop=not set(index.names) <= {*times} - {*table.keys()})
+        if not (isinstance(result, Mapping) or hasattr(result, "iloc") or hasattr(result, "columns")):
+            if len(names) > 1 or result is None or isinstance(result, str):
+                raise ValueError(f"the result must give each of {names} by name, got {repr(result)[:60]}")
+            result = {names[0]: result}
+        own = {name: result[name] for name in times} if all(name in result for name in times) else {}
+        return own | {name: self._column(result, name) for name in names}
 
     def _column(self, result: Any, name: str) -> Any:
         if name not in result:
             raise ValueError(f"the result has no {name!r}, only {repr(list(result.keys()))[:200]}")
-        readings, length = np.asanyarray(result[name], dtype=object), self.lengths[name]
-        if readings.ndim > 1 or length not in (None, readings.size):
-            found = "is a list of lists" if readings.ndim > 1 else f"has {readings.size} numbers"
-            raise ValueError(f"the result's {name!r} {found}, but the observed column has {length or 'one list'}")
-        return readings.reshape(() if length == 1 else -1)
+        readings = np.asanyarray(result[name], dtype=object)
+        if readings.ndim > 1:
+            raise ValueError(f"the result's {name!r} is a list of lists, but the observed column is one list")
+        return readings.reshape(() if readings.size == 1 and not self.layout.arrays[name].ndim else -1)
+
+
+def _called(function: Function, trial: Trial) -> Any:
+    try:
+        return function.load()(trial.params, trial.seed)
+    except SystemExit as error:
+        raise ProgramError(f"SystemExit: {error}") from None
 
 
 def _written(command: Command, trial: Trial) -> Any:

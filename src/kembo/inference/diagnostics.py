@@ -1,7 +1,6 @@
 """Whether the simulator can reproduce the observed statistics, and whether a likelihood can be believed."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,11 +12,9 @@ from kembo.inference.rows import HUGE, central_interval, succeeded
 if TYPE_CHECKING:
     import pandas as pd
 
-ADVICE = "the posterior is an extrapolation; widen the prior, run more simulations, or check the simulator"
-MISFIT = 0.02  # an overall p-value at which a check is reported as failed
+ADVICE = "the posterior may be narrow and wrong; widen the prior, run more simulations, or check the simulator"
 _MOST_RANKED = 1000  # runs in the overall test, which costs their number cubed
 _STRETCHES = (1, 4, 16, 64)  # lengths of a run of neighbouring statistics
-_OUTAGES = ("OSError", "Connection", "BrokenPipeError", "TimeoutError", "MemoryError", "its worker was lost")
 
 
 class Note(NamedTuple):
@@ -41,16 +38,6 @@ def beyond(observed: dict[str, float], statistics: Matrix) -> Iterator[Note]:
     if faults:
         listed = "; ".join(faults[:3]) + (f"; and {len(faults) - 3} more" if len(faults) > 3 else "")
         yield Note(f"the observed data lie beyond anything simulated ({listed}), so {ADVICE}")
-
-
-def outages(reasons: Iterable[str]) -> Iterator[Note]:
-    """Failures that seem to be the computer's fault."""
-    kinds = Counter(kind for reason in reasons for kind in _OUTAGES if reason.startswith(kind))
-    for kind, count in kinds.most_common(1):
-        yield Note(
-            f"{count} simulations failed because of {kind!r}, and count against their parameters; if those were not "
-            f"at fault, run them again, with path= and rerun={kind!r} in Python or with `kembo infer --rerun`"
-        )
 
 
 def _discrepancies(rows: Matrix) -> Iterator[Vector]:

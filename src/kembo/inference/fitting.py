@@ -7,20 +7,24 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kembo._arrays import Vector
+import numpy as np
+
+from kembo._arrays import Vector, own_errstate
 from kembo._checks import whole_number
 from kembo._threads import one_thread
 from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.inference.centred.rounds import Rounds
-from kembo.inference.diagnostics import Note, outages, predictive_table
+from kembo.inference.diagnostics import Note, predictive_table
+from kembo.inference.failures import failure_notes
 from kembo.inference.imports import read_simulations
 from kembo.inference.log import Log
+from kembo.inference.marginals import marginal_notes
 from kembo.inference.method import Method, Search
 from kembo.inference.observation import Observation, Simulator, Statistics, Summarise, source_of
 from kembo.inference.plan import aim_of, prepare
 from kembo.inference.posterior import Posterior
-from kembo.inference.priors import Distributions, Prior
+from kembo.inference.priors import Distributions, Prior, prior_of
 from kembo.inference.rows import succeeded
 from kembo.runs.file import FileStore
 from kembo.runs.fingerprint import function_fingerprint
@@ -34,7 +38,7 @@ if TYPE_CHECKING:
 
 def infer(
     simulator: Simulator | None,
-    prior: Distributions,
+    prior: Distributions | Posterior,
     observed: Statistics,
     *,
     budget: int,
@@ -51,9 +55,10 @@ def infer(
 ) -> Posterior:
     """The posterior of a simulator's parameters, given observed data.
 
-    `prior` maps names to frozen SciPy distributions or to constants, and tuples of names to joint distributions.
-    `simulator(params, seed)` returns data shaped like `observed`: an array, or names mapped to numbers and arrays. It
-    is called `budget` times; a run that raises, or returns a number that is not finite, counts as failed.
+    `prior` maps names to frozen SciPy distributions or to constants, and tuples of names to joint distributions. It
+    may be an earlier posterior. `simulator(params, seed)` returns data shaped like `observed`: an array, or names
+    mapped to numbers and arrays. It is called `budget` times. A run that raises `kembo.Failed`, or returns a number
+    that is not finite, counts against its parameters; one that raises anything else is left out, with a warning.
 
     `summarise` turns such data into statistics. Without it, a few statistics are used as they are, and summaries of
     many are learned.
@@ -63,7 +68,7 @@ def infer(
     file's failed runs: all of them, or those whose reason holds this text. A simulator that no longer gives the
     file's results is refused, unless `same_simulator` is true.
     """
-    belief, observation = Prior(prior), Observation(observed, summarise)
+    belief, observation = prior_of(prior), Observation(observed, summarise)
     budget, workers = whole_number(budget, "budget", at_least=0), checked_workers(executor, workers)
     seed = None if seed is None else whole_number(seed, "seed", at_least=0)
     method = Rounds() if method is None else method
@@ -102,28 +107,39 @@ def simulate(log: Log, search: Search, watch: Watch, *, budget: int, progress: b
     log.run(watch, choose, budget=budget, progress=progress)
 
 
+@own_errstate()
 def conclude(log: Log, search: Search) -> Posterior:
     """The posterior that the runs so far give."""
     runs, table = log.runs(), log.table()
     statistics, reasons = runs.usable(log.prior)[1], table["reason"][table["status"] == "failed"].tolist()
-    notes = list(outages(reasons))
+    allowed = log.prior.allows(runs.values[: runs.settled])
+    notes = []
     if waiting := sum(id > runs.settled for id in log.ledger.endings):
         text = "simulations are not used, since they come after an unfinished one; a larger budget reruns it"
         notes.append(Note(f"{waiting} {text}"))
-    if outside := runs.settled - len(statistics):
+    if outside := np.sum(~allowed):
         text = "simulations lie outside the prior's support, and are not used"
         notes.append(Note(f"{outside} of the {runs.settled} {text}"))
-    if not len(statistics):
+    if not allowed.any():
         raise ValueError(
             "; ".join([*(note.text for note in notes), "there are no simulations to learn from; raise the budget"])
         )
     if not succeeded(statistics).any():
         reason = reasons[-1] if reasons else "a reading that it lacks"
-        raise KeepsFailing(f"all {len(statistics)} simulations failed; the last because of {reason}")
+        raise KeepsFailing(f"all {allowed.sum()} simulations failed; the last because of {reason}")
+    used = table[: runs.settled][allowed]
+    causes = [why if status == "failed" else None for status, why in zip(used["status"], used["reason"], strict=True)]
     with one_thread():
         posterior = search.posterior(runs, table)
-    posterior._notes[:0] = notes
+        notes += failure_notes(log.prior, runs.values[: runs.settled][allowed], causes, posterior._typical_draws)
+        posterior._notes = [*notes, *posterior._notes, *marginal_notes(posterior._marginals)]
     return posterior
+
+
+def stored_posterior(prior: Prior, observation: Observation, path: Path) -> Posterior:
+    """That of a file's runs so far, by the default method."""
+    options: dict[str, Any] = {"budget": 0, "rows": None, "rerun": None, "seed": None, "path": path}
+    return conclude(*prepare(prior, observation, Rounds(), None, **options))
 
 
 def saved_check(posterior: Posterior, watch: Watch, count: int, folder: Path) -> "pd.DataFrame":

@@ -80,14 +80,15 @@ class Layout:
 
     form: _Form
     arrays: _Arrays
+    what: str  # for errors
 
     @classmethod
     def of(cls, data: Any, what: str) -> "Layout":
-        return cls(*_read(data, what))
+        return cls(*_read(data, what), what)
 
     @cached_property
     def numbers(self) -> dict[str, float]:
-        return _flat(self.arrays, "observed")
+        return _flat(self.arrays, self.what)
 
     def places(self) -> dict[str | None, Indices]:
         """Where each array's entries stand among the numbers, in the array's own shape."""
@@ -114,11 +115,19 @@ class Layout:
 
         return pd.DataFrame(arrays) if self.form == "table" else pd.Series(arrays)
 
-    def check_fits(self, data: Any, what: str) -> None:
-        """Raise unless the data have the same arrays, each with as many axes."""
-        axes, expected = ({name: each.ndim for name, each in of.items()} for of in (_read(data, what)[1], self.arrays))
+    def check_lengths(self, other: "Layout") -> None:
+        for name, array in other.arrays.items():
+            if name in self.arrays and array.size != self.arrays[name].size:
+                which = other.what if name is None else f"{name!r} in {other.what}"
+                raise ValueError(
+                    f"{which} has {array.size} numbers, but the observed data have {self.arrays[name].size}"
+                )
+
+    def check_fits(self, other: "Layout") -> None:
+        """Raise unless it has the same arrays, each with as many axes."""
+        axes, expected = ({name: each.ndim for name, each in of.arrays.items()} for of in (other, self))
         if axes != expected:
-            raise ValueError(f"{what} has {_described(axes)}, but the observed data have {_described(expected)}")
+            raise ValueError(f"{other.what} has {_described(axes)}, but the observed data have {_described(expected)}")
 
 
 def _described(axes: dict[str | None, int]) -> str:

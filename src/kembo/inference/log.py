@@ -7,6 +7,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo.errors import Failed, KeepsFailing
+from kembo.inference.failures import is_accident
 from kembo.inference.observation import Observation, Source
 from kembo.inference.priors import Prior
 from kembo.inference.problem import Simulations
@@ -50,7 +51,9 @@ class Log:
     def runs(self) -> Simulations:
         history, names = self.ledger.history, list(self.observation.statistics)
         statistics = self._summarised() if self.observation.summarise else self.states(names)
-        return Simulations(history.points.copy(), statistics, min(history.pending, default=len(history)))
+        lost = np.zeros(len(history), dtype=bool)
+        lost[[id for id, ending in self.ledger.endings.items() if is_accident(ending.get("reason", ""))]] = True
+        return Simulations(history.points.copy(), statistics, lost, min(history.pending, default=len(history)))
 
     def states(self, names: list[str]) -> Matrix:
         history = self.ledger.history

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from kembo._arrays import Indices, Vector
 from kembo._checks import same_names
 from kembo.errors import Failed
+from kembo.inference.failures import telling_reasons
 from kembo.inference.layout import Layout, named_numbers
+from kembo.inference.times import Times, checked, without_times
 from kembo.runs.trials import Outcome, Trial
 
 Statistics: TypeAlias = Mapping[str, ArrayLike] | ArrayLike
@@ -24,11 +26,14 @@ class Observation:
     """`output` is the data as observed, and `layout` is that after any `summarise`.
 
     `statistics` is what the likelihood is of: the layout's numbers, less those that are missing.
+    `times` are those of the data's rows, which the data themselves may give.
     """
 
-    def __init__(self, observed: Statistics, summarise: Summarise | None = None) -> None:
+    def __init__(self, observed: Statistics, summarise: Summarise | None = None, times: Times | None = None) -> None:
         if summarise is not None and not callable(summarise):
             raise TypeError(f"summarise must be a function from a run's output to its statistics, got {summarise!r}")
+        observed, moments = without_times(observed)
+        self.times = times or (moments and Times(checked(moments, "observed")))
         self.summarise, self.output = summarise, Layout.of(observed, "observed")
         self._missing = {name: math.nan for name, number in self.output.numbers.items() if math.isnan(number)}
         layout, what = self.output, "observed"
@@ -64,7 +69,7 @@ class Observation:
         return np.array([named[name] for name in self.statistics])
 
     def job(self, source: Source, whole: tuple[str, ...]) -> "_Job":
-        return _Job(source, whole, self.output, None if self.summarise else tuple(self.statistics))
+        return _Job(source, whole, self.output, self.times, None if self.summarise else tuple(self.statistics))
 
 
 @dataclass(frozen=True)
@@ -74,17 +79,36 @@ class _Job:
     source: Source
     whole: tuple[str, ...]  # the parameters that are integers
     layout: Layout
+    times: Times | None
     needed: tuple[str, ...] | None  # None if that is for `summarise` to say
 
     def __call__(self, trial: Trial) -> Outcome:
         params = trial.params | {name: round(trial.params[name]) for name in self.whole}
-        result = self.source(Trial(trial.id, params, trial.seed))
-        named = named_numbers(result, "the simulator's result")
+        with telling_reasons():
+            return self._outcome(self._matched(self.source(Trial(trial.id, params, trial.seed))))
+
+    def _matched(self, result: Statistics) -> Layout:
+        """With each series cut down to the observed rows, in their order."""
+        times, what = self.times, "the simulator's result"
+        if times is None:
+            return Layout.of(result, what)
+        result, own = without_times(result, times.moments.columns)
+        found, rows = Layout.of(result, what), (len(times.moments.places),)
+        series = {
+            name: array[times.rows(own, len(array), any_length=self.needed is None)]
+            for name, array in found.arrays.items()
+            if array.ndim and name in self.layout.arrays and self.layout.arrays[name].shape[:1] == rows
+        }
+        return replace(found, arrays=found.arrays | series)
+
+    def _outcome(self, result: Layout) -> Outcome:
+        named = result.numbers
         if self.needed is not None:
+            self.layout.check_lengths(result)
             same_names(named, self.layout.numbers, "the simulator's statistics differ from the observed ones")
             _check_finite(named, self.needed)
         elif named.keys() != self.layout.numbers.keys():
-            self.layout.check_fits(result, "the simulator's result")
+            self.layout.check_fits(result)
         elif named and not any(map(math.isfinite, named.values())):
             raise Failed("none of its output was finite")
         return Outcome(0.0, state=named)

@@ -11,10 +11,10 @@ import math
 import os
 import secrets
 
-from kembo._arrays import Matrix, own_errstate
+from kembo._arrays import own_errstate
 from kembo._checks import same_names
 from kembo._warn import warn
-from kembo.inference.imports import add_simulations
+from kembo.inference.imports import Imported, add_simulations
 from kembo.inference.log import Log
 from kembo.inference.method import Method, Search
 from kembo.inference.observation import Observation
@@ -32,6 +32,11 @@ def aim_of(prior: Prior, observation: Observation, method: Method) -> Descriptio
     return {"prior": prior.description(), "observed": observed, "method": method._description()}
 
 
+def _times_of(observation: Observation) -> Description:
+    times = observation.times and observation.times.description()
+    return {"times": times} if times else {}
+
+
 @own_errstate()
 def prepare(
     prior: Prior,
@@ -40,7 +45,7 @@ def prepare(
     watch: Watch | None,
     *,
     budget: int,
-    rows: Matrix | None,
+    rows: list[Imported] | None,
     rerun: str | None,
     seed: int | None,
     path: str | os.PathLike[str] | None,
@@ -57,13 +62,16 @@ def prepare(
     if stored is None:
         if store and not budget and rows is None:
             raise FileNotFoundError(f"there is no inference at {store.path}; to start one, give a budget")
-        stored = {**aim, "seed": secrets.randbits(62) if seed is None else seed, "plan": None}
+        seed = secrets.randbits(62) if seed is None else seed
+        stored = {**aim, **_times_of(observation), "seed": seed, "plan": None}
         # What is going to be refused is refused before there is a file.
         method._start(Problem(prior, observation, stored["seed"], 0 if rows is None else len(rows), budget))
         stored = store.create(stored) if store else stored
     if store:
         _check_resumable(store, stored, aim, seed)
     log = Log(prior, observation, stored["seed"], store or MemoryStore())
+    if store and stored.get("times") != _times_of(observation).get("times"):
+        _retime(store, stored, log, is_same_data=aim["observed"] == stored["observed"])
     if watch and (change := watch.change(log.ledger, failures=rerun is None)):
         raise ValueError(
             f"the simulator is not the one that made the runs in {path}, which was left untouched: {change}. {VOUCH}. "
@@ -101,6 +109,23 @@ def _check_resumable(store: FileStore, stored: Description, aim: Description, se
             f"{store.path} cannot be resumed like this, and was left untouched: {error}. "
             "To start another inference, use another path"
         ) from None
+
+
+def _retime(store: FileStore, stored: Description, log: Log, *, is_same_data: bool) -> None:
+    """A stored run holds a reading for each observed row, so it cannot serve rows at other times."""
+    times = log.observation.times
+    if not any(ending["kind"] == "tell" for ending in log.ledger.endings.values()):
+        store.describe({**stored, "times": None, **_times_of(log.observation)})
+    elif times and is_same_data and not stored.get("times"):
+        warn(
+            f"the observed {times.doubt}, but the runs in {store.path} were matched to the rows by position. Unless "
+            "the simulator knew of that, their posterior is wrong. To start another inference, use another path"
+        )
+    else:
+        raise ValueError(
+            f"{store.path} cannot be resumed like this, and was left untouched: its runs were matched to rows with "
+            "other times, or in another order. To start another inference, use another path"
+        )
 
 
 def _plan(last: dict[str, int] | None, log: Log, budget: int) -> dict[str, int]:

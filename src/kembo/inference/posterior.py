@@ -1,25 +1,26 @@
 """What an inference concludes."""
 
-import textwrap
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number, interval_level, same_names, whole_number
 from kembo._threads import one_thread
+from kembo.findings.posterior import PosteriorFindings
 from kembo.inference import sampling
 from kembo.inference.diagnostics import Note, coverage_table, predictive_table
+from kembo.inference.gathering import gather
 from kembo.inference.log import Log
+from kembo.inference.marginals import Marginal
 from kembo.inference.mixture import Mixture
-from kembo.inference.observation import Observation, Simulator, source_of
-from kembo.inference.priors import EXTREME_SCORE, Prior
+from kembo.inference.observation import Simulator, source_of
+from kembo.inference.priors import EXTREME_SCORE, Belief
 from kembo.inference.problem import Problem
-from kembo.inference.rows import central_interval, succeeded
+from kembo.inference.rows import succeeded
 from kembo.runs.store import MemoryStore
 from kembo.space import records
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_PARTICLES, _TYPICAL_DRAWS, _INTEGRATION_DRAWS = 1500, 4000, 20_000
+_PARTICLES, _TYPICAL_DRAWS, _PRIOR_DRAWS, _INTEGRATION_DRAWS = 1500, 4000, 8192, 20_000
 
 
 def _generator(seed: int | None) -> np.random.Generator:
@@ -49,7 +50,7 @@ class _Likelihood(Protocol):
         """The log likelihood of each row of other observations that it can speak for."""
 
 
-class Posterior:
+class Posterior(Belief):
     """The prior times the estimated likelihood. `kembo.infer` makes it."""
 
     def __init__(self, problem: Problem, likelihood: _Likelihood, table: "pd.DataFrame") -> None:
@@ -85,17 +86,26 @@ class Posterior:
         values = self._values(rows)
         logs, allowed = self._prior.log_density(values), self._prior.allows(values)
         with one_thread():
-            logs[allowed] += self._likelihood(self._prior.scores(values[allowed])) - self._log_normaliser
+            logs[allowed] += self._log_ratio(self._prior.scores(values[allowed]))
         return logs
 
     @own_errstate()
     def summary(self, *, level: float = 0.9) -> "pd.DataFrame":
-        """Each parameter's mean, sd and median, and the ends of its central interval at `level`."""
+        """Each parameter's mean, sd and median, the ends of its central interval at `level`, and how many peaks."""
         import pandas as pd
 
-        level, draws = interval_level(level), self._typical_draws
-        columns = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0), **central_interval(draws, level)}
-        return pd.DataFrame(columns, index=list(self._prior.names))
+        found = [each.described(interval_level(level)) for each in self._marginals]
+        rows = [vars(each) | {"peaks": len(each.peaks)} for each in found]
+        return pd.DataFrame(rows, index=list(self._prior.names)).drop(columns=["fixed", "informed"])
+
+    @own_errstate()
+    def findings(self, *, check: "pd.DataFrame | None" = None, level: float = 0.9) -> PosteriorFindings:
+        """Every number, verdict and note that the text, the JSON and the report show.
+
+        `check` is what `check` returned. For example, `posterior.findings().parameters["angle"].peaks[0].share`.
+        """
+        level, observation = interval_level(level), self._problem.observation
+        return gather(self._marginals, observation, self._table, self._notes, check, level)
 
     @own_errstate()
     def maximum_likelihood(self) -> dict[str, float]:
@@ -193,16 +203,14 @@ class Posterior:
         }
 
     def __repr__(self) -> str:
-        status = self._table["status"]
-        reasons = Counter(self._table["reason"][status == "failed"])
-        lines = [
-            f"Posterior from {(status != 'pending').sum()} simulations ({reasons.total()} failed), with 90% intervals",
-            self.summary().to_string(float_format="{:.4g}".format),
-        ]
-        if reasons:
-            lines.append("It shuns parameters that tend to fail. The commonest reasons:")
-            lines += [f"{count:6}  {textwrap.shorten(reason, 100)}" for reason, count in reasons.most_common(3)]
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+        return str(self.findings())
+
+    def _log_ratio(self, scores: Matrix) -> Vector:
+        return self._likelihood(scores) - self._log_normaliser
+
+    def _drawn_scores(self, count: int, rng: np.random.Generator) -> Matrix:
+        with one_thread():
+            return sampling.replenished(self._particles, self._log_target, self._proposal, count, rng).scores
 
     def _log_target(self, scores: Matrix) -> Vector:
         """The posterior over the standard normal."""
@@ -224,10 +232,16 @@ class Posterior:
 
     @own_errstate()
     def _draws(self, n: int, seed: int | None) -> Matrix:
-        n, rng = whole_number(n, "n", at_least=0), _generator(seed)
-        with one_thread():
-            particles = sampling.replenished(self._particles, self._log_target, self._proposal, n, rng)
-        return self._prior.values(particles.scores)
+        return self._prior.values(self._drawn_scores(whole_number(n, "n", at_least=0), _generator(seed)))
+
+    @cached_property
+    def _marginals(self) -> list[Marginal]:
+        prior = self._prior
+        before = prior.values(prior.design(_PRIOR_DRAWS, np.random.default_rng(0)))
+        return [
+            Marginal(name, draws, others, name in prior.whole, name in prior.logarithmic)
+            for name, draws, others in zip(prior.names, self._typical_draws.T, before.T, strict=True)
+        ]
 
     @cached_property
     def _typical_draws(self) -> Matrix:
@@ -266,17 +280,3 @@ class Posterior:
             same_names(row if strict else row.keys() & names, names, "params")
         values = [[finite_number(row[name], name) for name in names] for row in settings]
         return np.array(values).reshape(-1, len(names))
-
-
-class Particulars(NamedTuple):
-    """What a report needs beyond a posterior's public calls."""
-
-    prior: Prior
-    observation: Observation
-    notes: tuple[Note, ...]
-    draws: Matrix  # those that `summary` describes
-
-
-def particulars(posterior: Posterior) -> Particulars:
-    problem = posterior._problem
-    return Particulars(problem.prior, problem.observation, tuple(posterior._notes), posterior._typical_draws)

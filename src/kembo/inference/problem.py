@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector, own_errstate
+from kembo._arrays import Indices, Mask, Matrix, Vector, own_errstate
 from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior
 
@@ -42,11 +42,12 @@ class Simulations:
 
     values: Matrix
     statistics: Matrix
+    lost: Mask  # whether it failed by accident, and so says nothing
     settled: int  # how many trials come before the first that is pending
 
     @own_errstate()
     def usable(self, prior: Prior, end: int | None = None) -> tuple[Matrix, Matrix]:
-        """The scores and statistics of the settled trials before `end` that the prior allows."""
+        """The scores and statistics of the settled trials before `end` that the prior allows, less the lost."""
         end = self.settled if end is None else end
-        allowed = prior.allows(self.values[:end])
+        allowed = prior.allows(self.values[:end]) & ~self.lost[:end]
         return prior.scores(self.values[:end][allowed]), self.statistics[:end][allowed]

@@ -16,9 +16,10 @@ _OUTER = 0.05  # the least likely share of the posterior, whose runs do not coun
 _FEW_INSIDE, _FEW_SHARE = 60, 0.06  # runs inside the posterior, and their share of all
 _RARE = 0.01  # the share of runs that are as rare as data which draw a warning
 _BESIDE = 0.2  # posterior sds. With no draws this near, a jump is only the gap between two modes
-_DOUBT = "the posterior may mislead; a predictive check shows which statistics are off"
+_DOUBT = "the posterior may be narrow and wrong; a predictive check shows which statistics are off"
 _COMPARED = 300  # runs, the likeliest, with which the observed data are compared
 _FEWEST_COMPARED = 100  # with fewer, the observed data would too often be the oddest by chance
+_FAR = 2  # unless they are this many times as far off as any run
 # Runs drawn from a posterior that used all the information leave half its variance unexplained. Runs drawn from one
 # that is k times too wide leave 1 / (1 + k^2).
 _WASTEFUL = 0.2
@@ -44,17 +45,20 @@ def review(fit: Fit, draws: Matrix) -> Iterator[Note]:
     inside = modelled[logs >= np.quantile(fit(draws), _OUTER)]
     misfits = [*beyond(problem.observed, fit.statistics)] or [*_misfit(fit, draws, order[:_COMPARED])]
     yield from misfits
-    if not misfits and len(inside) < min(_FEW_INSIDE, _FEW_SHARE * len(done)):
+    if misfits:  # the other notes take the simulator to be right
+        return
+    if len(inside) < min(_FEW_INSIDE, _FEW_SHARE * len(done)):
         yield Note(
             f"only {len(inside)} of the {len(done)} simulations lie within the posterior, so the runs do not cover it "
-            "and it may be too wide or misplaced; give the inference more budget"
+            "and it may be too wide, or narrow and wrong; give the inference more budget"
         )
     yield from _waste(fit, draws, inside)
     yield from _straddled(fit, draws)
     if fit.reduced.learned:
         yield Note(
             f"the {len(problem.observed)} statistics were reduced to {fit.reduced.columns.shape[1]} learned summaries. "
-            "Whatever those miss leaves the posterior wider than the exact one",
+            "If the simulator is right, whatever those miss only widens the posterior; if it is not, the posterior "
+            "may be narrow and wrong, which a predictive check can show",
             serious=False,
         )
 
@@ -69,12 +73,14 @@ def _misfit(fit: Fit, draws: Matrix, likeliest: Indices) -> Iterator[Note]:
             f"the simulator does not reproduce the observed data: at any likely parameters, they are rarer than "
             f"{1 - _RARE:.0%} of its runs, so {_DOUBT}"
         )
-    elif not fit.reduced.whole and len(likeliest) >= _FEWEST_COMPARED:
+    elif not fit.reduced.whole and len(likeliest) >= 2 * fewest_runs(fit.problem.prior.width):
         rows = np.vstack([fit.problem.target, fit.statistics[: fit.near][fit.reduced.runs][likeliest]])
         summaries = fit.reduced.columns[np.r_[-1, likeliest]]
         design = np.column_stack([np.ones(len(rows)), summaries, products(summaries[:, :4])])
         left = left_by(design, rows[:, np.ptp(rows, axis=0) > 0])
-        if overall_p_value(left[0], left[1:]) < 1.5 / len(rows):
+        sizes = np.linalg.norm(left / (np.abs(left).mean(axis=0) + 1e-300), axis=1)
+        is_telling = len(likeliest) >= _FEWEST_COMPARED or sizes[0] > _FAR * sizes[1:].max()
+        if is_telling and overall_p_value(left[0], left[1:]) < 1.5 / len(rows):
             yield Note(
                 f"the simulator does not reproduce the observed data: they stand out from all the {len(likeliest)} "
                 f"likeliest runs, so {_DOUBT}"

@@ -17,6 +17,7 @@ from kembo.inference.summaries.columns import units
 _LARGEST_SIZE = 4  # mean sizes: a rare huge error belongs to the residuals' tail, and not to the scale
 _SOFTNESSES = (0.03, 0.3)  # where a warp turns from straight to logarithmic, as a share of the short side
 _WARP_COST = 5.0  # nats
+_ANSCOMBE = 3 / 8  # added to a count under its root, which steadies its variance
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,10 @@ def _warped(inputs: Matrix, raw: Vector) -> tuple[Vector, Vector]:
     if least > 0 and raw[:count].max() / 2 > raw[:count].min():  # a product of parameters is a sum in logs
         logs = np.log(np.where(raw > 0, raw, least))
         warps.append((logs, -logs))
+    # Counts, each spread over its cell. Their skew changes with their mean, but their roots' hardly does.
+    if raw[count] % 1 == 0 and least >= -0.5 and raw[:count].max() > 2 * max(raw[:count].min(), 1):
+        roots = np.sqrt(np.maximum(raw, least) + 0.5 + _ANSCOMBE)
+        warps.append((roots, -np.log(2 * roots)))
 
     def cost(option: tuple[Vector, Vector]) -> float:
         return _misfit(inputs, option[0][:count]) - option[1][:count].sum() + _WARP_COST * (option is not plain)

@@ -107,7 +107,8 @@ class _Search:
         for scores in prior.scores(values[prior.allows(values)]):
             self._selector.ask(scores)
         # Only an unbroken prefix is told: which runs finish first may depend on their results.
-        fresh = Simulations(now.values[self._told :], now.statistics[self._told :], now.settled - self._told)
+        untold = slice(self._told, None)
+        fresh = Simulations(now.values[untold], now.statistics[untold], now.lost[untold], now.settled - self._told)
         for scores, statistics in zip(*fresh.usable(prior), strict=True):
             self._selector.tell(scores, self._similarity(statistics))
         self._asked, self._told = len(now.values), now.settled

@@ -36,8 +36,8 @@ def for_each(lengths: Lengths, names: Collection[str], what: str) -> Vector:
 def check_problem(problem: Problem) -> None:
     if refused := problem.prior.not_smooth:
         raise ValueError(
-            f"KELFI's closed forms do not hold for the prior of {refused[0]!r}, which is discrete or a joint "
-            "distribution of your own; use the default method"
+            f"KELFI's closed forms do not hold for the prior of {refused[0]!r}, which is discrete, a posterior or "
+            "a joint distribution of your own; use the default method"
         )
     total = problem.given + problem.planned
     if not 2 <= total <= _MOST_RUNS:

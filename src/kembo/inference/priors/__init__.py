@@ -5,7 +5,8 @@ scores   coordinates that are standard normal under the prior. A constant has no
 inputs   what regressions see, one for each score: a scale on which a simulator is likely to be simple
 """
 
+from kembo.inference.priors.fitted import Belief, prior_of
 from kembo.inference.priors.part import EXTREME_SCORE, standard_normal_log_density
 from kembo.inference.priors.prior import Distributions, Prior
 
-__all__ = ["EXTREME_SCORE", "Distributions", "Prior", "standard_normal_log_density"]
+__all__ = ["EXTREME_SCORE", "Belief", "Distributions", "Prior", "prior_of", "standard_normal_log_density"]

@@ -39,6 +39,14 @@ class Part(ABC):
     @abstractmethod
     def log_density(self, values: Matrix) -> Vector: ...
 
+    def members(self, names: tuple[str, ...]) -> dict[str, "Part"]:
+        """For each of its parameters, the part that says what kind of values it has."""
+        return dict.fromkeys(names, self)
+
+    def score_names(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """A score is called after the parameter that it adds to those before it."""
+        return names[: self.width]
+
     def inputs(self, scores: Matrix) -> Matrix:
         return scores
 

@@ -40,21 +40,19 @@ class Prior:
         self.names: tuple[str, ...] = sum(self._groups, ())
         _check(self.names)
         self._parts: list[Part] = [
-            joint(group, each) if len(group) > 1 else single(group[0], each)
+            each if isinstance(each, Part) else joint(group, each) if len(group) > 1 else single(group[0], each)
             for group, each in zip(self._groups, distributions.values(), strict=True)
         ]
-        by_name = {name: part for group, part in zip(self._groups, self._parts, strict=True) for name in group}
+        pairs = list(zip(self._groups, self._parts, strict=True))
+        self.members = by_name = {name: each for group, part in pairs for name, each in part.members(group).items()}
         self.width = sum(part.width for part in self._parts)
         if not self.width:
             raise ValueError("every parameter of the prior is a constant, so there is nothing to infer")
         self.varying = tuple(name for name, part in by_name.items() if part.width)
         self.whole = tuple(name for name, part in by_name.items() if part.whole)
         self.logarithmic = tuple(name for name, part in by_name.items() if part.log)
-        self.not_smooth = tuple(name for name, part in by_name.items() if not part.smooth)
-        # A score is called after the parameter that it adds to those before it.
-        self.score_names = tuple(
-            name for group, part in zip(self._groups, self._parts, strict=True) for name in group[: part.width]
-        )
+        self.not_smooth = tuple(name for group, part in pairs for name in group if not part.smooth)
+        self.score_names = tuple(name for group, part in pairs for name in part.score_names(group))
 
     def _by_scores(self, scores: Matrix) -> Iterator[tuple[Part, Matrix]]:
         ends = np.cumsum([part.width for part in self._parts])
