@@ -48,7 +48,7 @@ def with_bounds(process: Process, sides: Vector, bounds: Vector, noise: Vector |
 
 
 class Classifier:
-    """The chance of an event is the normal distribution function of a latent process. Some runs must have each outcome."""
+    """An event's chance is the normal distribution function of a latent process. Both outcomes must have occurred."""
 
     def __init__(self, learner: Learner, name: str, design: Design, events: Mask, prior: KernelPrior) -> None:
         self.base = float(ndtri((events.sum() + 1) / (len(events) + 2)))

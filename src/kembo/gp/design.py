@@ -61,13 +61,13 @@ class Design:
 
     def totals(self, values: Vector) -> Vector:
         """The sum over each row's runs."""
-        return np.bincount(self.row, values)
+        return np.bincount(self.row, values).astype(float)
 
     def averages(self, values: Vector) -> Vector:
         return self.totals(values) / np.bincount(self.row)
 
     def some_rows(self, most: int) -> Indices:
-        """At most this many, from all over. Where seeds are shared they come in stretches, so that some share theirs."""
+        """At most this many, from all over. Where seeds are shared they come in stretches, which share theirs."""
         kept, stretch = np.arange(min(len(self.inputs), most)), _STRETCH if self.shares_seeds else 1
         return kept + kept // stretch * (len(self.inputs) - len(kept)) // max(kept[-1] // stretch, 1)
 

@@ -42,11 +42,8 @@ class KernelPosterior:
     ) -> None:
         self.prior = prior
         self._units = centre, spread = prior.units(targets)
-        kept, weights, targets = (
-            design.some_rows(most_rows),
-            1 / (noise_shape + LEAST_NOISE),
-            (targets - centre) / spread,
-        )
+        kept, weights = design.some_rows(most_rows), 1 / (noise_shape + LEAST_NOISE)
+        targets = (targets - centre) / spread
         totals = design.totals(weights)
         means = design.totals(weights * targets) / totals
         self._targets, self._deviations, self._blocks = means[kept], totals[kept] ** -0.5, design.block[kept]
@@ -106,14 +103,8 @@ class KernelPosterior:
             variances[-2:] /= 1 - self._shares_seeds * (near.seed_level + near.seed_shape)
             start = np.where((known := np.r_[lengthscales, variances]) > 0, np.log(known + 1e-300), start)
         options = {"maxiter": _MOST_STEPS, "ftol": _LEAST_PROGRESS, "gtol": _TOLERANCE}
-        found = minimize(
-            self.cost,
-            np.clip(start, *self._bounds.T),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=self._bounds,
-            options=options,
-        )
+        start = np.clip(start, *self._bounds.T)
+        found = minimize(self.cost, start, jac=True, method="L-BFGS-B", bounds=self._bounds, options=options)
         return found.x, float(found.fun)
 
     def draws(self, mode: Vector, count: int, moves: int, rng: np.random.Generator) -> list[Vector]:

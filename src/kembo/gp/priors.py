@@ -47,6 +47,8 @@ STATISTIC = KernelPrior()  # of a simulator, in an inference
 LOCATION = KernelPrior(
     (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.3, 1.7), (0.1, 2), level=10, landmarks=200
 )
+# Few functions are as smooth as a kernel. Once a setting has been repeated, its own effect can be told from noise.
+REPEATED = replace(LOCATION, own=(0.003, 2.0))
 ROUGH = replace(LOCATION, own=(0.05, 2.0))
 EXACT = replace(ROUGH, noise=(1e-7, 0.1), own=(0.01, 3.0))
 

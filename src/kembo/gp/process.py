@@ -37,7 +37,7 @@ class Belief(NamedTuple):
         covariance = slope * slope[: len(self.covariance), None] * self.covariance
         return Belief(0 * slope, slope**2 * self.variance, covariance, slope**2 * self.noise)
 
-    def after(self, anchors: slice, runs: int = 1) -> "Belief":
+    def after(self, anchors: slice, runs: float = 1) -> "Belief":
         """Once this many runs at each of these anchors have come in, and turned out as expected."""
         if not len(rows := self.covariance[anchors]):
             return self
@@ -70,10 +70,11 @@ class Process:
     @cached_property
     def _paths(self) -> list[Callable[[Matrix], Matrix]]:
         fit, rng = self.regression, np.random.default_rng(zlib.crc32(self.name.encode()))
-        fits, units = [fit], {"centre": fit.kernel.centre, "spread": fit.kernel.spread}
+        fits, centre, spread = [fit], fit.kernel.centre, fit.kernel.spread
         for _, count, moves in [each for each in _KERNELS if len(fit.design.inputs) <= each[0]][:1]:
             kernels = map(self.posterior.kernel, self.posterior.draws(self.mode, count, moves, rng))
-            fits = [fit.refit(fit.targets, fit.noise_shape, replace(each, **units)) for each in kernels]
+            in_units = (replace(each, centre=centre, spread=spread) for each in kernels)
+            fits = [fit.refit(fit.targets, fit.noise_shape, each) for each in in_units]
         return [each.paths(DRAWS // len(fits), rng, self.local_doubt) for each in fits]
 
 

@@ -200,7 +200,7 @@ class _OnFeatures(Regression):
         edges = [*self._starts[np.unique(self._starts // _CHUNK, return_index=True)[1]], len(inputs)]
         return ((rows, self._basis(inputs[rows])) for rows in map(slice, edges, edges[1:]))
 
-    def _by_blocks(self, function: Callable[[Matrix], Matrix], extra: Vector) -> Any:
+    def _by_blocks(self, function: Callable[[Matrix], Any], extra: Vector) -> Any:
         """A sparse matrix: the function of each block of N, with `extra` added to its diagonal."""
         from scipy.sparse import csr_array
 

@@ -51,12 +51,8 @@ class Body:
 
     @cached_property
     def spread_design(self) -> Design:
-        design = self.direct.level.design
-        return (
-            design.at(self._guided(design.inputs, design.averages(self._guide.left_out.noise)))
-            if self._guide
-            else design
-        )
+        design, guide = self.direct.level.design, self._guide
+        return design.at(self._guided(design.inputs, design.averages(guide.left_out.noise))) if guide else design
 
     def _guided(self, inputs: Matrix, noise: Vector) -> Matrix:
         assert self._guide is not None
@@ -113,7 +109,7 @@ class Body:
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:
         # An error that is mostly the location's own says little of the noise.
         learned, left_out = list[Process](), self.direct.left_out
-        telling = np.maximum(left_out.noise / (left_out.noise + left_out.variance), 0.1) ** self._settings.telling
+        telling = np.maximum(left_out.noise / (left_out.noise + left_out.variance), 0.1)
 
         def fit(targets: Vector, variances: Vector) -> Regression:
             learned.append(self._learner.fit(name, self.spread_design, targets, prior, variances / telling))

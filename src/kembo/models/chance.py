@@ -54,10 +54,8 @@ class Chance:
     def draws(self, inputs: Matrix) -> Matrix:
         if self.classifier and not self.determined:
             return self.classifier.draws(inputs)
-        belief, scores = (
-            self.believe(inputs, 0),
-            np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS)),
-        )
+        belief = self.believe(inputs, 0)
+        scores = np.random.default_rng(0).permutation(ndtri((np.arange(DRAWS) + 0.5) / DRAWS))
         return belief.mean + np.outer(scores, np.sqrt(belief.variance))
 
     def of(self, latents: Matrix) -> Matrix:

@@ -93,18 +93,15 @@ class Location:
         self.level = self._first_level = Level(pilot, settings.level_span * (not robust))
         if weighted or robust:
             # A pilot that threads itself through the noise would shrink every error to nothing.
-            sizes = np.maximum(
-                np.abs(targets - pilot.leave_one_out) / (1 if robust else 2), np.abs(LeftOut.of(pilot).errors(targets))
-            )
+            sizes = np.abs(targets - pilot.leave_one_out) / (1 if robust else 2)
+            sizes = np.maximum(sizes, np.abs(LeftOut.of(pilot).errors(targets)))
             logs = np.log(sizes + settings.size_floor * max(np.median(sizes), 1e-4))
             self._sizes = fit = learner.fit(f"{name} sizes", self.level.design, logs, priors.LOG_SIZES).regression
             usual = np.exp(fit.fitted if robust else fit.leave_one_out)
             unit = max(float(np.median(sizes / usual)), 1e-4) / _MEDIAN_SIZE
             noise = (unit * usual) ** 2
             noise += robust * (sizes**2 - noise) / (settings.degrees_of_freedom + 1)
-            if (
-                design.shares_seeds
-            ):  # or the fit would read a seed's luck off small differences between its runs' weights
+            if design.shares_seeds:  # or the fit would read a seed's luck off differences between its runs' weights
                 by_seed = (np.bincount(design.seed, noise) / np.bincount(design.seed))[design.seed]
                 noise += (pilot.kernel.seed_level + pilot.kernel.seed_shape) * (by_seed - noise)
             # In the pilot's units, which a long tail has not inflated.

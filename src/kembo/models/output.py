@@ -92,9 +92,8 @@ class OutputModel:
             return self
         whole = completed(runs, learner := self._learner.copy())
         support, exact = Support.of(whole), self.structure.exact and whole.repeats_agree
-        if (support.kind, exact) != (self.structure.support.kind, self.structure.exact) and runs.thinned(
-            _MOST_TO_CHOOSE
-        ) is runs:
+        is_changed = (support.kind, exact) != (self.structure.support.kind, self.structure.exact)
+        if is_changed and runs.thinned(_MOST_TO_CHOOSE) is runs:
             return self.learn(runs, self.settings, learner.most_rows)
         return OutputModel(whole, replace(self.structure, support=support, exact=exact), learner, self.settings)
 
@@ -107,9 +106,8 @@ class OutputModel:
             self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high")
         )
         groups = np.array_split(np.sort(results), min(len(results), _MOST_ATOMS))
-        self.parts.append(
-            _Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump")
-        )
+        atoms, counts = np.transpose([(group.mean(), len(group)) for group in groups])
+        self.parts.append(_Part(chance, among, atoms, counts, name == "jump"))
 
     @property
     def luck(self) -> float:
@@ -141,7 +139,7 @@ class OutputModel:
         fits = [(part.chance.left_out, part.among) for part in self.parts]
         if self.body:
             spreads = (LeftOut.of(each.regression) for each in self.body.spreads(mean_only=False))
-            fits += [(each[:2], self.ordinary) for each in (self.body.location.left_out, *spreads)]
+            fits += [(np.array(each[:2]), self.ordinary) for each in (self.body.location.left_out, *spreads)]
         found = [np.empty((2, len(self.runs))) for _ in fits]
         for at, (own, (alone, used)) in enumerate(zip(found, fits, strict=True)):
             own[:, used] = alone
@@ -165,12 +163,12 @@ class OutputModel:
                 own = self.structure.support.clip(own + np.vecdot(atoms, weights)[..., None])
             pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
-        pieces = [np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]]
-        return (
-            pieces[0]
-            if len(pieces) == 1
-            else tuple(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
-        )
+        if not pieces:
+            atoms, weights = np.broadcast_arrays(atoms, left * weights)
+            return atoms, weights
+        whole = (np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)])
+        atoms, weights = (np.concatenate(each, axis=-1) for each in zip(*whole, strict=True))
+        return atoms, weights
 
     def _continuous(self, fields: list[Matrix], mean_only: bool, drawn: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:

@@ -71,7 +71,7 @@ def _at_worst(model: OutputModel, atoms: Matrix, weights: Matrix, failing: Matri
 def quantiles(model: OutputModel, mixture: Mixture, levels: Vector) -> Vector:
     """Those of a new run's result at one setting, doubt about its distribution included."""
     ((_, (atoms, weights)),) = _samples(model, mixture, False)
-    return np.quantile(atoms.ravel(), levels, weights=weights.ravel(), method="inverted_cdf")
+    return np.quantile(atoms.ravel(), levels, weights=weights.ravel(), method="inverted_cdf").astype(float)
 
 
 def left_out(model: OutputModel, level: float) -> Matrix:

@@ -12,7 +12,7 @@ from kembo.gp.design import Design, setting_keys
 
 @dataclass(frozen=True)
 class Runs:
-    """One output's results, in the user's units. A censored run has a `side`: +1 if it lay above its bound, -1 if below."""
+    """One output's results, in the user's units. A censored run's side is +1 above its bound, and -1 below."""
 
     inputs: Matrix  # the controls and the conditions, in unit coordinates
     values: Vector

@@ -1,82 +1,95 @@
-"""Every tuned number of the default, with its reason. benchmarks/ablation.py switches off one rule at a time."""
+"""The default's tuned numbers, each with its reason. benchmarks/league/ablation.py switches off one rule at a time.
+
+Evidence is in nats. Unless a reason says otherwise, sizes are in standard deviations of the output's results.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Settings:
+    # Choosing a structure. A form with more freedom needs more runs before it can be told from luck.
     fewest_to_choose: int = 6
-    clearly: float = 3.0
-    warp_widths: tuple[float, ...] = (3.0, 1.0, 0.3)
-    lopsided: float = 1.5
-    warp_cost: float = 2.0
     fewest_to_warp: int = 10
-    little_noise: float = 0.01
-    state_spread: bool = True
-    refutation: float = 2.0
-    drift: float = 6.0
-    fewest_for_drift: int = 16
-    believes_no_noise: bool = True
-    no_noise: float = 1e-4
-    tie_evidence: float = 5.0
-    own_effects: bool = True
     fewest_to_weigh: int = 12
-    fewest_for_skew: int = 20
-    clear_skew: float = 2.5
-    mild_skew: float = 0.9
-    trimmed: float = 0.05
-    size_floor: float = 0.3
-    degrees_of_freedom: float = 5
-    level_span: float = 2.25
-    local_doubt: float = 1.5
-    prior_runs: float = 2
-    other_side: float = 0.3
-    variance_power: float = 1.25
-    normal_runs: float = 6
-    shape_features: int = 1
+    fewest_for_drift: int = 16
+    fewest_for_skew: int = 20  # and for jumps
     fewest_to_tilt: int = 30
-    unseen_events: float = 0.3
-    misplaced: float = 0.2
-    state_coordinates: int = 3
-    weakest_state: float = 0.1
-    state_trust: float = 4
-    smooth: float = 0.1
-    telling: float = 1
-    jumps: bool = True
-    scale_skew: float = 0.25
-    stray_failures: float = 1.5
-    # search
-    late_relearning: float = 1.5
-    little_gain: float = 0.02
-    places: float = 18
-    baseline_radius: float = 0.08
-    growth: float = 0.08
-    full_growth: int = 200
-    first_round: int = 100
-    spare_settings: int = 8
-    sharing_for_tails: int = 7
-    tail_seeds: float = 25
-    least_luck: float = 0.1
-    luck_gain: float = 0.8
-    fine_radii: tuple[float, ...] = (0.15, 0.05, 0.02)
-    combined_moves: bool = True
-    longest_start: int = 12
-    start_for_risk: int = 20
-    inwards: float = 1 / 3
-    centre_from: int = 4
-    relearning: float = 1.25
-    exploration: float = 2.2
-    exploration_for_risk: float = 2.2
-    repeats: float = 5
-    plausible: float = 2.5
-    guard: float = 0.7
-    margin_doubt: float = 1.25
-    best_guesses: float = 0.25
-    negligible_gain: float = 0.003
-    surveys: float = 0.3
-    tests_noise: bool = True
-    joint_moves: int = 8
-    radii: tuple[float, ...] = (0.15, 0.05)
-    horizon: float = 0.5
-    merit: float = 0.2
-    warped_rewards: bool = True
+    clearly: float = 3.0  # the evidence on which a form replaces a plainer one: odds of 20 to 1
+    warp_cost: float = 2.0  # less for a warp, which does little harm where it is not needed
+    warp_widths: tuple[float, ...] = (3.0, 1.0, 0.3)  # in lengths of the results' short side
+    lopsided: float = 1.5  # the long side over the short one, from which a warp is tried
+    refutation: float = 2.0  # for a change at a confirmation, which is one test planned beforehand
+    drift: float = 6.0  # for a change at any time: a guided search makes time look like a control
+    clear_skew: float = 2.5  # standard errors of the errors' skewness
+    mild_skew: float = 0.9  # under this skewness, least squares is as good as a robust centre
+    jumps: bool = True  # or a few crashes would drag the location about
+    rough: float = 0.02  # the p-value at which repeats agree too well for the errors to be noise
+
+    # Believing that there is no noise. These are shares of the results' variance.
+    no_noise: float = 1e-4  # unexplained, which needs no repeat to vouch for it
+    little_noise: float = 0.01  # which needs one that tied
+    smooth: float = 0.1  # left-out errors under this show that the fit has not just threaded itself through the runs
+    tie_evidence: float = 5.0  # from ties alone, where the landscape is rough
+
+    # The location, the scales and the shape.
+    trimmed: float = 0.05  # of each tail, for a robust centre's first fit
+    degrees_of_freedom: float = 5  # of its Student's t: an outlier keeps some say
+    size_floor: float = 0.3  # of the median error, so that a lucky small one does not pass for a quiet place
+    level_span: float = 2.25  # of the location as an input of the scales, where a control's is 1
+    local_doubt: float = 2.5  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
+    prior_runs: float = 2  # of the typical size, among the sizes from which a scale is fitted
+    other_side: float = 0.3  # the say in one side's scale of an error on the other
+    variance_power: float = 1.25  # Tweedie's: a side's scale may be small because its errors are rare
+    scale_skew: float = 0.25  # gives a log scale's draws the long upper side of an inverse gamma
+    normal_runs: float = 6  # imagined ones, which smooth the shape of a few residuals
+
+    # Chances.
+    unseen_events: float = 0.3  # a chance that expects fewer in all the runs counts as none
+    misplaced: float = 0.2  # of the events, on the wrong side of a boundary that is still taken to determine them
+    stray_failures: float = 1.5  # as many say nothing of a setting, or one lost job would void every answer
+
+    # The state.
+    state_coordinates: int = 3  # the value's average over them costs 2 to this power
+    weakest_state: float = 0.1  # a direction's effect over the strongest one's, under which it is dropped
+    state_trust: float = 4  # imagined evidence for a state that passed its test, against the controls alone
+    state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
+
+    # The first design.
+    longest_start: int = 12  # a model chooses better than chance long before there are two runs for each control
+    start_for_risk: int = 20  # a scale takes more runs to see than a location
+    inwards: float = 1 / 3  # of each range is left out, so that a run has neighbours on every side to tell about
+    centre_from: int = 4  # with this many controls, random points all lie near some edge
+    baseline_radius: float = 0.08  # of a range: near enough to show the slopes at today's setting
+    noise_tests: int = 3  # the most repeats that go to telling noise from roughness
+
+    # The next run.
+    exploration: float = 2.2  # times what a run would teach: a look one step ahead is too greedy
+    repeats: float = 5  # that look supposes this many runs, since one alone seldom changes a choice
+    plausible: float = 2.5  # standard deviations behind the incumbent, from which exploration stops being flattered
+    guard: float = 0.7  # of the doubt about risk counts against a setting, or each spot without bad luck is chased
+    margin_doubt: float = 1.25  # the quick belief about a limit is surer than the answers' draws, which must agree
+    horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
+    best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended
+    little_gain: float = 0.02  # a model that expects less from any run may be wrong, so half the runs then fill gaps
+    places: float = 22  # until they cover this many. Before that, the remaining gain is unknown
+    negligible_gain: float = 0.003  # after that, gaps are filled only under this gain
+    surveys: float = 0.3  # and by this share of the runs
+    radii: tuple[float, ...] = (0.15, 0.05)  # of the maximiser's moves, as shares of a range
+    fine_radii: tuple[float, ...] = (0.15, 0.05, 0.02)  # in a long study, whose model resolves more
+    joint_moves: int = 8  # in all controls at once, which separate moves all but never add up to
+    relearning: float = 1.25  # the growth of a study after which its kernels are learned again
+    late_relearning: float = 1.5  # once it goes in rounds, when they change slowly
+
+    # Rounds.
+    first_round: int = 100  # results; before that each run is worth a fit of its own
+    growth: float = 0.08  # a round's runs over those so far, so a million runs take about 120 fits
+    full_growth: int = 200  # rounds grow into that share by this many results
+    spare_settings: int = 8  # in a round, beyond one for each control; its other runs are repeats
+    least_luck: float = 0.1  # the share of the noise that a seed must explain for a round to share its seeds
+    luck_gain: float = 0.8  # of that share is supposed to cancel between the round's settings
+    tail_seeds: float = 25  # different seeds in a tail, before any are shared: only different ones can show it
+    sharing_for_tails: int = 7  # settings on one seed, after that
+
+    # Answers.
+    merit: float = 0.2  # the quantile by which tried settings are ranked, since the best of many is flattered

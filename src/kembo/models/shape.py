@@ -40,10 +40,9 @@ class Shape:
             (ordered[len(ordered) - ends :] - ordered[-ends - 1]).sum() / max(ends, 1),
         )
         # Gram-Schmidt under the pooled weights, so that a tilt moves neither the location nor the scale.
-        triangle = np.linalg.qr(
-            self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2)) * np.sqrt(_MASSES)[:, None], mode="r"
-        )
-        count = settings.shape_features * (tilted and len(residuals) >= settings.fewest_to_tilt)
+        powers = self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2))
+        triangle = np.linalg.qr(powers * np.sqrt(_MASSES)[:, None], mode="r")
+        count = int(tilted and len(residuals) >= settings.fewest_to_tilt)
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, 3 : 3 + count]
         self._likeliest = self._cells(np.array(0.5), _MASSES)
         features = (self._powers(residuals) @ self._basis).T
@@ -54,7 +53,7 @@ class Shape:
     @staticmethod
     def _powers(residuals: Matrix) -> Matrix:
         bounded = np.clip(residuals, -_FEATURE_RANGE, _FEATURE_RANGE)
-        return np.stack([np.ones_like(bounded), bounded, np.abs(bounded), bounded * bounded**2, bounded**2], axis=-1)
+        return np.stack([np.ones_like(bounded), bounded, np.abs(bounded), bounded * bounded**2], axis=-1)
 
     def _quantiles(self, levels: Matrix) -> Matrix:
         """Straight between the residuals, and exponential beyond them: a new run is the worst with chance 1/(n + 1)."""

@@ -28,7 +28,7 @@ class StateUse:
 class ThroughState:
     def __init__(self, learner: Learner, runs: Runs, targets: Vector, use: StateUse, settings: Settings) -> None:
         states = project(runs.states, use.directions)
-        self._runs, self._stated = runs, ~np.isnan(states).any(axis=1)
+        self._runs, self._stated = runs, np.isfinite(states.sum(axis=1))
         design, stated = runs[self._stated].design, self._stated
         states[stated] = to_unit(states[stated])
         self._states = [
@@ -83,7 +83,7 @@ class ThroughState:
             self._value.draws(expected),
             *(slope * each.draws(inputs) for each, slope in zip(self._states, slopes.T, strict=True)),
         ]
-        return average, sum(each - each.mean(axis=0) for each in draws)
+        return average, np.sum([each - each.mean(axis=0) for each in draws], axis=0)
 
     @cached_property
     def left_out(self) -> LeftOut:
@@ -136,7 +136,7 @@ def choose_state_use(
         return None
     found = directions(runs.inputs, targets, runs.states)
     states = project(runs.states, found)
-    stated = ~np.isnan(states).any(axis=1)
+    stated = np.isfinite(states.sum(axis=1))
     if not found.shape[1] or stated.sum() < settings.fewest_to_choose:
         return None
     known = to_unit(states[stated])

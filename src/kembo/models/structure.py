@@ -29,8 +29,9 @@ class Structure:
     jump: float = 0.0  # the usual size of rare results that lie well apart from the location
     warp: Warp = Warp()
     eras: tuple[int, ...] = ()  # the times at which results changed; answers are for the last era
-    rough: bool = False  # each setting has an effect of its own
-    exact: bool = False  # and results have no noise
+    repeated: bool = False  # each setting may have a slight effect of its own
+    rough: bool = False  # or a large one
+    exact: bool = False  # results have no noise
     weighted: bool = False  # their noise varies with the setting
     skewed: bool = False  # so the location is a robust centre, with a scale for each side
     state: StateUse | None = None
@@ -42,11 +43,11 @@ class Structure:
 
     def location(self, learner: Learner, runs: Runs, targets: Vector, settings: Settings) -> Location:
         """Of the ordinary runs, in their eras and in standard units. Forms with the same name share their kernels."""
-        prior = priors.EXACT if self.exact else priors.ROUGH if self.rough else priors.LOCATION
-        name = f"location {bool(self.jump)} {self.warp.width:.3g} {bool(self.warp)} {self.eras[:2]} {self.rough} {self.exact}"
-        return Location(
-            learner, name, runs.design, targets, prior, settings, weighted=self.weighted, robust=self.skewed
-        )
+        prior = priors.REPEATED if self.repeated else priors.LOCATION
+        prior = priors.EXACT if self.exact else priors.ROUGH if self.rough else prior
+        form = (bool(self.jump), f"{self.warp.width:.3g}", bool(self.warp), self.eras[:2], self.rough, self.exact)
+        name, weighted = " ".join(map(str, ("location", *form))), self.weighted
+        return Location(learner, name, runs.design, targets, prior, settings, weighted=weighted, robust=self.skewed)
 
 
 class _Candidate:
@@ -70,44 +71,40 @@ class _Candidate:
 
 def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Structure:
     """Each step keeps the plainer form unless another predicts the runs clearly better."""
-    plain = Structure(support := Support.of(runs), rough=runs.listed and runs.repeatable and settings.own_effects)
+    support, repeated = Support.of(runs), runs.repeatable and runs.setting.max() + 1 < len(runs)
+    plain = Structure(support, repeated=repeated, rough=runs.listed and runs.repeatable)
     ordinary = runs[support.ordinary(runs.values)]
     if runs.checks and np.ptp(runs.values) and len(ordinary) < len(charted := runs[support.is_charted(runs.values)]):
         # A change may show in a part's chance alone. These runs are others, so they need other kernels.
-        plain = replace(
-            plain,
-            eras=_in_time(_Candidate(plain, charted, Learner(learner.most_rows), settings), settings).structure.eras,
-        )
+        whole = _Candidate(plain, charted, Learner(learner.most_rows), settings)
+        plain = replace(plain, eras=_in_time(whole, settings).structure.eras)
     if len(ordinary) < settings.fewest_to_choose or not np.ptp(ordinary.values):
         return plain
-    best, count = _Candidate(plain, ordinary, learner, settings), ordinary.design.seed.max() + 1
-    if (
-        count >= settings.fewest_for_skew
-        and settings.jumps
-        and (jump := jumps.usual_jump(learner, ordinary, best.scores))
-    ):
+    best, seeds = _Candidate(plain, ordinary, learner, settings), ordinary.design.seed.max() + 1
+    may_jump = settings.jumps and seeds >= settings.fewest_for_skew
+    if may_jump and (jump := jumps.usual_jump(learner, ordinary, best.scores)):
         plain = replace(plain, jump=jump)
         best = _Candidate(plain, ordinary[plain.jumped(learner, ordinary) == 0], learner, settings)
     if len(ordinary) >= settings.fewest_to_warp:
         best = _warped(best, settings)
     best = _with_repeats(best if plain.eras else _in_time(best, settings), settings)
     if len(ordinary) >= settings.fewest_to_weigh and not best.structure.exact:
-        if (other := best.but(weighted=True)).misfit < best.misfit - settings.clearly:
-            best = other
-            if (
-                best.structure.warp
-                and (other := best.but(warp=Warp())).misfit < best.misfit + settings.warp_cost + settings.clearly
-            ):
-                best = other  # the warp only stood for the noise
-        if count >= settings.fewest_for_skew and abs(np.mean(best.scores**3)) > max(
-            settings.clear_skew * np.sqrt(6 / count), settings.mild_skew
-        ):
-            best = best.but(skewed=True)
+        best = _with_uneven_noise(best, seeds, settings)
     # Time may only have stood for the noise.
     if len(best.structure.eras) > 1 and (other := best.but(eras=())).misfit < best.misfit + settings.drift:
         best = other
     direct = (best.but(skewed=False) if best.structure.skewed else best).location.left_out
     return replace(best.structure, state=choose_state_use(best.runs, best.targets, direct, learner, settings))
+
+
+def _with_uneven_noise(best: _Candidate, seeds: int, settings: Settings) -> _Candidate:
+    """Noise that varies with the setting, or reaches further on one side."""
+    if (other := best.but(weighted=True)).misfit < best.misfit - settings.clearly:
+        best, bar = other, other.misfit + settings.warp_cost + settings.clearly
+        if best.structure.warp and (other := best.but(warp=Warp())).misfit < bar:
+            best = other  # the warp only stood for the noise
+    least = max(settings.clear_skew * np.sqrt(6 / seeds), settings.mild_skew)
+    return best.but(skewed=True) if seeds >= settings.fewest_for_skew and abs(np.mean(best.scores**3)) > least else best
 
 
 def _warped(plain: _Candidate, settings: Settings) -> _Candidate:
@@ -126,41 +123,29 @@ def _in_time(steady: _Candidate, settings: Settings) -> _Candidate:
     It must gain by the evidence and by left-out runs alike, since time can explain a lone outlier but not predict it.
     """
     times, best, most = np.sort(steady.runs.times), steady, 0.0
-    offers: list[tuple[tuple[int, ...], float]] = [
-        ((each,), settings.refutation) for each in steady.runs.checks if times[0] < each <= times[-1]
-    ]
+    checks = [each for each in steady.runs.checks if times[0] < each <= times[-1]]
+    offers: list[tuple[tuple[int, ...], float]] = [((each,), settings.refutation) for each in checks]
     if len(times) >= settings.fewest_for_drift and not steady.structure.support.levels:
-        offers.append(
-            (
-                tuple(np.unique(times[np.linspace(0, len(times), _MOST_ERAS + 1).astype(int)[1:-1]]).tolist()),
-                settings.drift,
-            )
-        )
-    for eras, needed in (each for each in offers if each[1] < np.inf):
+        starts = times[np.linspace(0, len(times), _MOST_ERAS + 1).astype(int)[1:-1]]
+        offers.append((tuple(np.unique(starts).tolist()), settings.drift))
+    for eras, needed in offers:
         other = steady.but(eras=eras)
-        if (
-            gain := min(steady.misfit - other.misfit, steady.location.process.cost - other.location.process.cost)
-            - needed
-        ) > most:
+        gain = min(steady.misfit - other.misfit, steady.location.process.cost - other.location.process.cost) - needed
+        if gain > most:
             best, most = other, gain
     return best
 
 
 def _with_repeats(smooth: _Candidate, settings: Settings) -> _Candidate:
     """Only repeats can tell noise from a landscape that is too rough for the runs to resolve."""
-    runs, kernel = smooth.runs, smooth.location.process.regression.kernel
-    unexplained, (squares, repeats) = kernel.noise + kernel.own, runs.pure_error(smooth.targets)
-    if settings.believes_no_noise and runs.repeats_agree:
-        is_smooth = np.mean((smooth.targets - smooth.location.left_out.mean) ** 2) < settings.smooth
-        if (is_smooth and unexplained < (settings.little_noise if repeats else settings.no_noise)) or _ties_are_no_luck(
-            runs, smooth.targets, settings
-        ):
+    runs, targets, left_out = smooth.runs, smooth.targets, smooth.location.left_out
+    kernel, (squares, repeats) = smooth.location.process.regression.kernel, runs.pure_error(targets)
+    if runs.repeats_agree:
+        is_slight = kernel.noise + kernel.own < (settings.little_noise if repeats else settings.no_noise)
+        is_smooth = np.mean((targets - left_out.mean) ** 2) < settings.smooth
+        if (is_slight and is_smooth) or _ties_are_no_luck(runs, targets, settings):
             return smooth.but(rough=True, exact=True)
-    is_rough = (
-        settings.own_effects
-        and repeats > 1
-        and chdtr(repeats, squares / np.mean(smooth.location.left_out.errors(smooth.targets) ** 2)) < 0.02
-    )
+    is_rough = repeats > 1 and chdtr(repeats, squares / np.mean(left_out.errors(targets) ** 2)) < settings.rough
     return smooth.but(rough=True) if is_rough and runs.repeatable else smooth
 
 

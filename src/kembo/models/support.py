@@ -35,8 +35,8 @@ class Support:
         values = runs.values
         distinct, counts = np.unique(values, return_counts=True)
         if len(distinct) <= 2 and (counts.min() > 1 or set(distinct.tolist()) <= {0, 1}):
-            ends = (0, 1) if set(distinct.tolist()) <= {0, 1} else (-np.inf, np.inf)
-            return cls(*ends, levels=tuple(distinct.tolist()))
+            low, high = (0, 1) if set(distinct.tolist()) <= {0, 1} else (-np.inf, np.inf)
+            return cls(low, high, levels=tuple(distinct.tolist()))
         least, most, signed = float(distinct[0]), float(distinct[-1]), len(values) >= _FEWEST_FOR_A_SIGN
         whole = most - least <= _WIDEST_COUNTS and bool(np.all(distinct == np.round(distinct)))
         low = 0.0 if least == 0 or (least > 0 and (whole or signed)) else -np.inf

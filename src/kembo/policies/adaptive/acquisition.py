@@ -66,13 +66,12 @@ class KnowledgeGradient:
     """
 
     settings: Settings
-    exploration: float
     horizon: float
 
     def __call__(self, beliefs: Beliefs) -> Vector:
         mean, variance, covariance, noise = beliefs.goals[0]
         lead, shift = mean - mean[0], np.abs(variance - covariance[0])
-        shift = self.exploration * shift / np.sqrt(variance + noise / self.settings.repeats + 1e-18) + 1e-9
+        shift = self.settings.exploration * shift / np.sqrt(variance + noise / self.settings.repeats + 1e-18) + 1e-9
         # E max(lead + shift Z, 0) = max(lead, 0) + shift (pdf(z) - z cdf(-z)), with z = |lead| / shift.
         z = np.minimum(np.abs(lead) / shift, 1e3)
         learning = np.log(shift) - z**2 / 2 + np.log(1 / math.sqrt(2 * math.pi) - z / 2 * erfcx(z / math.sqrt(2)))
@@ -90,7 +89,6 @@ class HypervolumeGain:
     """
 
     settings: Settings
-    exploration: float
     horizon: float
     front: Matrix
     corner: Vector
@@ -105,7 +103,7 @@ class HypervolumeGain:
             beyond[tuple(slice(np.searchsorted(each, at)) for each, at in zip(edges, point, strict=True))] = 0
         volume = beyond[None]
         for belief, levels in zip(beliefs.goals, edges, strict=True):
-            shift = self.exploration * _learned(belief, self.settings.repeats)[:, None]
+            shift = self.settings.exploration * _learned(belief, self.settings.repeats)[:, None]
             z = (belief.mean[:, None] - levels) / shift
             excess = shift * (z * ndtr(z) + np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi))  # E max(estimate - level, 0)
             volume = np.einsum("pi...,pi->p...", volume, -np.diff(excess, append=0))

@@ -57,7 +57,7 @@ class Answers:
         return other
 
     def assess(self, points: Matrix, goal: Goal, level: float) -> Assessment:
-        """The estimate is of the runs that give a result. The worse end, and the merit, suppose the worst of the others."""
+        """The estimate is of the runs that give a result. The worse end and the merit suppose the worst of the rest."""
         parts, contexts = [], np.broadcast_to(self._given.context, (len(points), len(self._context)))
         for rows in np.array_split(np.arange(len(points)), len(points) // _CHUNK + 1):
             some = self.under(self._given._replace(context=contexts[rows]))

@@ -17,8 +17,8 @@ from kembo.space import Candidates, Space
 _FILLING, _CENTRAL = 32, 256  # random points from which the least crowded, or the most central, is taken
 _FINE = 10  # a range with more settings than this
 _MOST_AVOIDED = 1000
+_LIKE_NOISE = 0.3  # the p-value from which repeats agree no better than noise would
 _REPULSION = 4.0  # the power of the squared distance
-_MOST_TESTS = 3
 
 
 def first_run(
@@ -94,14 +94,12 @@ def telling_repeat(model: OutputModel, sign: float, history: History, space: Spa
     runs, fit = model.runs[model.ordinary], model.body.direct.process.regression
     errors = (targets := model.standard(runs.values)) - fit.leave_one_out
     (squares, repeats), unexplained = runs.pure_error(targets), np.mean(model.body.direct.left_out.errors(targets) ** 2)
-    is_settled = (
-        repeats and chdtr(repeats, squares / (unexplained + 1e-300)) > 0.3
-    )  # they agree no better than noise would
+    is_settled = repeats and chdtr(repeats, squares / (unexplained + 1e-300)) > _LIKE_NOISE
     is_slight = unexplained < model.settings.little_noise and np.mean(errors**2) < model.settings.smooth
-    if is_settled or is_slight or repeats >= _MOST_TESTS:
+    if is_settled or is_slight or repeats >= model.settings.noise_tests:
         return None
     luck = (-1) ** repeats * sign * errors if repeats else sign * runs.values
-    for point in history.points[runs.times[np.argsort(-luck)[:_MOST_TESTS]]]:
+    for point in history.points[runs.times[np.argsort(-luck)[: model.settings.noise_tests]]]:
         asked = history.status[np.all(history.points == point, axis=1)]
         if np.any(asked != Status.DONE):  # or one that cannot be made would be asked for again and again
             break

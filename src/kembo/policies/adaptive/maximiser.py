@@ -24,7 +24,7 @@ def explore(
     effort: int = 1,
 ) -> tuple[Matrix, Vector]:
     """Points and their scores, the best first: random ones and the `ranked`, then ever closer round the best."""
-    points, radii = space.grid, ()
+    points, radii = space.grid, tuple[float, ...]()
     if points is None or len(points) > _WHOLE_GRID:
         count = _WHOLE_GRID if isinstance(space.definition, Candidates) else _RANDOM * effort
         points = np.vstack([space.sample(rng, count), ranked[:_BEST], ranked[rng.integers(len(ranked), size=_OTHERS)]])
@@ -34,11 +34,6 @@ def explore(
         order = np.argsort(-scores, kind="stable")
         best = np.vstack([points[order[: _BEST * effort]], ranked[:1]])
         nearby = around(space, best, radius, rng, _NEARBY * effort, settings.joint_moves * effort)
-        if settings.combined_moves and not isinstance(space.definition, Candidates):
-            # Among many controls, each of the best has a few right. Their average has more (Hansen 2016).
-            places = space.quantiles(points[order[:16]])
-            moves = (np.cumsum(places, axis=0) / np.arange(1, len(places) + 1)[:, None] - places[0])[1::2]
-            nearby = np.vstack([nearby, space.perturb(best[[0] * len(moves)], moves * ~space.unordered, rng)])
         points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
     order = np.argsort(-scores, kind="stable")
     return points[order], scores[order]
@@ -58,7 +53,7 @@ def everywhere(space: Space, count: int, rng: np.random.Generator) -> Matrix:
 
 
 def around(space: Space, points: Matrix, radius: float, rng: np.random.Generator, count: int, joint: int = 0) -> Matrix:
-    """Allowed points near these. Among many controls a move in all of them nearly always loses, so each changes some."""
+    """Allowed points near these. Among many controls a move in all nearly always loses, so each changes some."""
     if isinstance(space.definition, Candidates):
         assert space.grid is not None
         rows = space.unit(space.grid)

@@ -37,8 +37,9 @@ def notes(model: OutputModel, usable: Results, goal: Goal, inputs: Matrix) -> li
         )
     if len(far := np.flatnonzero(~model.structure.support.is_charted(runs.values))):
         said.append(
-            f"{_trials(runs.times[far])} gave results far beyond the others, such as {runs.values[far[0]]:g}. They count "
-            f"in full. Does {runs.values[far[0]]:g} mean that a run failed? If so, retract those trials and fail them."
+            f"{_trials(runs.times[far])} gave results far beyond the others, such as {runs.values[far[0]]:g}. "
+            f"They count in full. Does {runs.values[far[0]]:g} mean that a run failed? If so, retract those trials "
+            "and fail them."
         )
     return said
 

@@ -52,7 +52,7 @@ class _Engine(Answers):
             if (models := self._search_models()) is None:
                 return spread_out(space, taken, rng, veto)
             seeks_one_mean = problem.is_about_means and len(problem.questions) == 1
-            if settings.tests_noise and seeks_one_mean and len(taken) >= 1.5 * self._start:
+            if seeks_one_mean and len(taken) >= 1.5 * self._start:
                 repeat = telling_repeat(models[0], problem.goals[0].sign, history, space)
                 if repeat is not None:
                     return repeat
@@ -62,16 +62,10 @@ class _Engine(Answers):
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
-                share = (
-                    settings.surveys * (score < math.log(settings.negligible_gain))
-                    if has_looked(space, taken, settings)
-                    else 0.5
-                )
-                if (
-                    rng.random() < share
-                    and not np.all(taken == (gap := spread_out(space, taken, rng, veto)), axis=1).any()
-                ):
-                    return gap
+                share = settings.surveys * (score < math.log(settings.negligible_gain))
+                if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
+                    gap = spread_out(space, taken, rng, veto)
+                    return point if np.all(taken == gap, axis=1).any() else gap
             return point
 
     def plan(self, rng: np.random.Generator) -> Round:
@@ -120,32 +114,18 @@ class _Engine(Answers):
         Learning always starts from the prior. So a model depends on the runs alone, nothing needs storing, and an
         early mistake is not handed on.
         """
-        runs, count = readings.runs, self._start // 2
-        while (
-            longer := max(
-                count + 1,
-                int(
-                    count
-                    * (
-                        self._settings.relearning
-                        if count < self._settings.first_round
-                        else self._settings.late_relearning
-                    )
-                ),
-            )
-        ) <= len(runs):
+        runs, count, settings = readings.runs, self._start // 2, self._settings
+        while True:
+            growth = settings.relearning if count < settings.first_round else settings.late_relearning
+            if (longer := max(count + 1, int(count * growth))) > len(runs):
+                break
             count = longer
-        if len(runs) < self._settings.first_round:  # the first few repeats say what is noise, which cannot wait
+        if len(runs) < settings.first_round:  # the first few repeats say what is noise, which cannot wait
             repeated = np.setdiff1d(np.arange(len(runs)), np.unique(runs.setting, return_index=True)[1])
             count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count
         early = runs[: count if np.ptp(runs.values[:count]) else None]
-        key = (
-            self._history.revision,
-            runs.inputs.shape[1],
-            runs.states.shape[1],
-            hash(early.times.tobytes()),
-            runs.checks,
-        )
+        widths = runs.inputs.shape[1], runs.states.shape[1]
+        key = self._history.revision, widths, hash(early.times.tobytes()), runs.checks
         if self._learned.get(index, (None,))[0] != key:
             model = OutputModel.learn(early, self._settings, _MOST_ROWS)
             asked = [goal.objective for goal in self._problem.questions if goal.objective.of == readings.of]

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Matrix
+from kembo._arrays import Mask, Matrix
 from kembo.gp.design import setting_keys
 from kembo.models.conditions import Mixture, strata
 from kembo.models.extremes import sentinels
@@ -28,7 +28,7 @@ class Readings:
     def __init__(self, space: Space, context: Context, history: History, of: Subject) -> None:
         self._space, self._context, self._history, self.of = space, context, history, of
         self.usable = results(history, of)
-        self._gaps = np.isnan(history.contexts[self.usable.ids]).any(axis=0)
+        self._gaps = np.isnan(history.contexts[self.usable.ids].sum(axis=0))
         self._strata: dict[tuple[int, bytes], tuple[Matrix, Matrix]] = {}
 
     @cached_property
@@ -55,14 +55,15 @@ class Readings:
             return Mixture.of(controls)
         blocks = self._blocks(contexts)
         unknown = np.repeat(np.isnan(contexts), [block.shape[1] for block in blocks], axis=1)
-        if (key := (most, unknown.any(axis=0).tobytes())) not in self._strata:
-            self._strata[key] = self._typical(model, unknown.any(axis=0), most)
+        open_columns = unknown.sum(axis=0) > 0
+        if (key := (most, open_columns.tobytes())) not in self._strata:
+            self._strata[key] = self._typical(model, open_columns, most)
         typical, counts = self._strata[key]
         conditions = np.where(unknown, typical[:, None], np.hstack(blocks))
         parts = (np.broadcast_to(part, (len(counts), len(points), part.shape[-1])) for part in (controls, conditions))
         return Mixture(np.concatenate(list(parts), axis=2), counts)
 
-    def _typical(self, model: OutputModel, unknown: Matrix, most: int) -> tuple[Matrix, Matrix]:
+    def _typical(self, model: OutputModel, unknown: Mask, most: int) -> tuple[Matrix, Matrix]:
         """Recorded conditions, grouped by what the model expects of them at a few settings, and how common they are."""
         controls, seen = np.split(self.runs.inputs, [-len(unknown)], axis=1)
         seen = np.where(unknown, seen, seen[-1])

@@ -59,18 +59,14 @@ class Search:
         rivals = np.r_[order[0], proven[proven >= len(ids)]]
         leaders = rivals[np.lexsort([-means[rivals, 0], -missed[rivals]])[:1]]
 
-        horizon = max(
-            5 / min((limit.tail_share for limit in problem.limits), default=1.0), settings.horizon * len(history)
-        )
-        exploration = settings.exploration if problem.is_about_means else settings.exploration_for_risk
-        self.acquisition: Acquisition = KnowledgeGradient(settings, exploration, horizon)
+        thinnest = min((limit.tail_share for limit in problem.limits), default=1.0)
+        horizon = max(settings.repeats / thinnest, settings.horizon * len(history))
+        self.acquisition: Acquisition = KnowledgeGradient(settings, horizon)
         if not len(proven):
             self.acquisition = Feasibility(means.min(axis=0), horizon)
         elif len(problem.goals) > 1:
             leaders = rng.permutation(proven[undominated(means[proven])])
-            self.acquisition = HypervolumeGain(
-                settings, exploration, horizon, means[leaders], corner_of(means, means[leaders])
-            )
+            self.acquisition = HypervolumeGain(settings, horizon, means[leaders], corner_of(means, means[leaders]))
         self.ranked = points[np.r_[leaders, order[~np.isin(order, leaders)]]]
 
     def best(self, acquisition: Acquisition, effort: int = 1) -> tuple[Matrix, Vector]:

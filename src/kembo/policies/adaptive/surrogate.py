@@ -32,7 +32,7 @@ class Beliefs(NamedTuple):
         chances = (log_ndtr(each.mean / np.sqrt(each.variance + 1e-18)) for each in self.margins)
         return sum(chances, np.zeros(len(self.goals[0].mean)))
 
-    def after(self, anchors: slice, runs: int = 1) -> "Beliefs":
+    def after(self, anchors: slice, runs: float = 1) -> "Beliefs":
         return Beliefs(*([each.after(anchors, runs) for each in part] for part in self))
 
 
@@ -58,7 +58,7 @@ class Surrogate:
 
 def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
     """On the model's own warped scale, where a belief is nearest to normal. Trade-offs need the user's scale."""
-    warped = alone and goal.objective._in_own_units and model.settings.warped_rewards
+    warped = alone and goal.objective._in_own_units
 
     def reward(atoms: Matrix, weights: Matrix) -> Matrix:
         found = goal.reward(atoms, weights)
