@@ -48,7 +48,7 @@ def final_regret(problem: Problem, repeat: int, **options: Any) -> float:
 @cache
 def _version() -> str:
     package = Path(kembo.__file__).parent
-    files = [*package.glob("policies/**/*.py"), *package.glob("models/*.py"), *package.glob("study/*.py")]
+    files = [path for part in ("gp", "models", "policies", "space", "study") for path in (package / part).rglob("*.py")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:12]
 
 
