@@ -27,6 +27,7 @@ RESULTS = {  # only kembo constructs these
     "Confirmation",
     "ConstraintEstimate",
     "Estimate",
+    "Findings",
     "KELFIPosterior",
     "Measurement",
     "Posterior",

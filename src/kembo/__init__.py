@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kembo import bounds, inference, kernels, policies, report
     from kembo.embedding.exact import ConditionalMeanEmbedding
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
+    from kembo.findings.study import Findings, findings_of
     from kembo.inference import infer
     from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
     from kembo.outcome_constraints import OutcomeConstraint
@@ -38,6 +39,7 @@ __all__ = [
     "ConstraintEstimate",
     "Estimate",
     "Failed",
+    "Findings",
     "Int",
     "KeepsFailing",
     "LinearConstraint",
@@ -58,6 +60,7 @@ __all__ = [
     "TradeOff",
     "Trial",
     "bounds",
+    "findings_of",
     "infer",
     "inference",
     "kernels",
@@ -70,6 +73,7 @@ _SUBMODULES = ("bounds", "inference", "kernels", "policies", "report")
 _HOMES = {
     "embedding.exact": ("ConditionalMeanEmbedding",),
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
+    "findings.study": ("Findings", "findings_of"),
     "inference": ("infer",),
     "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),

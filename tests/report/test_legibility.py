@@ -9,12 +9,12 @@ import pytest
 import rich.console
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kembo.report.findings import exact
+from kembo.report.measures import number
 from PIL import Image
 
 import kembo
 from kembo import report
-from kembo.report.findings import exact
-from kembo.report.measures import number
 from kembo.report.words import told_apart, width_of, wrapped
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)

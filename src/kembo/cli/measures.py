@@ -1,16 +1,12 @@
-"""Objectives as a flag spells them, and as they are named in what is printed."""
+"""Objectives as a flag spells them."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import fields, replace
 from typing import Any
 
-from kembo.cli.outlook import Outlook
 from kembo.cli.settings import match_name
-from kembo.cli.study_file import OBJECTIVES, built_measure
+from kembo.cli.study_file import built_measure
 from kembo.objectives import Objective
-from kembo.outcome_constraints import OutcomeConstraint
-from kembo.study.recommendation import ConstraintEstimate, Estimate, TradeOff
 from kembo.tables.table import listed
 
 _STATISTICS = {  # a flag's word for each, and the study file's type and key
@@ -44,32 +40,3 @@ def read_measure(flag: str, text: str, value: str, states: Sequence[str]) -> Obj
         return built_measure(keys, value)
     except ValueError as error:
         raise ValueError(f"{flag} {text}: {error}") from None
-
-
-def named(objective: Objective, value: str) -> str:
-    """With the value's heading, where Python leaves it unnamed."""
-    return str(replace(objective, of=objective.of or value))
-
-
-def named_limit(limit: OutcomeConstraint, value: str) -> str:
-    return str(replace(limit, objective=replace(limit.objective, of=limit.objective.of or value)))
-
-
-def by_heading(found: TradeOff | Outlook, value: str) -> dict[str, Estimate | ConstraintEstimate]:
-    """The figures of one row of a table. A measure that is both an objective and limited comes once."""
-    columns: dict[str, Estimate | ConstraintEstimate] = {}
-    for estimate in found.estimates:
-        name = named(estimate.objective, value)
-        columns[f"{name} ({estimate.objective.direction})" if name in columns else name] = estimate
-    for each in found.constraints:
-        limit = each.constraint
-        by_bound = limit.objective._needs_direction  # the bound says which tail is meant
-        columns.setdefault(named_limit(limit, value) if by_bound else named(limit.objective, value), each)
-    return columns
-
-
-def keys_of(objective: Objective) -> dict[str, Any]:
-    """As in a study file."""
-    (kind,) = (kind for kind, (make, _, _) in OBJECTIVES.items() if type(objective) is make)
-    given = {field.name: getattr(objective, field.name) for field in fields(objective)}
-    return {"type": kind} | {key: entry for key, entry in given.items() if entry is not None}

@@ -5,14 +5,18 @@ A plot that the study cannot yet give raises `kembo.NotReady`, with the reason. 
 the most balanced setting of the front stands for the recommendation.
 """
 
+from collections.abc import Callable
+
 from matplotlib.figure import Figure
 
-from kembo.report import distribution, effects, evidence, failures, runs, trade_offs
+from kembo.findings.inquiry import Inquiry
+from kembo.findings.sections import distribution, effects, evidence, failures, runs, trade_offs
+from kembo.findings.sections.parts import Section
 from kembo.report.charts import figure
-from kembo.report.findings import chart_of
+from kembo.report.drawing import panels
 from kembo.report.page import to_html
 from kembo.report.posterior import posterior_to_html
-from kembo.study.study import Study
+from kembo.study.study import Study, snapshot
 
 __all__ = [
     "plot_context",
@@ -31,44 +35,49 @@ __all__ = [
 
 def plot_progress(study: Study, *, value_name: str = "value") -> Figure:
     """Every result in order, and the estimated objective of the best setting within the limits by then."""
-    return figure(chart_of(runs.progress, study, value_name).panels)
+    return _figure(runs.progress, study, value_name)
 
 
 def plot_effects(study: Study, *, value_name: str = "value") -> Figure:
     """The objective and its interval along each control, through the recommendation and inside the constraints."""
-    return figure(chart_of(effects.effects, study, value_name).panels)
+    return _figure(effects.effects, study, value_name)
 
 
 def plot_context(study: Study, *, value_name: str = "value") -> Figure:
     """The objective and its interval along each condition, with the controls held at the recommendation."""
-    return figure(chart_of(effects.conditions, study, value_name).panels)
+    return _figure(effects.conditions, study, value_name)
 
 
 def plot_limits(study: Study, *, value_name: str = "value") -> Figure:
     """Each limit on an output, beside the estimate and its interval at the recommendation."""
-    return figure(chart_of(evidence.limits, study, value_name).panels)
+    return _figure(evidence.limits, study, value_name)
 
 
 def plot_distribution(study: Study, *, value_name: str = "value") -> Figure:
     """The predicted results of single runs at the recommendation, with the worst tail marked."""
-    return figure(chart_of(distribution.distribution, study, value_name).panels)
+    return _figure(distribution.distribution, study, value_name)
 
 
 def plot_trade_off(study: Study, *, value_name: str = "value") -> Figure:
     """The front of several objectives; or with one, the tried settings' mean against their worst tail."""
-    return figure(chart_of(trade_offs.trade_off, study, value_name).panels)
+    return _figure(trade_offs.trade_off, study, value_name)
 
 
 def plot_states(study: Study, *, value_name: str = "value") -> Figure:
     """The value against each of the states that follow it most closely."""
-    return figure(chart_of(runs.states, study, value_name).panels)
+    return _figure(runs.states, study, value_name)
 
 
 def plot_held_out(study: Study, *, value_name: str = "value") -> Figure:
     """Each result against what the other runs predict for it."""
-    return figure(chart_of(runs.held_out, study, value_name).panels)
+    return _figure(runs.held_out, study, value_name)
 
 
 def plot_failures(study: Study) -> Figure:
     """The share of runs that failed, along the controls on which it depends most."""
-    return figure(chart_of(failures.failures, study, "value").panels)
+    return _figure(failures.failures, study, "value")
+
+
+def _figure(make: Callable[[Inquiry], Section], study: Study, value_name: str) -> Figure:
+    with snapshot(study) as now:
+        return figure(panels(make(Inquiry(now, value_name)).plots))

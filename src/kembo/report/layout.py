@@ -10,7 +10,7 @@ from kembo.report.charts import Chart, image
 
 
 @dataclass(frozen=True)
-class Section:
+class Block:
     """`images` are the addresses of the chart's panels. A section that is not `wide` shares a row with another."""
 
     heading: str
@@ -19,12 +19,12 @@ class Section:
     wide: bool
 
 
-def section(heading: str, chart: Chart) -> Section:
+def section(heading: str, chart: Chart) -> Block:
     images = [image(panel, small=len(chart.panels) > 2) for panel in chart.panels]
-    return Section(heading, chart, images, wide=len(images) != 1 or chart.table is not None)
+    return Block(heading, chart, images, wide=len(images) != 1 or chart.table is not None)
 
 
-def render(template: str, *, sections: Sequence[Section], **content: Any) -> str:
+def render(template: str, *, sections: Sequence[Block], **content: Any) -> str:
     """Fill a template that extends layout.html. That needs a `title`, and `absent`: headings, each with a reason."""
     sections = list(sections)
     narrow = [index for index, each in enumerate(sections) if not each.wide]

@@ -11,14 +11,14 @@ from scipy.stats import rankdata
 
 from kembo._arrays import Indices, Matrix, Vector, own_errstate
 from kembo._words import counted
+from kembo.findings.sections.parts import Table
+from kembo.findings.verdicts import Answer, Verdict
+from kembo.findings.words import number, sentence, shortened
 from kembo.inference.diagnostics import MISFIT
 from kembo.inference.posterior import Particulars, Posterior, particulars
-from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, Table, dots, label, legend
+from kembo.report.charts import BLUE, GREY, ORANGE, PALE, Chart, Panel, dots, label, legend
 from kembo.report.layout import render, section
-from kembo.report.measures import number
 from kembo.report.ticks import number_axis
-from kembo.report.verdicts import Answer, Verdict
-from kembo.report.words import sentence, shortened
 
 if TYPE_CHECKING:
     import pandas as pd

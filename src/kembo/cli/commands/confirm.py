@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from kembo._words import counted
-from kembo.cli.as_json import confirmation_json, say_json
-from kembo.cli.as_text import Words
+from kembo.cli.as_json import say_json
 from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.commands.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.identity import identify
-from kembo.cli.outlook import LEVEL
 from kembo.cli.settings import read_flags
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import NotReady
+from kembo.findings.facts import LEVEL
+from kembo.findings.gathering import broken_by_baseline
+from kembo.findings.measures import Wording
 from kembo.runs.watch import Watch
+from kembo.study.retyped import as_tried
 from kembo.study.shorthand import Shorthand
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed
@@ -58,14 +60,20 @@ def confirm(
             watch = Watch(job, fingerprint, vouched=same_simulator, executor=executor, workers=workers)
             found = confirm_job(study, watch, **plan, level=LEVEL)
     if as_json:
-        say_json(confirmation_json(found))
-    else:
-        say(str(found))
+        say_json(found)
+        return
+    with snapshot(study) as now:
+        for each in broken_by_baseline(now, found):
+            say(f"The baseline breaks a limit, which the setting must keep to. It has {each}.")
+    say(str(found))
 
 
 def _plan(file: StudyFile, budget: int, at: Sequence[str], alone: bool) -> tuple[Study, dict[str, Any]]:
     study, params = file.begin(lambda study: _setting(file, study, at))
-    return study, {"budget": budget, "params": params, "against": {} if alone else study.baseline}
+    against = {} if alone else study.baseline
+    with snapshot(study) as now:
+        params, against = (each and as_tried(now.space, now.history, each) for each in (params, against))
+    return study, {"budget": budget, "params": params, "against": against}
 
 
 def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any] | None:
@@ -95,8 +103,8 @@ def _best_completion(file: StudyFile, study: Study, given: dict[str, Any]) -> st
     except (NotReady, ValueError):
         return ""
     with snapshot(study) as now:
-        cells = Words(file, now.space).cells(best)
-    flags = [word for name, cell in zip(best, cells, strict=True) for word in ("--at", f"{name}={cell}")]
+        cells = Wording(now, file.columns.value).cells(best)
+    flags = [word for name, cell in cells.items() for word in ("--at", f"{name}={cell}")]
     return f". With those held, the recommendation is: {shlex.join(flags)}"
 
 
@@ -108,7 +116,7 @@ def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) ->
         return
     write_trials(file, study, trials, out)
     with snapshot(study) as now:
-        words = Words(file, now.space)
+        words = Wording(now, file.columns.value)
     runs = Counter(words.settings(trial.params) for trial in trials)
     baseline = plan["against"] and words.settings(plan["against"])
     for setting in sorted(runs, key=lambda setting: setting == baseline):

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from kembo._words import counted
-from kembo.cli.as_json import outlook_json, say_json
-from kembo.cli.as_text import Words
-from kembo.cli.measures import by_heading, named_limit
-from kembo.cli.outlook import LEVEL, Outlook, outlooks
+from kembo.cli.as_json import say_json
 from kembo.cli.settings import PlannedRun, read_held, read_plans
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import say, say_table
+from kembo.cli.terminal import say
 from kembo.errors import NotReady
+from kembo.findings.facts import LEVEL, Forecast
+from kembo.findings.forecasts import forecasts
+from kembo.findings.measures import Wording
+from kembo.findings.plain import plain
+from kembo.findings.text import by_heading, figure_cells, tabulated
 from kembo.space import Choice, Parameter
 from kembo.study.study import snapshot
 from kembo.tables import Table, check_new_sheet, write_sheet
@@ -31,49 +33,56 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
         source, plans = read_plans(table, space, conditions)
         if not now.counts["done"]:
             raise NotReady(f"{path.name} has no results to predict from yet")
-        found = list(outlooks(now, [(plan.params, given | plan.context) for plan in plans], file.objectives))
+        found = list(forecasts(now, [(plan.params, given | plan.context) for plan in plans]))
+        words = Wording(now, file.columns.value)
     known = [name for name in conditions if any(name in row.context for row in found)]
     if out:
         shown = {**space.parameters, **{name: conditions[name] for name in known}}
-        write_sheet(out, _sheet(source, plans, found, shown, file.columns.value))
+        write_sheet(out, _sheet(source, plans, found, shown, words))
         say(f"Wrote {out}.", aside=True)
     if as_json:
-        rows = [{"row": plan.row} | outlook_json(row) for plan, row in zip(plans, found, strict=True)]
+        rows = [{"row": plan.row} | plain(row) for plan, row in zip(plans, found, strict=True)]
         say_json({"value_name": file.columns.value, "predictions": rows})
     elif not out:
-        _say(Words(file, space), source, plans, found, known)
+        _say(words, source, plans, found, known)
     if unknown := [name for name in conditions if name not in known]:
         say(f"No row gives {listed(unknown)}, so the figures average over the conditions seen.", aside=True)
-    if outside := [row for row in found if row.faults]:
+    if outside := [row for row in found if row.outside]:
         say(
-            f"Outside the space: {counted(len(outside), 'row')} ({outside[0].faults[0]}). "
+            f"Outside the space: {counted(len(outside), 'row')} ({outside[0].outside[0]}). "
             "The model may have seen little there.",
             aside=True,
         )
 
 
 def _say(
-    words: Words, source: Table, plans: Sequence[PlannedRun], found: Sequence[Outlook], known: Sequence[str]
+    words: Wording, source: Table, plans: Sequence[PlannedRun], found: Sequence[Forecast], known: Sequence[str]
 ) -> None:
     """If the table's first column is its own, it is likely to name the rows."""
     has_names = 0 in plans[0].others
-    rows = [[*source.header[:has_names], *found[0].params, *known, *words.headings(found[0]), ""]]
+    rows = [[*source.header[:has_names], *found[0].params, *known, *figure_cells(words, found[0]), ""]]
     for plan, row in zip(plans, found, strict=True):
         label = ["" if plan.others[0] is None else plan.others[0]] if has_names else []
         cells = words.cells(row.params | {name: row.context.get(name, "any") for name in known})
-        rows.append([*label, *cells, *words.figures(row), "outside the space" * bool(row.faults)])
-    say_table(rows)
+        rows.append(
+            [*label, *cells.values(), *figure_cells(words, row).values(), "outside the space" * bool(row.outside)]
+        )
+    say(tabulated(rows))
     say(f"Each {100 * LEVEL:g}% interval is for the measure in its heading; a single run varies more.", aside=True)
 
 
 def _sheet(
-    source: Table, plans: Sequence[PlannedRun], found: Sequence[Outlook], shown: Mapping[str, Parameter], value: str
+    source: Table,
+    plans: Sequence[PlannedRun],
+    found: Sequence[Forecast],
+    shown: Mapping[str, Parameter],
+    words: Wording,
 ) -> list[list[Any]]:
     """The table's own columns, such as names, come first, so that its rows can be recognised.
 
     Those that hold earlier predictions are replaced.
     """
-    figures = _figures(found[0], value)
+    figures = _figures(found[0], words)
     kept = [column for column in plans[0].others if source.header[column] not in figures]
     spelled = {
         name: dict(zip(map(repr, each.options), spellings(each.options), strict=True))
@@ -89,16 +98,16 @@ def _sheet(
         settings = [
             spelled[name][repr(given[name])] if name in spelled and name in given else given.get(name) for name in shown
         ]
-        rows.append([*own, *settings, *_figures(row, value).values()])
+        rows.append([*own, *settings, *_figures(row, words).values()])
     headings = [*(source.header[column] for column in kept), *shown, *figures]
     return [list(map(heading_for, headings)), *rows]
 
 
-def _figures(row: Outlook, value: str) -> dict[str, Any]:
+def _figures(row: Forecast, words: Wording) -> dict[str, Any]:
     figures: dict[str, Any] = {}
-    for name, each in by_heading(row, value).items():
+    for name, each in by_heading(words, row).items():
         figures |= {name: each.estimate, f"{name}, lower": each.lower, f"{name}, upper": each.upper}
-    figures |= {f"chance: {named_limit(each.constraint, value)}": each.probability for each in row.constraints}
+    figures |= {f"chance: {words.named(each.constraint)}": each.probability for each in row.constraints}
     if len(row.constraints) > 1:
         figures["chance: all limits"] = row.feasible_probability
-    return figures | {"outside the space": note_for("; ".join(row.faults)) if row.faults else None}
+    return figures | {"outside the space": note_for("; ".join(row.outside)) if row.outside else None}

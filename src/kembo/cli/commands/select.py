@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from kembo.cli.as_json import say_json, selection_json
+from kembo.cli.as_json import say_json
 from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.identity import identify
 from kembo.cli.settings import read_plans
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say
 from kembo.runs.watch import Watch
+from kembo.study.retyped import as_tried
 from kembo.study.study import Study, select_job, snapshot
 
 
@@ -32,7 +33,8 @@ def select(
         with snapshot(study) as now:
             if not (among or now.counts["done"]):
                 raise ValueError(f"{path.name} has no results to choose finalists from yet; give them with --among")
-            return [plan.params for plan in read_plans(among, now.space, {})[1]] if among else None
+            plans = read_plans(among, now.space, {})[1] if among else []
+            return [as_tried(now.space, now.history, plan.params) for plan in plans] or None
 
     job = simulator_job(file)
     with interrupted_by_signals(), dask_executor(dask) as cluster:
@@ -42,6 +44,6 @@ def select(
             watch = Watch(job, fingerprint, vouched=same_simulator, executor=executor, workers=workers)
             found = select_job(study, watch, tolerance=tolerance, among=settings, level=level, budget=budget)
     if as_json:
-        say_json(selection_json(found))
+        say_json(found)
     else:
         say(str(found))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kembo._words import counted
-from kembo.cli.as_text import Words, say_outdated
+from kembo.cli.commands.show import say_outdated
 from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
+from kembo.findings.measures import Wording
 from kembo.runs.trials import Trial
 from kembo.study.study import Study, snapshot, tell_table
 from kembo.tables import check_new_sheet, write_sheet
@@ -39,7 +40,7 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
 
     study, held = file.begin(prepare)
     with snapshot(study) as now:
-        waiting, words = len(now.history.pending), Words(file, now.space)
+        waiting, words = len(now.history.pending), Wording(now, file.columns.value)
     trials = []
     try:
         for _ in range(count):
@@ -50,7 +51,7 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
         for trial in trials:  # nobody has seen them, so they would stay pending for ever
             study.cancel(trial)
         raise
-    rows = [[trial.id, *words.cells(trial.params | trial.context)] for trial in trials]
+    rows = [[trial.id, *words.cells(trial.params | trial.context).values()] for trial in trials]
     say_table([["id", *trials[0].params, *trials[0].context], *rows])
     if out:
         say_sheet_written(file, study, trials, out)

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kembo._files import whole_file
-from kembo.cli.as_json import say_json, study_json
-from kembo.cli.as_text import say_findings
-from kembo.cli.findings import find
+from kembo.cli.as_json import say_json
 from kembo.cli.measures import read_measure
-from kembo.cli.settings import Held, read_held
+from kembo.cli.settings import read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say
+from kembo.findings.forecasts import faults_of
+from kembo.findings.study import Findings, findings_of
 from kembo.objectives import Objective
 from kembo.policies.problem import MOST_OBJECTIVES
 from kembo.study.snapshot import Snapshot
 from kembo.study.study import Study, snapshot
 from kembo.tables import check_new_sheet, write_sheet
+from kembo.tables.table import listed
 
 
 def show(
@@ -34,33 +35,58 @@ def show(
     if table:
         check_new_sheet(table)
     study = file.open(create=False)
-    with snapshot(study) as now:
-        held = read_held(now, fixed, context)
-        found = find(file, now, held, _measures(file, now, front))
-        if as_json:
-            say_json(study_json(file, now, found))
-        else:
-            say_findings(file, now, found)
+    found = _findings(file, study, fixed, context, front, sections=as_json or bool(html))
+    if as_json:
+        objectives = [each.model_dump(exclude_none=True) for each in file.contents.objective]  # in the file's words
+        say_json(found.to_dict() | {"objective": objectives[0], "objectives": objectives})
+    else:
+        say_summary(file, study, found)
     if table:
         with snapshot(study) as now:
             write_sheet(table, now.sheet(range(len(now.history)), value=file.columns.value, state=file.columns.state))
         say(f"Wrote {table}.", aside=True)
     if html:
-        _write_report(file, study, held, html)
+        _write_report(file, found, html)
 
 
 def report(path: Path, *, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
     file, out = StudyFile(path), out or path.with_suffix(".html")
     check_report(out)
-    study = file.open(create=False)
-    with snapshot(study) as now:
-        held = read_held(now, fixed, context)
-    _write_report(file, study, held, out)
+    _write_report(file, _findings(file, file.open(create=False), fixed, context, sections=True), out)
 
 
-def say_summary(file: StudyFile, study: Study) -> None:
+def _findings(
+    file: StudyFile,
+    study: Study,
+    fixed: Sequence[str] = (),
+    context: Sequence[str] = (),
+    front: Sequence[str] = (),
+    *,
+    sections: bool = False,
+) -> Findings:
     with snapshot(study) as now:
-        say_findings(file, now, find(file, now, Held({}, {})))
+        held, measures = read_held(now, fixed, context), _measures(file, now, front)
+    value, states = file.columns.value, file.columns.state
+    return findings_of(study, value_name=value, **held._asdict(), front=measures, states=states, sections=sections)
+
+
+def say_summary(file: StudyFile, study: Study, found: Findings | None = None) -> None:
+    say(f"{file.path.name} ({file.columns.value}): {found or _findings(file, study)}")
+    with snapshot(study) as now:
+        say_outdated(now)
+
+
+def say_outdated(now: Snapshot, *, aside: bool = False) -> None:
+    """Name the pending trials that a change of plan has left outside the space."""
+    pending = sorted(now.history.pending)
+    inside = now.space.contains(now.history.points[pending]) if pending else ()
+    if outside := [id for id, allowed in zip(pending, inside, strict=True) if not allowed]:
+        why = faults_of(now.space, now.history.points[outside[0]])[0]
+        say(
+            f"Pending, but outside the space: {listed(outside, most=20)} ({why}). "
+            "For any that will not be run, write 'cancelled' in its sheet.",
+            aside=aside,
+        )
 
 
 def _measures(file: StudyFile, now: Snapshot, flags: Sequence[str]) -> list[Objective]:
@@ -83,17 +109,10 @@ def check_report(path: Path) -> None:
         raise ValueError(f"the folder {path.parent} does not exist")
 
 
-def _write_report(file: StudyFile, study: Study, held: Held, path: Path) -> None:
+def _write_report(file: StudyFile, found: Findings, path: Path) -> None:
     from kembo.report import to_html
 
-    page = to_html(
-        study,
-        title=file.path.stem,
-        value_name=file.columns.value,
-        fixed=held.fixed,
-        context=held.context,
-    )
-    write_page(path, page)
+    write_page(path, to_html(found, title=file.path.stem))
 
 
 def write_page(path: Path, page: str) -> None:

@@ -1,0 +1,62 @@
+"""What the model expects of given settings under given conditions: every objective and every limit."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kembo._arrays import Matrix, Vector
+from kembo.findings.facts import LEVEL, LIKELY, Forecast
+from kembo.policies.base import Decides
+from kembo.policies.goal import results
+from kembo.policies.problem import Given
+from kembo.space import Space
+from kembo.study.feasibility import Feasibility
+from kembo.study.recommendation import Estimate
+from kembo.study.snapshot import Snapshot
+
+_ROWS_AT_ONCE = 1_000  # each has hundreds of draws for each limit
+
+
+def forecasts(now: Snapshot, cases: Sequence[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> Iterator[Forecast]:
+    """One for each pair of a setting and its known conditions."""
+    space, problem = now.space, now.problem
+    runs = Counter(map(tuple, now.history.points[results(now.history, now.goal.objective.of).ids].tolist()))
+    for start in range(0, len(cases), _ROWS_AT_ONCE):
+        some = cases[start : start + _ROWS_AT_ONCE]
+        points = np.array([space.encode(params) for params, _ in some])
+        here = now.given(Given(space, np.array([problem.context.encode(context) for _, context in some])))
+        found = [(goal.objective, here.predict(points, goal.objective, LEVEL)) for goal in problem.goals]
+        guarded, plain = feasibilities(here, points)
+        for row, (params, context) in enumerate(some):
+            yield Forecast(
+                params=dict(params),
+                context=dict(context),
+                estimates=tuple(
+                    Estimate(objective, own.estimate.item(row), own.lower.item(row), own.upper.item(row), own.level)
+                    for objective, own in found
+                ),
+                constraints=guarded.estimates(row, LEVEL),
+                feasible_probability=guarded.probability.item(row),
+                runs_here=runs[tuple(points[row].tolist())],
+                broken=tuple(each.constraint for each in plain.estimates(row, LEVEL) if each.probability < LIKELY),
+                outside=faults_of(space, points[row]),
+            )
+
+
+def feasibilities(now: Snapshot, points: Matrix) -> tuple[Feasibility, Feasibility]:
+    """Supposing the worst of failed and censored runs, as a claim that limits hold must; and leaving them aside."""
+    limits = now.problem.limits
+
+    def one(guarded: bool) -> Feasibility:
+        if limits and len(points) and isinstance(model := now.explainer, Decides):
+            return Feasibility(limits, model.draws(points, [limit.goal for limit in limits], guarded=guarded))
+        return Feasibility((), np.empty((0, 1, len(points))))
+
+    guarded = one(True)
+    return guarded, one(False) if now.history.censored or now.counts["failed"] else guarded
+
+
+def faults_of(space: Space, point: Vector) -> tuple[str, ...]:
+    return tuple(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in space.faults(point))
