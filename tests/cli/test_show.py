@@ -1,6 +1,7 @@
 """One table, whose truth is known: yield = 40 + 40 heat + 10 if ethanol - humidity / 5, and impurity = 2 heat."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def lab(kembo):
     kembo("ask", "s.toml")
     study, rng = Study.open("s.db"), np.random.default_rng(0)
     study.cancel(0)
-    for heat in np.arange(11) / 10:
+    for heat in np.delete(np.arange(21), 11) / 20:
         for solvent in ("water", "ethanol"):
             humidity = rng.uniform(20, 80)
             state = {"impurity": 2 * heat + rng.normal(0, 0.02), "pH": 7 - heat + rng.normal(0, 0.02)}
@@ -93,9 +94,9 @@ def test_two_measures_give_a_front_that_keeps_to_the_limits(kembo, study_file, i
     Path("runs.csv").write_text("x,value,waste\n" + "".join(rows))
     kembo("tell", "s.toml", "runs.csv")
     if in_file:
-        said = kembo("show", "s.toml").out.splitlines()
-        assert "(minimize mean of value; minimize mean of waste)" in said[1]
-        assert [line.split()[1] for line in said[3:-1]] == ["0", "0.1", "0.2", "0.3", "0.4", "0.5"]
+        said = kembo("show", "s.toml").out
+        assert "(minimize mean of value; minimize mean of waste)" in said
+        assert re.findall(r"^  [A-Z]  (\S+)", said, re.MULTILINE) == ["0", "0.1", "0.2", "0.3", "0.4", "0.5"]
         return
     front = json.loads(kembo("show", "s.toml", "--json", "--front", "min:Waste", "--front", "min:value").out)["front"]
     assert [option["params"]["x"] for option in front] == [0.5, 0.4, 0.3, 0.2, 0.1, 0]
@@ -153,21 +154,15 @@ def test_a_candidates_name_stands_for_its_whole_row(kembo):
         assert message in kembo("predict", "s.toml", "ideas.csv", code=2).err
 
 
-def test_the_report_gets_the_baseline_the_held_controls_and_the_conditions(kembo, monkeypatch):
+def test_the_report_gets_the_baseline_the_held_controls_and_the_conditions(kembo, lab, monkeypatch):
     calls = []
-    monkeypatch.setattr(
-        "kembo.report.to_html", lambda study, **options: calls.append(options | {"baseline": study.baseline}) or "page"
-    )
-    Path("s.toml").write_text(STUDY)
+    monkeypatch.setattr("kembo.report.to_html", lambda found, title: calls.append((title, found)) or "page")
     flags = ("--fixed", "solvent=Ethanol", "--context", "humidity=30")
     kembo("report", "s.toml", *flags)
     kembo("show", "s.toml", "--html", "other.html", *flags)
-    wanted = {
-        "baseline": {"heat": 0.2, "solvent": "water"},
-        "fixed": {"solvent": "ethanol"},
-        "context": {"humidity": 30},
-    }
-    assert calls == [{"title": "s", "value_name": "yield", **wanted}] * 2
+    (title, found), again = calls
+    assert (title, found.value_name, found.baseline.params) == ("s", "yield", {"heat": 0.2, "solvent": "water"})
+    assert (found.fixed, found.context) == ({"solvent": "ethanol"}, {"humidity": 30}) and again == (title, found)
     assert Path("s.html").read_text() == Path("other.html").read_text() == "page"
 
 

@@ -9,41 +9,49 @@ import pytest
 import rich.console
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kembo.report.findings import exact
-from kembo.report.measures import number
 from PIL import Image
+from rich.cells import cell_len
 
 import kembo
 from kembo import report
-from kembo.report.words import told_apart, width_of, wrapped
+from kembo.findings.measures import Wording
+from kembo.findings.words import number
+from kembo.report.words import told_apart, wrapped
+from kembo.study.study import snapshot
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 names = st.text("ab _-中", max_size=90)
 
 
 def labels(axis):
-    return [each.get_text() for each in axis.get_ticklabels()]
+    low, high = sorted(axis.get_view_interval())
+    return [
+        each.get_text()
+        for at, each in zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+        if low <= at <= high
+    ]
 
 
 @quickly
 @given(names, st.sets(st.text("ab中", max_size=3), min_size=2, max_size=6), names)
 def test_names_that_differ_anywhere_get_different_labels(start, middles, end):
     short = told_apart([start + middle + end for middle in middles], 30)
-    assert len(set(short)) == len(middles) and max(map(width_of, short)) <= 30 + len(" (#6)")
+    assert len(set(short)) == len(middles) and max(map(cell_len, short)) <= 30 + len(" (#6)")
 
 
 @quickly
 @given(names, st.integers(4, 30))
 def test_wrapping_keeps_every_letter_within_the_width(name, width):
     lines = wrapped(name, width).split("\n")
-    assert max(map(width_of, lines)) <= width and "".join(lines).replace(" ", "") == name.replace(" ", "")
+    assert max(map(cell_len, lines)) <= width and "".join(lines).replace(" ", "") == name.replace(" ", "")
 
 
 @quickly
 @given(st.integers(-(10**6), 10**6), st.sampled_from([0.0005, 0.1, 0.25, 1e-7]), st.integers(0, 1000))
 def test_a_setting_on_a_step_is_shown_exactly(low, step, level):
     value = low + level * step
-    assert float(exact(kembo.Real(low, low + 1000, step=step), value)) == value
+    with snapshot(kembo.Study({"x": kembo.Real(low, low + 1000, step=step)}, direction="minimize")) as now:
+        assert float(Wording(now, "value").cell("x", value)) == value
 
 
 @quickly

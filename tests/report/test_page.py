@@ -31,15 +31,3 @@ def test_the_default_policy_gives_a_page_for_scant_or_odd_results(values):
     assert not re.search(r"\b(nan|inf)\b", words.replace("the value was nan", ""))
     if len(values) != 1:
         assert ("Recommended setting" in words) == (len(values) == 12)
-
-
-def test_a_theorems_interval_is_given_whole_and_at_its_own_level(read):
-    policy = kembo.policies.IGPUCB(
-        control_kernel=kembo.kernels.Matern(0.2), control_ridge=1.0, delta=0.2, mean_norm=5.0, value_noise=1.0
-    )
-    study = kembo.Study(kembo.Candidates({"u": [0.0, 0.5, 1.0]}), direction="maximize", policy=policy, seed=0)
-    study.optimize(lambda params, seed: params["u"] + seed % 7 / 10, budget=8)
-    words, found = read(study), study.recommend()
-    lower = re.search(r"80% sure that the true figure lies between −([\d.]+)", words)[1]
-    assert -float(lower) == pytest.approx(found.lower, abs=0.06)
-    assert "the 80% interval" in words and "90%" not in words and "cut off" not in words

@@ -54,7 +54,8 @@ def test_an_effect_is_drawn_only_where_the_constraints_allow(make_study):
 @pytest.mark.parametrize(("direction", "side"), [("minimize", 1), ("maximize", -1)])
 def test_the_marked_tail_is_the_objectives_share_on_the_bad_side(make_study, direction, side):
     (axes,) = report.plot_distribution(make_study(direction=direction, objective=kembo.CVaR(tail=0.25))).axes
-    rest, tail = ([bar for bar in bars if bar.get_height()] for bars in axes.containers)
+    every, tail = ([bar for bar in bars if bar.get_height()] for bars in axes.containers)
+    rest = [bar for bar in every if bar.get_x() not in [each.get_x() for each in tail]]
     assert [sum(bar.get_height() for bar in bars) for bars in (rest, tail)] == pytest.approx([0.75, 0.25])
     assert min(side * bar.get_x() for bar in tail) > max(side * bar.get_x() for bar in rest)
 
@@ -136,7 +137,7 @@ def test_the_pages_figures_for_the_tail_can_all_be_true(objective):
     )
     for u in rng.random(25):
         study.add({"u": u}, 40 * u - 6 * u * rng.exponential())
-    start, average = map(float, re.search(r"start at ([\d.]+) and average ([\d.]*\d)", report.to_html(study)).groups())
+    start, average = map(float, re.search(r"lie below ([\d.]+) and average ([\d.]*\d)", report.to_html(study)).groups())
     expected = study.predict([study.recommend().params], objective=kembo.CVaR(tail=0.1)).estimate[0]
     assert average < start and average == pytest.approx(expected, abs=0.5)
     means, tails = np.asarray(report.plot_trade_off(study).axes[0].collections[0].get_offsets()).T

@@ -1,6 +1,7 @@
 """Findings as text for a terminal."""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -23,19 +24,19 @@ _FAILURES_SHOWN = 3
 def as_text(facts: Facts, verdicts: Mapping[str, Verdict]) -> str:
     """The decision, the setting, the other verdicts, and then the figures behind them."""
     wording, counts = facts._wording, ", ".join(f"{count:,} {name}" for name, count in facts.counts.items() if count)
-    decision, *others = (f"{each.question} {each.answer}.\n  {each.text}".strip() for each in verdicts.values())
+    decision, step, *others = (f"{each.question} {each.answer}.\n  {each.text}".strip() for each in verdicts.values())
     lines = [f"{counted(sum(facts.counts.values()), 'trial')}{counts and ': '}{counts}"]
     lines += [
         f"{word} {wording.settings(held)}."
         for word, held in (("Holding", facts.fixed), ("Given", facts.context))
         if held
     ]
-    lines += ["", decision]
+    lines += ["", decision, step, ""]
     if facts.chosen and facts.recommendation and len(facts.objectives) == 1:
         lines += _recommendation(facts, facts.chosen, facts.recommendation)
     if facts.front:
         lines += _front(facts, facts.front)
-    lines += ["", *others, ""]
+    lines += ["", *others, ""] * bool(others)
     if facts.baseline:
         lines += _baseline(wording, facts.baseline)
     for found in {id(each): each for each in (facts.own_confirmation, facts.confirmation) if each}.values():
@@ -74,6 +75,8 @@ def _recommendation(facts: Facts, chosen: Forecast, best: Recommendation) -> Ite
     if facts.states_left_out:
         yield f"  ({counted(facts.states_left_out, 'more state')}; those listed first are the ones shown)"
     yield f"  from {best.runs:,} runs, {best.runs_here:,} at this setting; {best.failures:,} failed ({best.kind})"
+    if not (best.constraints or math.isnan(best.best_draw)):  # it may have broken them
+        yield f"  best single run, which is partly luck: {rounded(best.best_draw, best.upper - best.lower)}"
     yield from (f"  Note: {note}" for note in chosen.notes)
 
 

@@ -16,12 +16,12 @@ Answer: TypeAlias = tuple[str, str, Tone]
 
 _QUESTIONS = {
     "decision": "What should be done?",
+    "next": "What should be run next?",
     "gain": "Is it better than the baseline?",
     "limits": "Do the limits hold?",
     "confirmed": "Is it confirmed by fresh runs?",
     "model": "Can the model be trusted?",
     "more_runs": "Are more runs worth making?",
-    "next": "What should be run next?",
 }
 
 
@@ -83,12 +83,12 @@ class _Judge:
         base, confirmed = self.facts.baseline, self.confirmed()
         every = {
             "decision": self.decision(confirmed),
+            "next": self.next(confirmed),
             "gain": self.gain(base) if base else None,
             "limits": self.limits() if self.chosen.constraints else None,
             "confirmed": confirmed,
             "model": self.model() if self.facts.checks else None,
             "more_runs": self.more_runs(),
-            "next": self.next(confirmed),
         }
         return {name: answer for name, answer in every.items() if answer}
 
@@ -111,31 +111,23 @@ class _Judge:
         tone: Tone = "good" if confirmed[2] == "good" else "plain"
         if self.facts.breaches:
             sure, tone = f"{sure} It probably breaks a limit under some conditions.", "unsure"
+        lead = (
+            f"Against the baseline, {'; '.join(map(_changed, self.goals, base.gains))}. " if base and base.gains else ""
+        )
         if self.unfit:
-            return f"{self.unfit}: change to {self.it}", f"{self._lead(base)}{sure}", tone
+            return f"{self.unfit}: change to {self.it}", f"{lead}{sure}", tone
         if self.is_baseline:
             return "Keep the baseline", f"No setting is known to be better. {sure}", tone
         if self.ways == {"better"}:
-            return f"Change to {self.it}", f"{self._lead(base)}{sure}", tone
+            return f"Change to {self.it}", f"{lead}{sure}", tone
         if self.ways == {"worse"}:
-            return "Keep the baseline", self._lead(base).strip(), "plain"
+            return "Keep the baseline", lead.strip(), "plain"
         if count > 1:
             why = "was given fresh runs" if self.facts.own_confirmation else "is the most balanced"
             return f"Choose among {count} trade-offs", f"{capitalised(self.it)} {why}. {sure}", tone
         if base:
             return "Keep the baseline for now", f"{capitalised(self.it)} is not yet known to be better.", "unsure"
         return f"Use {self.it}", f"It is the best that the runs so far can support. {sure}", tone
-
-    def _lead(self, base: Baseline | None) -> str:
-        if not (base and base.gains):
-            return ""
-        said = [
-            f"the {it.name} is {it.change(own.estimate, own.upper - own.lower)}"
-            for it, own in zip(self.goals, base.gains, strict=True)
-        ]
-        return f"At {self.it}, {joined(said)} than at the baseline. ".replace(
-            "no different than", "no different from that"
-        )
 
     def gain(self, base: Baseline) -> Answer:
         if self.is_baseline:
@@ -147,23 +139,19 @@ class _Judge:
             why = "This study's policy cannot compare them" if base.runs_here else "It has no result yet"
             return "Not known", f"{where} {why}, so no gain is claimed.", "unsure"
         first = base.gains[0]
-        text = f"By {first.source}, {'; '.join(map(_changed, self.goals, base.gains))}. {where}"
+        source = "By the model" if first.source == "the model" else "In fresh runs"
+        text = f"{source}, {'; '.join(map(_changed, self.goals, base.gains))}. {where}"
         size = f"by about {self.goals[0].gap(first.estimate, first.upper - first.lower)}"
         size = "on every objective" if len(self.goals) > 1 else size
         if self.ways == {"better"} and not self.limits_met:
             return f"Better {size}, but only if the limits are ignored", text, "unsure"
         if self.ways == {"better"}:
             return f"Yes, {size}", text, "good"
+        mixed, worse = self.ways >= {"better", "worse"}, self.ways == {"worse"}
+        how = f"worse {size}" if worse else "better in some ways, worse in others" if mixed else "not clearly better"
         if self.unfit and self.limits_met:
-            price = f"costs {size.replace('by ', '')}" if self.ways == {"worse"} else "has no clear cost"
-            return f"{self.unfit}, and keeping to it {price}", text, "plain"
-        if self.ways == {"worse"}:
-            return f"No: worse {size}", text, "bad"
-        return (
-            "Better in some ways, worse in others" if self.ways >= {"better", "worse"} else "Not clearly",
-            text,
-            "unsure",
-        )
+            return f"{self.unfit}. Apart from that, {self.it} is {how}", text, "plain"
+        return (f"No: {how}", text, "bad") if worse else (capitalised(how), text, "unsure")
 
     def limits(self) -> Answer:
         chosen, own = self.chosen, self.facts.own_confirmation
@@ -234,6 +222,8 @@ class _Judge:
             return "Yes: it keeps to the limits", text, "good"
         if any(each.too_few for each in own.estimates + own.differences + own.constraints):
             return "Not settled: too few runs", text, "unsure"
+        if {each.verdict for each in own.differences} == {"better", "worse"} and self.shown != "undecided":
+            return "Measured: a trade-off with the baseline", text, "plain"
         if self.shown == "undecided" or (own.verdict in ("undecided", "worse") and not self.is_baseline):
             return "Not settled", text, "unsure"
         if elsewhere:

@@ -64,10 +64,11 @@ def _draw(plot: Plot, sideways: bool, axes: Axes) -> None:
     count = sum(len(mark.x) for mark in plot.marks if mark.shape == "dots")
     for mark in plot.marks:
         _mark(axes, mark._replace(x=mark.y, y=mark.x) if sideways else mark, count)
+    beside = max(cell_len(line) for name in plot.x.options for line in name.split("\n")) if sideways else 0
     scales = (plot.y, plot.x) if sideways else (plot.x, plot.y)
     for letter, axis, scale in zip("xy", (axes.xaxis, axes.yaxis), scales, strict=True):
         axes.set(**{f"{letter}scale": "log" if scale.log else "linear"})
-        number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent)
+        number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent, room=_SIDE_BY_SIDE - beside)
         if scale.options:
             axis.set_ticks(range(len(scale.options)), scale.options, parse_math=False, usetex=False)
         if ends := (-0.5, len(scale.options) - 0.5)[:: -1 if sideways else 1] if scale.options else scale.ends:
@@ -75,9 +76,7 @@ def _draw(plot: Plot, sideways: bool, axes: Axes) -> None:
     if sideways:
         axes.grid(axis="y", visible=False)
         axes.grid(axis="x", color=GRID)
-    label(
-        axes, scales[0].name, scales[1].name, crowded=sideways and max(map(cell_len, plot.x.options)) > _BESIDE * 2 / 3
-    )
+    label(axes, scales[0].name, scales[1].name, crowded=beside > _BESIDE * 2 / 3)
     if any(mark.name for mark in plot.marks):
         legend(axes)
 

@@ -11,7 +11,7 @@ from kembo.findings.facts import LEVEL, LIKELY
 from kembo.findings.gathering import check
 from kembo.findings.inquiry import Inquiry
 from kembo.findings.sections.parts import Mark, Plot, Role, Scale, Section, scale_of
-from kembo.findings.words import sentence
+from kembo.findings.words import number, sentence
 from kembo.models.extremes import off_the_chart
 from kembo.policies.goal import at_bounds, output_ends
 from kembo.runs.history import Status
@@ -33,6 +33,9 @@ def progress(asked: Inquiry) -> Section:
         said.append(_on_the_line(asked))
         chances = np.append(asked.tried.chance, np.nan)[asked.tried.of_trial]
         lines = [_best_so_far(asked, goal) for goal in range(len(asked.goals)) if asked.tried.eligible.any()]
+        best = asked.recommendations[0]
+        if not (asked.several or asked.limits or np.isnan(best.best_draw)):
+            said.append(f"The best single run gave {number(best.best_draw)}, but one run is partly luck.")
     fresh = [id for trials in asked.now.confirmations.values() for id in trials]
     for goal, measure in enumerate(asked.goals):
         usable = asked.results(measure)

@@ -4,16 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 
 import kembo
 from kembo import report
+from kembo.report.charts import RED
 
 BOTH = [kembo.Mean(), kembo.Mean(of="waste", direction="minimize")]
-
-
-def labelled(axes, label):
-    (found,) = [each for each in axes.lines if each.get_label() == label]
-    return np.asarray(found.get_xydata())
 
 
 def test_a_limits_margin_is_the_room_between_its_estimate_and_its_bound(reactor, read):
@@ -21,14 +18,14 @@ def test_a_limits_margin_is_the_room_between_its_estimate_and_its_bound(reactor,
     (found,), (axes,) = study.recommend().constraints, report.plot_limits(study).axes
     margin = re.search(r"Average waste at most 1.15 .*? ([\d.]+) to spare", read(study))[1]
     assert float(margin) == pytest.approx(1.15 - 2 * 0.5, abs=0.05)
-    assert labelled(axes, "limit")[0, 0] == 1.15
+    assert axes.lines[-1].get_xdata()[0] == 1.15
     np.testing.assert_allclose(axes.collections[0].get_segments()[0][:, 0], [found.lower, found.upper])
     assert axes.patches[0].get_x() == 1.15 and axes.patches[0].get_width() > 0
 
 
 def test_effects_are_shaded_where_the_limit_is_broken(reactor):
     (axes,) = report.plot_effects(reactor(waste=1.1)).axes
-    (broken,) = [each for each in axes.patches if each.get_label() == "likely broken"]
+    (broken,) = [each for each in axes.patches if each.get_facecolor()[:3] == to_rgb(RED)]
     assert (broken.get_x(), broken.get_x() + broken.get_width()) == pytest.approx((0.55, 1))
 
 
@@ -38,16 +35,18 @@ def test_the_front_is_the_studys_own_with_an_interval_each_way(reactor, read):
     assert [each.params["x"] for each in front] == [0.5, 0.4, 0.3, 0.2, 0.1, 0]
     assert "".join(text.get_text() for text in axes.texts) == "ABCDEF"
     for goal, bars in enumerate(axes.collections[1:]):
-        ends = [(max(each.estimates[goal].lower, 0), each.estimates[goal].upper) for each in front]
-        np.testing.assert_allclose(np.array(bars.get_segments())[:, :, goal].clip(0), ends)
-    assert re.search(r"Setting [CD], the most balanced of 6 choices x 0.[23] ", read(study))
+        ends = [(each.estimates[goal].lower, each.estimates[goal].upper) for each in front]
+        np.testing.assert_allclose(np.array(bars.get_segments())[:, :, goal], ends)
+    assert re.search(
+        r"Choose among 6 trade-offs Setting ([CD]) is the most balanced.* Setting \1 x 0.[23] ", read(study)
+    )
 
 
 def test_a_confirmed_choice_of_the_front_is_the_one_that_the_page_is_about(reactor, react, read):
     study = reactor(objective=BOTH)
     study.confirm(react, budget=10, params={"x": 1.0})
     words = read(study)
-    assert re.search(r"Setting A, the one given fresh runs of \d+ choices x 1 ", words)
+    assert re.search(r"Setting A was given fresh runs.* Setting A x 1 ", words)
     assert "What fresh runs showed 10 fresh runs" in words
     (fresh,) = [
         each for each in report.plot_progress(study).axes[0].collections if each.get_label() == "run to confirm"
@@ -83,7 +82,7 @@ def test_a_dry_day_is_not_credited_to_the_recipe(read):
         assert axes.get_xlabel() == name
         assert np.polyfit(*axes.lines[0].get_data(), 1)[0] == pytest.approx(slope, rel=0.4)
     words = read(study, context={"humidity": 40})
-    assert "The estimates are for humidity at 40." in words
+    assert "over many runs with humidity at 40;" in words
     expected = float(re.search(r"Expected average value ([\d.]+)", words)[1])
     assert expected == pytest.approx(study.recommend(context={"humidity": 40}).estimate, abs=0.06)
 
@@ -121,14 +120,25 @@ def test_results_that_all_lie_outside_the_bounds_give_true_statements(react, rea
         for run in range(6):
             study.add(params := {"x": 2 + run / 5}, react(params, run))
     words = read(study)
-    assert "This setting has not been run" in words and "first tried" not in words and "0 times" not in words
+    assert "The recommended setting has not been run" in words and "first tried" not in words and "0 times" not in words
 
 
 def test_a_quantity_that_was_never_negative_has_no_negative_range(read):
     study, rng = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize"), np.random.default_rng(0)
     for x in rng.random(10):
         study.add({"x": x}, (0.05 + x) * rng.exponential())
-    assert study.predict([{"x": x} for x in np.linspace(0, 1, 11)]).lower.min() < 0
     words = read(study)
-    assert not re.search(r"−\d", words) and "cut off at 0" in words
+    assert not re.search(r"[−-]\d", words)
     assert report.plot_effects(study).axes[0].collections[0].get_paths()[0].vertices[:, 1].min() == 0
+
+
+def test_a_theorems_interval_is_given_whole_and_at_its_own_level(read):
+    policy = kembo.policies.IGPUCB(
+        control_kernel=kembo.kernels.Matern(0.2), control_ridge=1.0, delta=0.2, mean_norm=5.0, value_noise=1.0
+    )
+    study = kembo.Study(kembo.Candidates({"u": [0.0, 0.5, 1.0]}), direction="maximize", policy=policy, seed=0)
+    study.optimize(lambda params, seed: params["u"] + seed % 7 / 10, budget=8)
+    words, found = read(study), study.recommend()
+    lower = re.search(r"80% sure that the true figure lies between -([\d.]+)", words)[1]
+    assert -float(lower) == pytest.approx(found.lower, abs=0.06)
+    assert "the 80% interval" in words and "90%" not in words and "cut off" not in words

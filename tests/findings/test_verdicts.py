@@ -5,7 +5,6 @@ import re
 import pytest
 
 import kembo
-from kembo.report import page
 from kembo.study.study import ask_confirmation
 
 LIMITS, GAIN = "Do the limits hold? ", "Is it better than the baseline? "
@@ -13,9 +12,8 @@ CONFIRMED, MORE = "Is it confirmed by fresh runs? ", "Are more runs worth making
 
 
 @pytest.fixture
-def opening(read, monkeypatch):
-    monkeypatch.setattr(page, "_contents", lambda findings: [])
-    return read
+def opening(read):
+    return lambda study, **options: read(kembo.findings_of(study, sections=False, **options))
 
 
 def figure(pattern, words):
@@ -33,10 +31,10 @@ def test_it_gives_the_setting_its_gain_whether_it_is_confirmed_and_what_is_left(
 
 def test_on_a_noisy_plateau_nothing_is_clearly_better_and_a_gain_may_be_left(opening):
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="maximize")
-    for run in range(24):
-        study.add({"x": run // 2 / 11}, (-1) ** run * (1 + run % 5 / 10))
+    for run in range(68):
+        study.add({"x": run // 2 / 33}, (-1) ** run * (1 + run % 5 / 10))
     assert GAIN + "Not known" in opening(study, baseline={"x": 0.5})
-    words = opening(study, baseline={"x": 5 / 11})
+    words = opening(study, baseline={"x": 5 / 33})
     assert GAIN + "Not clearly" in words
     left = figure(MORE + "Only if a gain of up to ", words)
     assert left == pytest.approx(study.recommend().remaining_gain, rel=0.06)
@@ -46,7 +44,7 @@ def test_on_a_noisy_plateau_nothing_is_clearly_better_and_a_gain_may_be_left(ope
     ("waste", "x", "answer"),
     [
         (None, 1.0, "It is the baseline"),
-        (1.1, 0.9, "but the baseline probably breaks a limit"),
+        (1.1, 0.9, GAIN + "The baseline probably breaks the limit on the average waste. Apart from that, the rec"),
     ],
 )
 def test_a_baseline_that_is_not_beaten_is_said_not_to_be(reactor, opening, waste, x, answer):
@@ -82,7 +80,11 @@ def test_fresh_runs_of_another_setting_confirm_nothing(reactor, react, opening):
     study = reactor()
     study.confirm(react, budget=20, params={"x": 0.5}, against={"x": 0.1})
     words = opening(study)
-    assert CONFIRMED + "No: not this setting" in words and "with x at 0.5" in words and "In fresh runs" not in words
+    assert (
+        CONFIRMED + "No: they were of another setting" in words
+        and "with x at 0.5" in words
+        and "In fresh runs" not in words
+    )
     assert "Their verdict on that one: better than the baseline." in words
 
 
@@ -121,19 +123,19 @@ def test_a_setting_copied_from_the_page_is_the_same_setting(react, opening):
 
 def test_limits_that_no_setting_meets_come_first_and_nothing_is_called_recommended(reactor, read):
     words = read(reactor(waste=-1), baseline={"x": 0.5})
-    assert words.index("No setting is known to meet the limits.") < words.index("likeliest to meet the limits x 0 ")
+    assert words.index("no setting is known to meet the limits") < words.index("Likeliest setting x 0 ")
     assert "ecommended" not in words and MORE + "Yes, unless the limits can be loosened" in words
     assert "“Average against risk” is left out" in words
 
 
 def test_a_few_runs_cannot_say_that_the_search_is_over(reactor, opening):
-    assert MORE + "Yes The runs so far cannot say" in opening(reactor(5))
-    assert MORE + "Yes The runs so far cannot say" in opening(reactor(22, objective=kembo.CVaR(tail=0.05)))
+    assert MORE + "Cannot tell yet" in opening(reactor(5))
+    assert MORE + "Cannot tell yet" in opening(reactor(22, objective=kembo.CVaR(tail=0.05)))
 
 
-def test_a_rare_disaster_rounds_no_ordinary_result_to_nothing(opening):
+def test_a_rare_disaster_rounds_no_ordinary_result_to_nothing(read):
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize")
     with pytest.warns(UserWarning, match="far beyond"):
         for run in range(24):
             study.add({"x": run / 24}, 5e7 if run % 8 == 7 else 12.5 + run % 5)
-    assert "The best single run gave 12.5" in opening(study)
+    assert "The best single run gave 12.5" in read(study)
