@@ -32,6 +32,7 @@ RESULTS = {  # only kembo constructs these
     "Posterior",
     "Prediction",
     "Recommendation",
+    "ScenarioEstimate",
     "Selection",
     "TradeOff",
     "Trial",

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from kembo.embedding.exact import ConditionalMeanEmbedding
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
-    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
+    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile, Target, WorstCase
     from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Estimate,
         Prediction,
         Recommendation,
+        ScenarioEstimate,
         TradeOff,
     )
     from kembo.study.selection import Selection
@@ -52,11 +53,14 @@ __all__ = [
     "Quantile",
     "Real",
     "Recommendation",
+    "ScenarioEstimate",
     "Selection",
     "StorageError",
     "Study",
+    "Target",
     "TradeOff",
     "Trial",
+    "WorstCase",
     "bounds",
     "infer",
     "inference",
@@ -71,7 +75,7 @@ _HOMES = {
     "embedding.exact": ("ConditionalMeanEmbedding",),
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "inference": ("infer",),
-    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
+    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile", "Target", "WorstCase"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
     "study.confirmation": ("Confirmation", "Measurement"),
     "study.recommendation": (
@@ -80,6 +84,7 @@ _HOMES = {
         "Estimate",
         "Prediction",
         "Recommendation",
+        "ScenarioEstimate",
         "TradeOff",
     ),
     "outcome_constraints": ("OutcomeConstraint",),

@@ -5,7 +5,7 @@ An objective knows nothing of models. To add one, subclass `Objective` and give 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -93,6 +93,25 @@ class Objective(ABC):
     def _is_mean(self) -> bool:
         """Whether it depends on the mean alone."""
         return False
+
+    @property
+    def _each(self) -> "Objective":
+        """What it measures within one scenario."""
+        return self
+
+    @property
+    def _is_chance(self) -> bool:
+        return isinstance(self._each, Probability)
+
+    @property
+    def _thresholds(self) -> tuple[float, ...]:
+        """The results that it names, in ascending order."""
+        return ()
+
+    @property
+    def _slope(self) -> int:
+        """1 if it rises with the results and -1 if it falls. With 0, it goes by their distance from its thresholds."""
+        return 1
 
     @property
     def _tail_name(self) -> str:
@@ -220,32 +239,128 @@ class Quantile(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class Probability(Objective):
-    """The chance of a result strictly `above` a threshold, or strictly `below` one. Give one of the two."""
+    """The chance of a result strictly `above` a threshold, strictly `below` one, or `between` two. Give one of these.
+
+    A window includes its ends.
+    """
 
     above: float | None = None
     below: float | None = None
+    between: tuple[float, float] | None = None
     _needs_direction = _in_own_units = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.above is None) == (self.below is None):
-            raise ValueError("Probability needs one threshold: either above= or below=")
-        object.__setattr__(self, self._side, finite_number(getattr(self, self._side), self._side))
+        if sum(each is not None for each in (self.above, self.below, self.between)) != 1:
+            raise ValueError("Probability needs one threshold: either above= or below=, or else between=(low, high)")
+        given = getattr(self, self._side)
+        checked = finite_number(given, self._side) if self.between is None else _window(given)
+        object.__setattr__(self, self._side, checked)
 
     @property
     def _side(self) -> str:
-        return "below" if self.above is None else "above"
+        return "above" if self.above is not None else "below" if self.below is not None else "between"
 
     @property
-    def _threshold(self) -> float:
-        return float(getattr(self, self._side))
+    def _thresholds(self) -> tuple[float, ...]:
+        return self.between or (getattr(self, self._side),)
+
+    @property
+    def _slope(self) -> int:
+        return (self.above is not None) - (self.below is not None)
+
+    def _depth(self, values: Matrix) -> Matrix:
+        """How far inside the event each result lies, which is negative outside it."""
+        if self.between:
+            return np.minimum(values - self.between[0], self.between[1] - values)
+        return self._slope * (values - self._thresholds[0])
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
-        past = np.greater if self._side == "above" else np.less
-        return np.vecdot(weights, past(values, self._threshold))
+        return np.vecdot(weights, (np.greater_equal if self.between else np.greater)(self._depth(values), 0))
 
     def _noun(self, subject: str) -> str:
-        return f"chance of {subject} {self._side} {self._threshold:.15g}"
+        return f"chance of {subject} {self._side} " + " and ".join(f"{each:.15g}" for each in self._thresholds)
 
     def __str__(self) -> str:
         return self._noun(self._subject().removeprefix(" of ") or "a result")
+
+
+def _window(ends: Any) -> tuple[float, float]:
+    if not isinstance(ends, list | tuple | np.ndarray) or np.shape(ends) != (2,):
+        raise TypeError(f"between must be a pair of numbers, (low, high), got {ends!r}")
+    low, high = (finite_number(each, "each end of between") for each in ends)
+    if low > high:
+        raise ValueError(f"between must give its low end first, got {low:g} and then {high:g}")
+    return low, high
+
+
+@dataclass(frozen=True)
+class Target(Objective):
+    """The root mean square distance of results from `value`, which counts both bias and spread. It is minimised."""
+
+    value: float
+    _in_own_units = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "value", finite_number(self.value, "the target's value"))
+        if self.direction == "maximize":
+            raise ValueError("the distance from a Target is always minimised; leave its direction out")
+        object.__setattr__(self, "direction", "minimize")
+
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        return np.sqrt(np.maximum(np.vecdot(weights, (values - self.value) ** 2), 0))
+
+    @property
+    def _thresholds(self) -> tuple[float, ...]:
+        return (self.value,)
+
+    @property
+    def _slope(self) -> int:
+        return 0
+
+    def _noun(self, subject: str) -> str:
+        return f"root mean square distance of {subject} from {self.value:.15g}"
+
+    def __str__(self) -> str:
+        return f"root mean square distance{self._subject()} from {self.value:.15g}"
+
+
+def _of_inner(name: str) -> Any:
+    return property(lambda self: getattr(self.objective, name))
+
+
+@dataclass(frozen=True)
+class WorstCase(Objective):
+    """`objective`, in whichever of the study's scenarios it is worst, whatever their weights.
+
+    Its `of` and `direction` are those of `objective`, and may be given to either.
+    """
+
+    objective: Objective
+    of: Subject = field(default=None, kw_only=True, compare=False, repr=False)
+    direction: Direction | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        own = {name: given for name in ("of", "direction") if (given := getattr(self, name)) is not None}
+        each = replace(checked_objective(self.objective)._each, **own)
+        for name, value in (("objective", each), ("of", each.of), ("direction", each.direction)):
+            object.__setattr__(self, name, value)
+
+    _in_own_units, _is_mean, _slope, _thresholds, _tail_share, _tail_name = map(
+        _of_inner, ("_in_own_units", "_is_mean", "_slope", "_thresholds", "_tail_share", "_tail_name")
+    )
+
+    @property
+    def _each(self) -> Objective:
+        return self.objective
+
+    def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
+        return self.objective._of(values, weights, sign)
+
+    def _noun(self, subject: str) -> str:
+        return f"{self.objective._noun(subject)} in the worst scenario"
+
+    def __str__(self) -> str:
+        return f"{self.objective} in the worst scenario"

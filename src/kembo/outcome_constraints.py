@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from itertools import product
 
 from kembo._checks import finite_number
-from kembo.objectives import Direction, Objective, Probability, checked_objective
+from kembo.objectives import Direction, Objective, Target, checked_objective
 
 _BOUNDED: dict[str, Direction] = {"at_most": "minimize", "at_least": "maximize"}  # the safe way, for each bound
 
@@ -15,7 +15,7 @@ class OutcomeConstraint:
     """at_least <= objective <= at_most, for any objective of the value or of a state.
 
     For an objective that looks at the worst results, such as CVaR, `at_most` bounds the upper tail and `at_least`
-    the lower.
+    the lower. For a `WorstCase`, each bound must hold in every scenario.
     """
 
     objective: Objective
@@ -32,10 +32,14 @@ class OutcomeConstraint:
                 continue
             bound = finite_number(getattr(self, name), name)
             object.__setattr__(self, name, bound)
-            if isinstance(objective, Probability) and not 0 < bound < 1:
+            if objective._is_chance and not 0 < bound < 1:
                 raise ValueError(
                     f"a limit on a probability must lie between 0 and 1, got {name}={bound:g}; for 5%, pass 0.05. "
                     "No number of runs can show that a chance is exactly 0 or 1"
+                )
+            if isinstance(objective._each, Target) and (name == "at_least" or bound <= 0):
+                raise ValueError(
+                    f"a limit on the distance from a Target must be at_most= and above 0, got {name}={bound:g}"
                 )
             if objective._needs_direction and objective.direction not in (None, safe):
                 raise ValueError(

@@ -13,7 +13,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 from kembo._words import counted
 from kembo.integrations.learning_curves import FEWEST_RUNS
 from kembo.integrations.optuna_forecasts import Forecasts, finished
-from kembo.objectives import Direction, Probability
+from kembo.objectives import Direction, Target
 from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, TradeOff
 
 Answer = TypeVar("Answer", Recommendation, TradeOff)
@@ -131,7 +131,9 @@ def _widened(figure: _Figure, error: float) -> _Figure:
     reach, middle = error * float(ndtri((1 + figure.level) / 2)), figure.estimate
     below, above = (math.hypot(end - middle, reach) for end in (figure.lower, figure.upper))
     objective = figure.constraint.objective if isinstance(figure, ConstraintEstimate) else figure.objective
-    least, most = (0.0, 1.0) if isinstance(objective, Probability) else (-math.inf, math.inf)
+    least, most = (
+        (0.0, 1.0) if objective._is_chance else (0.0 if isinstance(objective, Target) else -math.inf, math.inf)
+    )
     return replace(figure, lower=max(middle - below, least), upper=min(middle + above, most)) if error else figure
 
 

@@ -51,7 +51,7 @@ class Settings:
         complete = [each for each in trials if each.state == TrialState.COMPLETE and needed <= each.params.keys()]
         outputs = Outputs.of(study, complete, with_limits=not self.certified)
         goals = goals_for(outputs.aims(self.objective), outputs.directions[0])
-        problem = Problem(goals, limits_for(outputs.limits(self.constraints)))
+        problem = Problem(goals, limits_for(outputs.limits(self.constraints))).checked()
         if self.certified:
             problem.only_goal(self.policy)
         return outputs

@@ -9,18 +9,27 @@ from kembo._arrays import Indices, Matrix, Vector
 
 
 class Mixture(NamedTuple):
-    """A model's inputs, indexed by (condition, setting, coordinate), and how many runs each condition stands for."""
+    """A model's inputs, indexed by (condition, setting, coordinate). Each scenario in turn has the same conditions."""
 
     inputs: Matrix
-    counts: Vector
+    counts: Vector  # how many runs each of those stands for
+    weights: Matrix  # indexed by (scenario, setting); they are told, so there is no doubt about them
 
     @classmethod
     def of(cls, inputs: Matrix) -> "Mixture":
-        return cls(inputs[None], np.ones(1))
+        return cls(inputs[None], np.ones(1), np.ones((1, len(inputs))))
 
     @property
     def shares(self) -> Vector:
-        return self.counts / self.counts.sum()
+        return np.outer(self.weights.mean(axis=1), self.counts / self.counts.sum()).ravel()
+
+    @property
+    def scenarios(self) -> list["Mixture"]:
+        parts = np.split(self.inputs, len(self.weights))
+        return [Mixture(inputs, self.counts, np.ones((1, inputs.shape[1]))) for inputs in parts]
+
+    def some(self, settings: slice) -> "Mixture":
+        return Mixture(self.inputs[:, settings], self.counts, self.weights[:, settings])
 
     def mix(
         self, samples: Sequence[tuple[Matrix, Matrix]], rng: np.random.Generator | None = None
@@ -28,7 +37,9 @@ class Mixture(NamedTuple):
         """One weighted sample from each condition's. With `rng`, each draw doubts how common the conditions are."""
         if len(samples) == 1:
             return samples[0]
-        shares = self.shares if rng is None else rng.dirichlet(self.counts, len(samples[0][0])).T[..., None, None]
+        within = self.counts / self.counts.sum()
+        within = within if rng is None else rng.dirichlet(self.counts, len(samples[0][0])).T[..., None, None]
+        shares = [weight[:, None] * share for weight in self.weights for share in within]
         weights = [share * part for share, (_, part) in zip(shares, samples, strict=True)]
         return np.concatenate([atoms for atoms, _ in samples], axis=-1), np.concatenate(weights, axis=-1)
 

@@ -1,9 +1,10 @@
 """A question about an output, and the quick belief about it that a search can afford: the delta method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_ndtr, softmax
 
 from kembo._arrays import Matrix
 from kembo.gp.process import Belief
@@ -23,9 +24,41 @@ class Functional:
     reward: Callable[[Matrix, Matrix], Matrix]
     is_mean: bool = False
     is_margin: bool = False  # which must be positive, where a goal's reward should be large
+    is_worst_case: bool = False  # it is taken in each scenario, and the least counts
+    is_peaked: bool = False  # results can be both too high and too low for it
+
+
+def over_scenarios(functionals: Sequence[Functional], mixture: Mixture) -> Iterator[tuple[list[int], list[Mixture]]]:
+    """The indices of some of the functionals, and the mixtures of which they want the worst."""
+    for is_worst_case in (False, True):
+        if rows := [row for row, each in enumerate(functionals) if each.is_worst_case == is_worst_case]:
+            yield rows, mixture.scenarios if is_worst_case else [mixture]
 
 
 def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
+    found: dict[int, Belief] = {}
+    for rows, parts in over_scenarios(functionals, mixture):
+        cases = [_beliefs(model, [functionals[row] for row in rows], part, anchors) for part in parts]
+        found |= {row: _least(own, functionals[row]) for row, *own in zip(rows, *cases, strict=True)}
+    return [found[row] for row in range(len(functionals))]
+
+
+def _least(cases: Sequence[Belief], functional: Functional) -> Belief:
+    """A goal has the least mean, and the errors of the cases that may be worst. A margin is as its most doubtful case."""
+    if len(cases) == 1:
+        return cases[0]
+    means, variances = (np.array(part) for part in list(zip(*cases, strict=True))[:2])
+    if functional.is_margin:
+        shares = np.eye(len(cases))[np.argmin(means / np.sqrt(variances + 1e-18), axis=0)].T
+        mean = np.vecdot(shares, means, axis=0)
+    else:
+        mean, variance = (np.take_along_axis(each, means.argmin(axis=0)[None], 0)[0] for each in (means, variances))
+        shares = softmax(log_ndtr((mean - means) / np.sqrt(variance + variances + 1e-18)), axis=0)
+    first, *rest = (each.times(np.sqrt(share)) for each, share in zip(cases, shares, strict=True))
+    return sum(rest, first)._replace(mean=mean)
+
+
+def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
     """Each latent's slope is taken across its own uncertainty. Its error is taken to be alike under all conditions."""
     mean_only = all(each.is_mean for each in functionals)
     under = [

@@ -4,6 +4,7 @@ A draw is one whole function of the setting, so an answer does not depend on wha
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,7 +12,7 @@ from scipy.special import ndtri
 from kembo._arrays import Matrix, Vector
 from kembo.gp.process import DRAWS
 from kembo.models.conditions import Mixture
-from kembo.models.functional import Functional
+from kembo.models.functional import Functional, over_scenarios
 from kembo.models.output import OutputModel
 
 _CHUNK = 4096  # weighted samples held at once
@@ -27,7 +28,7 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
         under = [model.sample(list(fields[:, :, at, rows]), mean_only=mean_only) for at in range(conditions)]
-        yield rows, mixture.mix(under, np.random.default_rng(1))
+        yield rows, mixture.some(rows).mix(under, np.random.default_rng(1))
 
 
 def rewards(
@@ -37,6 +38,14 @@ def rewards(
 
     Given draws of the chance of `failing`, they also suppose the worst of what was not seen: see `_at_worst`.
     """
+    found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
+    for rows, parts in over_scenarios(functionals, mixture):
+        some = [functionals[row] for row in rows]
+        found[rows] = reduce(np.minimum, (_rewards(model, some, part, failing) for part in parts))
+    return found
+
+
+def _rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None) -> Matrix:
     mean_only = all(each.is_mean for each in functionals) and (failing is None or not model.runs.sides.any())
     found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
     for rows, sample in _samples(model, mixture, mean_only) if found.size else ():

@@ -76,6 +76,9 @@ class Decides(Explains, Protocol):
     def plan(self, rng: np.random.Generator) -> Round:
         """The next runs. In a short study that is the one which `propose` gives."""
 
+    def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        """For each point, what a run would teach in each of the context's `options`, in proportion."""
+
     def has_looked(self) -> bool:
         """Whether the runs are spread widely enough to say what is left to gain."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.models.extremes import sentinels
-from kembo.objectives import Direction, Objective, Subject
+from kembo.objectives import Direction, Objective, Subject, WorstCase
 from kembo.runs.censored import ends
 from kembo.runs.history import History, Status
 
@@ -26,6 +26,15 @@ class Goal:
     @property
     def direction(self) -> Direction:
         return "maximize" if self.sign > 0 else "minimize"
+
+    @property
+    def is_worst_case(self) -> bool:
+        return isinstance(self.objective, WorstCase)
+
+    @property
+    def each(self) -> "Goal":
+        """The goal within one scenario."""
+        return Goal(self.objective._each, self.sign)
 
     def rewards(self, history: History, ids: Indices) -> Vector:
         """The reward of each of these done trials; NaN where the state that it needs is missing."""

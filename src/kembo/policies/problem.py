@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from kembo._arrays import Matrix, Vector
-from kembo.objectives import Direction, Objective, Probability, Subject, checked_objective, sign_of
+from kembo.objectives import Direction, Objective, Subject, checked_objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint, check_compatible
 from kembo.policies.goal import Goal
 from kembo.runs.context import Context
@@ -41,7 +43,7 @@ class Limit(NamedTuple):
     @property
     def tail_share(self) -> float:
         """The share of runs that decide whether it holds."""
-        if isinstance(self.goal.objective, Probability):
+        if self.goal.objective._is_chance:
             return min(abs(self.least), 1 - abs(self.least))
         return self.goal.objective._tail_share
 
@@ -55,6 +57,12 @@ def limits_for(constraints: Iterable[OutcomeConstraint]) -> tuple[Limit, ...]:
         for sign, bound in ((1.0, side.at_least), (-1.0, side.at_most))
         if bound is not None
     )
+
+
+def coverage(weights: Vector, questions: Sequence[Goal]) -> Vector:
+    """Each scenario's share of runs that no model guides: its weight, but for a worst case the same as any other's."""
+    kinds = sorted({goal.is_worst_case for goal in questions})
+    return np.mean([np.full(len(weights), 1 / len(weights)) if is_worst else weights for is_worst in kinds], axis=0)
 
 
 @dataclass(frozen=True)
@@ -84,9 +92,21 @@ class Problem:
         named = [goal.objective.of for goal in self.questions]
         return [of for index, of in enumerate(named) if of not in named[:index]]
 
+    def checked(self) -> "Problem":
+        """Itself, unless it asks for the worst of scenarios that it does not have."""
+        for goal in self.questions:
+            if goal.is_worst_case and not self.context.scenarios:
+                raise ValueError(f"the {goal.objective} needs a kembo.Study with scenarios=, and this study has none")
+        return self
+
     def only_goal(self, policy: object) -> Goal:
         """For a policy that serves one objective and nothing more."""
-        extras = {"several objectives": self.goals[1:], "an OutcomeConstraint": self.limits, "context": self.context}
+        extras = {
+            "several objectives": self.goals[1:],
+            "an OutcomeConstraint": self.limits,
+            "scenarios": self.context.scenarios,
+            "context": self.context,
+        }
         for what, used in extras.items():
             if used:
                 raise ValueError(
@@ -98,7 +118,8 @@ class Problem:
 class Given(NamedTuple):
     """What one call holds still: `space` has only the settings on offer, and `context` the known conditions.
 
-    That is one row, or one for each point asked about. Where it is NaN, answers average over the conditions seen.
+    That is one row, or one for each point asked about. Where it is NaN, answers cover the scenarios, and
+    average over any other conditions as they were seen.
     """
 
     space: Space

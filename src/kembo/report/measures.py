@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 
 from kembo._arrays import Mask, Matrix, Vector
 from kembo.models.extremes import off_the_chart
-from kembo.objectives import CVaR, MeanVariance, Objective, Probability
+from kembo.objectives import CVaR, MeanVariance, Objective
 from kembo.policies.goal import Goal, Results, results
 from kembo.policies.problem import Limit, Problem
 from kembo.report.charts import Noted
@@ -79,7 +79,7 @@ class Measure:
 
     @property
     def is_chance(self) -> bool:
-        return isinstance(self.objective, Probability)
+        return self.objective._is_chance
 
     @cached_property
     def usable(self) -> Results:
@@ -111,7 +111,7 @@ class Measure:
     def never_negative(self) -> bool:
         """Whether no run has been, and no threshold or limit of the study suggests that one could be."""
         own = [goal.objective for goal in self.problem.questions if goal.objective.of == self.objective.of]
-        marks = [each._threshold for each in own if isinstance(each, Probability)]
+        marks = [mark for each in own for mark in each._thresholds]
         marks += [bound_of(limit) for limit in self.problem.limits if limit.goal.objective in own]
         values = self.usable.values
         return self.learned and len(values) >= _FEWEST_FOR_A_FLOOR and values.min() >= 0 and min(marks, default=1) > 0

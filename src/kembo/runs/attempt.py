@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from subprocess import TimeoutExpired
 from typing import Any, TypeAlias
 
@@ -57,6 +57,10 @@ def check_callable(function: Any, name: str) -> None:
 
 def simulate(function: Simulator, trial: Trial) -> Outcome | Censored | float:
     return function(trial.params, trial.seed)
+
+
+def in_scenario(job: Job, names: tuple[str, ...], trial: Trial) -> Outcome | Censored | float:
+    return job(replace(trial, params=trial.params | {name: at for name, at in trial.context.items() if name in names}))
 
 
 def attempt(job: Job, trial: Trial) -> Result:

@@ -1,4 +1,4 @@
-"""Conditions that are measured but not chosen, to and from arrays.
+"""Conditions, to and from arrays: those that are measured, and those that a scenario sets.
 
 A row holds one number for each variable, as a point does for each control, and NaN where it is not known.
 """
@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import is_number
+from kembo.runs.scenarios import Scenarios
 from kembo.space import RESERVED_NAMES, Choice, Parameter, changes
 
 
@@ -21,20 +22,35 @@ def _is_missing(value: object, variable: Parameter) -> bool:
 
 
 class Context:
-    """A numeric variable's range only sets its scale: readings outside it are welcome."""
+    """A numeric variable's range only sets its scale: readings outside it are welcome.
 
-    def __init__(self, variables: Mapping[str, Parameter] | None = None, controls: Iterable[str] = ()) -> None:
+    The scenarios' columns are variables too, and `is_set` marks them. `table` has a row for each scenario.
+    """
+
+    def __init__(
+        self, variables: Mapping[str, Parameter] | None = None, controls: Iterable[str] = (), scenarios: Any = None
+    ) -> None:
         if not isinstance(variables, Mapping | None):
             raise TypeError(f"context must map names to Real, Int or Choice, got {variables!r}")
         self.variables = dict(variables or {})
+        self.scenarios = Scenarios(scenarios)
+        self.variables |= self.scenarios.variables(self.variables)
         self.names = tuple(self.variables)
         for name, variable in self.variables.items():
             if not isinstance(name, str) or not name.strip():
                 raise TypeError(f"a name in the context must be text that is not blank, got {name!r}")
             if name in controls or name.strip().casefold() in RESERVED_NAMES:
-                raise ValueError(f"the context cannot hold {name!r}: tables of trials have such a column; rename it")
+                holder = "scenarios" if name in self.scenarios.names else "context"
+                raise ValueError(f"the {holder} cannot hold {name!r}: tables of trials have such a column; rename it")
             if not isinstance(variable, Parameter):
                 raise TypeError(f"context {name!r} must be a kembo.Real, Int or Choice, got {variable!r}")
+        self.is_set: Mask = np.array([name in self.scenarios.names for name in self.names], dtype=bool)
+        self.table: Matrix = np.reshape(list(map(self.encode, self.scenarios.rows)), (len(self.scenarios), len(self)))
+        self._as_given = {  # so that a whole number reaches the simulator as one
+            (name, row[self.names.index(name)]): cell
+            for row, cells in zip(self.table.tolist(), self.scenarios.rows, strict=True)
+            for name, cell in cells.items()
+        }
 
     def __len__(self) -> int:
         return len(self.names)
@@ -55,11 +71,53 @@ class Context:
     def decode(self, row: Vector) -> dict[str, Any]:
         """The conditions that are known."""
         pairs = zip(self.variables.items(), row.tolist(), strict=True)
-        return {name: variable._decode(number) for (name, variable), number in pairs if not math.isnan(number)}
+        return {
+            name: self._as_given.get((name, number), variable._decode(number))
+            for (name, variable), number in pairs
+            if not math.isnan(number)
+        }
+
+    def matches(self, rows: Matrix) -> Mask:
+        """For each of these rows, which scenarios agree with all that it knows."""
+        given, table = rows[:, None, self.is_set], self.table[:, self.is_set]
+        return np.all(np.isnan(given) | (given == table), axis=2)
+
+    def scenario_of(self, rows: Matrix) -> Indices:
+        """The one that each of these rows names, or -1."""
+        found = self.matches(rows)
+        return np.where(found.sum(axis=1) == 1, found @ np.arange(len(self.table)), -1)
+
+    def options(self, row: Vector) -> tuple[Matrix, Vector]:
+        """The row as each scenario that agrees with it completes it, and their weights.
+
+        If none agrees, every scenario completes it. Without scenarios, it is its own only option.
+        """
+        if not np.isnan(row[self.is_set]).any():
+            return row[None], np.ones(1)
+        agree = self.matches(row[None])[0]
+        agree |= not agree.any()
+        weights = self.scenarios.weights[agree] + (not self.scenarios.weights[agree].any())
+        return np.where(np.isnan(row), self.table[agree], row), weights / weights.sum()
+
+    def completions(self, rows: Matrix) -> tuple[Matrix, Matrix]:
+        """The `options` of many rows, indexed by (option, row). A row that has fewer repeats some, with no weight."""
+        if not self.scenarios:
+            return rows[None], np.ones((1, 1))
+        named, which = np.unique(np.where(self.is_set & ~np.isnan(rows), rows, np.inf), axis=0, return_inverse=True)
+        options = [self.options(np.where(np.isinf(row), np.nan, row)) for row in named]
+        most = max(len(weights) for _, weights in options)
+        tables = np.stack([np.resize(table, (most, len(self))) for table, _ in options], axis=1)
+        weights = np.stack([np.r_[weights, np.zeros(most - len(weights))] for _, weights in options], axis=1)
+        return np.where(self.is_set, tables[:, which], rows), weights[:, which]
 
     def marks(self, conditions: Mapping[str, Any] | None) -> dict[str, Any]:
-        """What an event must hold to record these conditions: nothing, if none is known."""
-        known = self.decode(self.encode(conditions)) if conditions is not None else {}
+        """What an event must hold to record these conditions, and the rest of any scenario that they name."""
+        if conditions is None:
+            return {}
+        row = self.encode(conditions)
+        if self.scenarios and not np.isnan(row[self.is_set]).all() and (named := self.scenario_of(row[None])[0]) >= 0:
+            row = np.where(np.isnan(row), self.table[named], row)
+        known = self.decode(row)
         return {"context": known} if known else {}
 
     def salvaged(self, conditions: Mapping[str, Any] | None) -> tuple[dict[str, Any], str]:
@@ -77,9 +135,12 @@ class Context:
         return self.marks(known), fault
 
     def unit(self, rows: Matrix) -> list[Matrix]:
-        """Each variable's coordinates, on a scale of 0 to 1. What is not known is put in the middle."""
+        """Each variable's coordinates, on a scale of 0 to 1. What is not known is put in the middle. A label has none."""
         blocks = []
-        for variable, numbers in zip(self.variables.values(), rows.T, strict=True):
+        for (name, variable), numbers in zip(self.variables.items(), rows.T, strict=True):
+            if name in self.scenarios.labels:
+                blocks.append(np.empty((len(rows), 0)))
+                continue
             known, scale = ~np.isnan(numbers), changes.scale(variable, None)
             ends = np.arange(len(variable.options)) if isinstance(variable, Choice) else [variable.low, variable.high]
             block = np.tile(scale._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))

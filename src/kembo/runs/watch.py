@@ -99,7 +99,7 @@ class Watch:
         try:
             runner.run(
                 replace(owner, review=review),
-                self._job,
+                ledger.context.scenarios.telling(self._job),
                 budget=budget,
                 executor=self._executor,
                 workers=self._workers,
@@ -141,7 +141,8 @@ class Watch:
 
     def _replay(self, ledger: Ledger, pool: Pool, id: int) -> _Replay:
         try:
-            result = pool.submit(Chunk(0, self._job, [ledger.trial(id)])).result().results[id]
+            job = ledger.context.scenarios.telling(self._job)
+            result = pool.submit(Chunk(0, job, [ledger.trial(id)])).result().results[id]
         except Exception as error:
             if not lost_worker(error):
                 raise

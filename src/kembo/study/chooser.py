@@ -1,14 +1,17 @@
 """A policy's engine, kept in step with the log, as a proposer.
 
 A long search goes in rounds. Each ask of one has `round`, the id of its first trial. That one also has the `plan`, so
-that a reopened study, or another process, goes on with it and fits no model: its `points`, `repeats` and `sharing`, and
-the `question` for which it was made.
+that a reopened study, or another process, goes on with it and fits no model: its `points`, `repeats` and `sharing`, the
+`question` for which it was made, and with scenarios the one for each turn's every seed, as `scenarios`.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Vector
-from kembo.policies.base import Engine, Round
+from kembo._arrays import Vector, own_errstate
+from kembo.policies.base import Decides, Engine, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -41,22 +44,64 @@ class Chooser:
         engine = self.engine if given is None else under(self.engine, ledger, given)
         if self._baseline is not None and (given is None or given.space is ledger.space):
             if not self._has_tried(self._baseline):
-                return [(self._baseline, {})]
+                return [self._placed(self._baseline, engine, given, rng)]
             self._baseline = None
         try:
             if engine is not self.engine or (afresh and count == 1) or not hasattr(engine, "plan"):
-                return [(engine.propose(rng), {})]
+                return [self._placed(engine.propose(rng), engine, given, rng)]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
             points, repeats, sharing = planned = engine.plan(rng)
+            if len(points) * repeats == 1:
+                return [self._placed(points[0], engine, given, rng)]
+            plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing}
+            plan |= {"question": self._definition.digest, **self._scenarios_of(planned, rng)}
         except KeyboardInterrupt:
             self._history = None  # the engine's caches may be half updated
             raise
-        if len(points) * repeats == 1:
-            return [(points[0], {})]
-        plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing, "question": self._definition.digest}
-        (point, marks), *others = self._turns(planned, id, [], id, count)
+        (point, marks), *others = self._turns(plan, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
+
+    def conditions_for(self, params: Mapping[str, Any], given: Given, seed: int | None) -> Event:
+        """The marks for a setting that the user chose. On another setting's seed, it meets that one's scenario too."""
+        ledger, row = self._ledger, given.context[0]
+        with ledger.lock, own_errstate():
+            if np.isnan(row[ledger.context.is_set]).any():
+                ledger.sync()
+                history = ledger.history
+                twins = np.flatnonzero(history.seeds == seed)
+                is_new = np.any(history.points[twins] != ledger.space.encode(params), axis=1).all()
+                if len(twins) and is_new and np.isnan(row[ledger.context.is_set]).all():
+                    given = given._replace(context=np.where(ledger.context.is_set, history.contexts[twins[-1:]], row))
+            if len(rows := ledger.context.options(given.context[0])[0]) == 1:
+                return self._marks(rows[0])
+            rng = np.random.default_rng([ledger.seed, len(ledger.asks)])
+            return self._placed(ledger.space.encode(params), under(self.engine, ledger, given), given, rng)[1]
+
+    def _placed(
+        self, point: Vector, engine: Engine, given: Given | None, rng: np.random.Generator
+    ) -> tuple[Vector, Event]:
+        """The point, with the conditions that are given and the scenario that teaches most there."""
+        context = self._ledger.context
+        rows, _ = context.options(context.encode(None) if given is None else given.context[0])
+        if len(rows) == 1:
+            return point, self._marks(rows[0])
+        assert isinstance(engine, Decides)
+        return point, self._marks(rows[np.argmax(engine.lessons(point[None], rng))])
+
+    def _scenarios_of(self, planned: Round, rng: np.random.Generator) -> Event:
+        """Each is used in proportion to what it teaches. The settings that share a seed share its scenario."""
+        if not self._ledger.context.scenarios:
+            return {}
+        assert isinstance(self.engine, Decides)
+        lessons = self.engine.lessons(planned.points, rng)
+        totals = np.cumsum(np.add.reduceat(lessons, range(0, len(lessons), planned.sharing)), axis=1)
+        count = planned.repeats * len(totals)
+        places = ((rng.permutation(count) + rng.random()) / count).reshape(planned.repeats, -1, 1)
+        return {"scenarios": np.sum(totals[:, :-1] < places * totals[:, -1:], axis=2).tolist()}
+
+    def _marks(self, row: Vector) -> Event:
+        return {"context": known} if (known := self._ledger.context.decode(row)) else {}
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""
@@ -72,19 +117,25 @@ class Chooser:
         plan = ledger.asks[ids[0]]["plan"]
         if plan["question"] != self._definition.digest:
             return []
-        return self._turns(Round(np.array(plan["points"]), plan["repeats"], plan["sharing"]), ids[0], ids, id, count)
+        return self._turns(plan, ids[0], ids, id, count)
 
-    def _turns(self, planned: Round, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
+    def _turns(self, plan: Event, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
         """The round's next trials, after those `made`."""
-        width, found = len(planned.points), list[tuple[Vector, Event]]()
+        points, sharing, found = np.array(plan["points"]), plan["sharing"], list[tuple[Vector, Event]]()
         seed = self._ledger.asks[made[-1]]["seed"] if made else 0
-        for place in range(len(made), min(len(made) + count, width * planned.repeats)):
-            if not place % width % planned.sharing:
+        for place in range(len(made), min(len(made) + count, len(points) * plan["repeats"])):
+            turn, at = divmod(place, len(points))
+            if not at % sharing:
                 seed = trial_seed(self._ledger.seed, id + len(found))
-            found.append((planned.points[place % width], {"round": first, "seed": seed}))
+            marks = (
+                self._marks(self._ledger.context.table[plan["scenarios"][turn][at // sharing]])
+                if "scenarios" in plan
+                else {}
+            )
+            found.append((points[at], {"round": first, "seed": seed} | marks))
         return found
 
     def _start(self) -> None:
         ledger, definition = self._ledger, self._definition
-        self._engine = definition.policy._start(ledger.space, definition.problem, ledger.history, ledger.seed)
+        self._engine = definition.policy._start(ledger.space, definition.problem.checked(), ledger.history, ledger.seed)
         self._history = ledger.history

@@ -9,7 +9,6 @@ import numpy as np
 from kembo._arrays import Indices, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import standardised
-from kembo.objectives import Probability
 from kembo.policies.adaptive.maximiser import everywhere
 from kembo.policies.base import Assessment, Decides, Engine, Explains
 from kembo.policies.fronts import shortlist
@@ -253,7 +252,7 @@ class Decider:
             met &= draws >= limit.least
         met[:, last] &= engine.vetoes(survey, problem) == 0
         unseen = unseen_gain(space, survey, leads[:, last], met[:, last].mean(axis=0), level)
-        most = max(goal.sign, 0) if isinstance(goal.objective, Probability) else engine.best_possible(goal)
+        most = max(goal.sign, 0) if goal.objective._is_chance else engine.best_possible(goal)
         return float(
             min(
                 max(unseen, np.quantile((leads * met).max(axis=1), level)), most - np.quantile(rewards[:, 0], 1 - level)

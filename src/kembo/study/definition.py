@@ -32,7 +32,7 @@ _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
 # Written only when used: an argument, the study's `Past`, and what its space keeps of earlier ones.
-OPTIONAL = ("context", "baseline", "previously", "renamed", "formerly", "retired", "spans")
+OPTIONAL = ("context", "scenarios", "baseline", "previously", "renamed", "formerly", "retired", "spans")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Definition:
         constraints: tuple[Constraint, ...] | None,
         seed: int | None,
         context: Mapping[str, Parameter] | None = None,
+        scenarios: Any = None,
         previously: Mapping[str, Any] | None = None,
         renamed: Mapping[str, str] | None = None,
     ) -> Self:
@@ -68,7 +69,7 @@ class Definition:
         on_outputs = [each for each in given if isinstance(each, OutcomeConstraint)]
         controls, earlier = with_past(Space(space, linear), previously)
         goals = goals_for(Mean() if objective is None else objective, direction)
-        problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names))
+        problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names, scenarios))
         seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
         past = Past(earlier, checked_renamings(renamed, controls.names + problem.context.names))
         return cls(controls, given, direction, problem, policy or Adaptive(), seed, past)
@@ -89,7 +90,7 @@ class Definition:
                 "for another objective, use recommend(objective=...)"
             )
         arguments = {name: from_json(stored[name], of) for name in _ARGUMENTS}
-        found = cls.checked(**arguments, context=optional(stored, "context"))
+        found = cls.checked(**arguments, context=optional(stored, "context"), scenarios=scenarios_of(stored))
         # The earlier settings were checked against the controls as they were then, so only the stored space fits them.
         found = dataclasses.replace(found, space=found.space.after(space_of(stored)), past=past_of(stored))
         return found.with_baseline(optional(stored, "baseline"))
@@ -131,6 +132,7 @@ class Definition:
             "policy": self.policy,
             "seed": self.seed,
             "context": self.problem.context.variables,
+            "scenarios": self.problem.context.scenarios.given,
             "baseline": self.baseline,
             "previously": self.past.previously,
             "renamed": self.past.renamed,
@@ -147,7 +149,7 @@ class Definition:
 
     def fingerprint(self, objective: Objective) -> int:
         """A number that changes with the question to which a recommendation is the answer."""
-        question = to_json([self.space.definition, objective, self.constraints])
+        question = to_json([self.space.definition, objective, self.constraints, *self.problem.context.scenarios.given])
         return zlib.crc32(json.dumps(question, sort_keys=True).encode())
 
 
@@ -168,7 +170,9 @@ def to_json(value: Any) -> Any:
     elif isinstance(value, Candidates):
         fields = {"table": {name: [row[name] for row in value.rows] for name in value.rows[0]}}
     elif dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        fields = {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init and field.repr
+        }
     else:
         fields = {}
     return {"class": type(value).__name__, "fields": {name: to_json(entry) for name, entry in fields.items()}}
@@ -260,6 +264,10 @@ def outline(stored: Description, name: str) -> Any:
 
 def past_of(stored: Description) -> Past:
     return Past(optional(stored, "previously"), optional(stored, "renamed"), from_json(stored.get("formerly", [])))
+
+
+def scenarios_of(stored: Description) -> tuple[dict[str, Any], ...]:
+    return tuple(from_json(stored.get("scenarios", [])))
 
 
 def optional(stored: Description, name: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kembo._arrays import Vector
+from kembo._words import counted
 from kembo.objectives import Direction, Objective
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.base import Kind
@@ -132,6 +133,24 @@ class TradeOff:
     def __str__(self) -> str:
         lines = [*map(str, self.estimates), *map(str, self.constraints), *(f"Note: {note}" for note in self.notes)]
         return "\n  ".join([settings(self.params, self._spans), *lines])
+
+
+@dataclass(frozen=True)
+class ScenarioEstimate:
+    """One setting in one `scenario`. `estimates` follow the objectives' order, and `runs` counts the scenario's results.
+
+    Only a limit on a `WorstCase` has to hold in each scenario; any other is on all of them together.
+    """
+
+    scenario: dict[str, Any]
+    weight: float
+    estimates: tuple[Estimate, ...]
+    constraints: tuple[ConstraintEstimate, ...]
+    runs: int
+
+    def __str__(self) -> str:
+        heading = f"{settings(self.scenario)} (weight {self.weight:.3g}; {counted(self.runs, 'run')})"
+        return "\n  ".join([heading, *map(str, self.estimates), *map(str, self.constraints)])
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from kembo.study.definition import (
     to_json,
 )
 
-_INHERITED = ("objective", "constraints", "context", "policy", "seed")  # the file's, wherever they are left as None
+_INHERITED = ("objective", "constraints", "context", "scenarios", "policy", "seed")  # the file's, if left as None
 _ANOTHER = "To start another study, use another path"
 _IN_A_FILE = "(in a study file, under [renamed])"
 
@@ -115,6 +115,14 @@ def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Descrip
     own = {name: from_json(stored[name]) for name in left}
     if "context" in own:
         own["context"] = {name: each for name, each in own["context"].items() if name not in given.space.names}
+    elif (
+        kept := optional(stored, "context").keys()
+        & (own.get("scenarios") or [given.problem.context.scenarios.names])[0]
+    ):
+        # An option that has left the scenarios must still encode the runs that met it.
+        own["context"] = {
+            name: at for name, at in optional(stored, "context").items() if name in kept or name in arguments["context"]
+        } | dict(arguments["context"])
     if own.keys() <= {"policy", "seed"}:  # a large space is slow to build again
         return replace(given, **own)
     try:

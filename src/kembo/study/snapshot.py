@@ -18,10 +18,11 @@ from kembo.runs.repeats import Repeats, standing
 from kembo.runs.trials import Trial
 from kembo.space import records
 from kembo.study import evidence
+from kembo.study.breakdown import by_scenario
 from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
 from kembo.study.finalists import finalists
-from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, TradeOff
+from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, ScenarioEstimate, TradeOff
 from kembo.tables import trial_rows
 from kembo.tables.receipt import other_column
 
@@ -50,7 +51,8 @@ class Snapshot:
     ) -> None:
         self._ledger, self._engine, self._direction = ledger, engine, direction
         self.space, self.history, self.problem = ledger.space, ledger.history, problem
-        self._decider = Decider(ledger, engine, given or given_for(ledger, None, None))
+        self._given = given or given_for(ledger, None, None)
+        self._decider = Decider(ledger, engine, self._given)
 
     def under(self, *, fixed: Mapping[str, Any] | None = None, context: Mapping[str, Any] | None = None) -> "Snapshot":
         """The same moment, with these controls held and these conditions known."""
@@ -101,7 +103,7 @@ class Snapshot:
 
     def aim(self, objective: Objective | None) -> Goal:
         if objective is not None:
-            return goal_for(objective, self._direction)
+            return replace(self.problem, goals=(goal_for(objective, self._direction),)).checked().goals[0]
         if len(self.problem.goals) > 1:
             raise ValueError(
                 "this study has several objectives, so say which one with objective=, or see pareto_front()"
@@ -115,7 +117,7 @@ class Snapshot:
         goals = self.problem.goals if objectives is None else goals_for(objectives, self._direction)
         if len(goals) < 2:
             raise ValueError("a front needs at least two objectives, such as objectives=[Mean(), CVaR(tail=0.1)]")
-        return self._decider.front(replace(self.problem, goals=goals), level)
+        return self._decider.front(replace(self.problem, goals=goals).checked(), level)
 
     def compare(
         self, params: dict[str, Any], other: dict[str, Any], objective: Objective | None, level: float
@@ -131,6 +133,10 @@ class Snapshot:
 
     def predict(self, points: Matrix, objective: Objective | None, level: float) -> Prediction:
         return self._decider.predict(points, self.aim(objective), level)
+
+    def by_scenario(self, point: Vector, objective: Objective | None, level: float) -> list[ScenarioEstimate]:
+        problem = self.problem if objective is None else replace(self.problem, goals=(self.aim(objective),))
+        return by_scenario(self._ledger, self._engine, self._given, problem, point, level)
 
     def confirmation(
         self, level: float, objective: Objective | None = None, *, first: int | None = None

@@ -29,12 +29,12 @@ from kembo.runs.past import Misfit
 from kembo.runs.store import Event, MemoryStore, Store
 from kembo.runs.trials import Outcome, State, Trial, checked_seed
 from kembo.runs.watch import Identify, Watch
-from kembo.space import Candidates, Parameter, Space
+from kembo.space import Candidates, Parameter, Space, records
 from kembo.study import limits, resuming, running, sampling, stopping
 from kembo.study.chooser import Chooser
 from kembo.study.confirmation import Confirmation
 from kembo.study.definition import Constraint, Definition, checked_constraints
-from kembo.study.recommendation import Comparison, Prediction, Recommendation, TradeOff
+from kembo.study.recommendation import Comparison, Prediction, Recommendation, ScenarioEstimate, TradeOff
 from kembo.study.review import Reviewer
 from kembo.study.selection import Selection
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
@@ -58,7 +58,8 @@ class Study:
 
     `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
     over those seen. `fixed` holds some controls, for one call only. `baseline` is today's setting, from which gains
-    are measured.
+    are measured. `scenarios` is a table of conditions that the simulator can be told to meet, with an optional `weight`
+    column: kembo chooses one for each trial, and answers weigh them as told.
     """
 
     _minor: frozenset[str] = frozenset()
@@ -73,6 +74,7 @@ class Study:
         policy: Policy | None = None,
         constraints: Iterable[Constraint] | None = None,
         context: Mapping[str, Parameter] | None = None,
+        scenarios: Any = None,
         baseline: Settings | None = None,
         previously: Settings | None = None,
         renamed: Mapping[str, str] | None = None,
@@ -86,6 +88,7 @@ class Study:
             "policy": policy,
             "constraints": checked_constraints(constraints),
             "context": context,
+            "scenarios": None if scenarios is None else records(scenarios),
             "previously": previously,
             "renamed": renamed,
             "seed": seed,
@@ -149,6 +152,10 @@ class Study:
         return dict(self._problem.context.variables)
 
     @property
+    def scenarios(self) -> tuple[dict[str, Any], ...]:
+        return tuple(map(dict, self._problem.context.scenarios.given))
+
+    @property
     def baseline(self) -> dict[str, Any] | None:
         return self._definition.baseline
 
@@ -165,23 +172,24 @@ class Study:
         context: Settings | None = None,
     ) -> Trial:
         """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two."""
-        marks = self._ledger.context.marks(context) | ({} if seed is None else {"seed": checked_seed(seed)})
+        marks = {} if seed is None else {"seed": checked_seed(seed)}
         if params is None:
             return self._ask(given_for(self._ledger, fixed, context), marks)[0]
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
         checked = self._space.checked(params)
+        marks |= self._chooser.conditions_for(checked, given_for(self._ledger, None, context), seed)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
         return self._ledger.trial(event["id"])
 
     def ask_batch(self, n: int, *, fixed: Settings | None = None, context: Settings | None = None) -> list[Trial]:
         """`n` trials to run at the same time; fewer only if the policy must first hear results."""
-        given, marks = given_for(self._ledger, fixed, context), self._ledger.context.marks(context)
+        given = given_for(self._ledger, fixed, context)
         trials: list[Trial] = []
         try:
             while len(trials) < whole_number(n, "n", at_least=0):
-                trials += self._ask(given, marks, n - len(trials), afresh=not trials)
+                trials += self._ask(given, {}, n - len(trials), afresh=not trials)
         except NotReady:
             if not trials:
                 raise
@@ -391,6 +399,20 @@ class Study:
         first, second = self._space.checked(params), self._space.checked(other)
         with snapshot(self) as now:
             return now.under(context=context).compare(first, second, objective, interval_level(level))
+
+    def by_scenario(
+        self,
+        params: Settings | None = None,
+        *,
+        objective: Objective | None = None,
+        level: float = _LEVEL,
+        context: Settings | None = None,
+    ) -> list[ScenarioEstimate]:
+        """The objectives and the limits in each scenario, at `params` or else at the recommendation."""
+        setting = self.recommend(objective=objective, level=level, context=context).params if params is None else params
+        point = self._space.encode(setting)
+        with snapshot(self) as now:
+            return now.under(context=context).by_scenario(point, objective, interval_level(level))
 
     def predict(
         self, rows: Any, *, objective: Objective | None = None, level: float = _LEVEL, context: Settings | None = None

@@ -6,7 +6,6 @@ The events of results that were shown so have the key `percent`: the names of th
 import statistics
 from collections.abc import Iterator, Sequence
 
-from kembo.objectives import Probability
 from kembo.policies.problem import Problem
 from kembo.runs.censored import nominal
 from kembo.runs.ledger import Ledger
@@ -75,8 +74,8 @@ def _too_large(problem: Problem | None, name: str | None, fractions: Sequence[fl
 
 def _stated(problem: Problem, name: str | None) -> Iterator[tuple[float, str]]:
     for goal in problem.questions:
-        if goal.objective.of == name and isinstance(goal.objective, Probability):
-            yield goal.objective._threshold, "a threshold"
+        if goal.objective.of == name:
+            yield from ((each, "a threshold") for each in goal.objective._thresholds)
     for limit in problem.limits:
         if limit.goal.objective.of == name and limit.goal.objective._in_own_units:
             yield limit.goal.sign * limit.least, "a limit"

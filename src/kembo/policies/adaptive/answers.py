@@ -12,7 +12,6 @@ from kembo._threads import one_thread
 from kembo.errors import NotReady
 from kembo.models import posterior
 from kembo.models.conditions import Mixture
-from kembo.models.functional import Functional
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.objectives import Subject
@@ -21,7 +20,7 @@ from kembo.policies.adaptive.first_design import has_looked
 from kembo.policies.adaptive.maximiser import explore
 from kembo.policies.adaptive.notes import notes
 from kembo.policies.adaptive.readings import Readings
-from kembo.policies.adaptive.surrogate import Surrogate
+from kembo.policies.adaptive.surrogate import Surrogate, functional_of
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
 from kembo.policies.fronts import best_first
@@ -81,11 +80,7 @@ class Answers:
                 else None
             )
             for index, of in enumerate(problem.subjects):
-                asked = {
-                    at: Functional(goal.reward, goal.objective._is_mean)
-                    for at, goal in enumerate(goals)
-                    if goal.objective.of == of
-                }
+                asked = {at: functional_of(goal) for at, goal in enumerate(goals) if goal.objective.of == of}
                 draws = posterior.rewards(self._model(of), list(asked.values()), self._mixture(of, points), failing)
                 # Every output uses the same random numbers, which must not tie their errors together.
                 found.update(
@@ -140,7 +135,8 @@ class Answers:
             model = self._model(goal.objective.of)
         support, values = model.structure.support, model.runs.values
         ends = np.clip([min(support.low, values.min()), max(support.high, values.max())], -1e150, 1e150)
-        return float(goal.reward(ends[:, None], np.ones((2, 1))).max())
+        ends = np.r_[ends, np.clip(goal.objective._thresholds, *ends)]
+        return float(goal.reward(ends[:, None], np.ones((len(ends), 1))).max())
 
     def has_looked(self) -> bool:
         return has_looked(

@@ -10,7 +10,7 @@ from kembo._arrays import Matrix, Vector
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.maximiser import around
-from kembo.policies.problem import Problem
+from kembo.policies.problem import Problem, coverage
 from kembo.runs.history import History, Status
 from kembo.space import Candidates, Space
 
@@ -54,6 +54,19 @@ def spread_out(
     gaps = np.where(space.unordered, 0.5 * (gaps > 0), np.minimum(gaps, np.abs(1 - gaps)))
     crowding = np.sum((np.sum(gaps**2, axis=2) + 1e-6) ** -_REPULSION, axis=1)
     return points[np.argmax(veto(points) - np.log(crowding + 1e-300).round(6))]  # or rounding would break ties
+
+
+def least_met(problem: Problem, given: Vector, taken: Matrix, rng: np.random.Generator) -> Vector:
+    """1 for the scenario that is furthest from the conditions `taken`, or else furthest behind its share; 0 for others."""
+    context = problem.context
+    rows, weights = context.options(given)
+    shares = coverage(weights, problem.questions)
+    places = [
+        np.hstack(context.unit(np.where(context.is_set, each, np.nan))) for each in (rows, taken[-_MOST_AVOIDED:])
+    ]
+    gaps = cdist(*places)
+    unmet, runs = gaps.min(axis=1, initial=1.0) * (shares > 0), np.sum(gaps == 0, axis=1)
+    return 1.0 * (np.arange(len(rows)) == np.lexsort([rng.random(len(rows)), shares / (runs + 0.5), unmet])[-1])
 
 
 def _inwards(space: Space, points: Matrix, share: float, rng: np.random.Generator) -> Matrix:

@@ -4,7 +4,6 @@ import numpy as np
 
 from kembo._arrays import Indices, Matrix
 from kembo.models.output import OutputModel
-from kembo.objectives import Probability
 from kembo.policies.goal import Goal, Results
 
 _TAIL_RUNS = 5  # runs in a tail that show it
@@ -73,11 +72,8 @@ def _unseen_tail(model: OutputModel, goal: Goal, inputs: Matrix) -> list[str]:
 def _far_threshold(usable: Results, goal: Goal) -> list[str]:
     """Further from the results than they are from each other, which is often a slip in the units."""
     objective, least, most = goal.objective, usable.values.min(), usable.values.max()
-    if (
-        not isinstance(objective, Probability)
-        or least == most
-        or 2 * least - most <= objective._threshold <= 2 * most - least
-    ):
+    marks = objective._thresholds
+    if not marks or least == most or (2 * least - most <= marks[-1] and marks[0] <= 2 * most - least):
         return []
     return [
         f"no run comes near the threshold of the {objective}: they lie between {least:.4g} and {most:.4g}. "

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from kembo._arrays import Vector
+from kembo._arrays import Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, KnowledgeGradient
 from kembo.policies.adaptive.answers import Answers
-from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat
+from kembo.policies.adaptive.first_design import first_run, has_looked, least_met, spread_out, telling_repeat
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
 from kembo.policies.adaptive.surrogate import Surrogate
@@ -23,6 +23,7 @@ from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _MOST_ROWS = 132  # from which the search learns a kernel
+_MOST_LACKING = 64
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,17 @@ class _Engine(Answers):
                 sharing = min(sharing, settings.sharing_for_tails) if seeds * tail >= settings.tail_seeds else 1
             runs = repeats / (1 - (sharing > 1) * settings.luck_gain * luck)
             return Round(self._search(models, rng).batch(size // repeats, runs), repeats, sharing)
+
+    def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        history, problem, (given,) = self._history, self._problem, self._given.context
+        with one_thread():
+            taken = history.contexts[history.status != Status.CANCELLED]
+            if len(taken) < self._start or (models := self._search_models()) is None:
+                return np.tile(least_met(problem, given, taken, rng), (len(points), 1))
+            surrogate = Surrogate(problem, list(map(self._readings, problem.subjects)), models)
+            # A run without a result counts as made, or a scenario that always fails would get every run.
+            lacking = np.r_[self._viability(problem).failed[-_MOST_LACKING:], list(history.pending)[-_MOST_LACKING:]]
+            return np.array([surrogate.lessons(point, given, lacking.astype(int), rng) for point in points])
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)

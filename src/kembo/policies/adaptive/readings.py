@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Matrix
+from kembo._arrays import Indices, Matrix
 from kembo.gp.design import setting_keys
 from kembo.models.conditions import Mixture, strata
 from kembo.models.extremes import sentinels
@@ -17,8 +17,10 @@ from kembo.runs.history import History
 from kembo.space import Candidates, Space
 
 _MOST_STRATIFIED, _REFERENCES = 2000, 6  # conditions, and the settings at which their effects are compared
+_FEWEST_TYPICAL = 6  # conditions, in each of many scenarios
 _MOST_FOR_A_STATE = 1000  # runs: with more, the controls alone tell as much, and at a cost that goes by settings
 # A control's is 1. Until the runs show otherwise, what was learned under one condition should carry over to another.
+# Scenarios were listed because they differ, so theirs is 1 too.
 _CONDITION_SPAN = 0.4
 
 
@@ -35,7 +37,7 @@ class Readings:
     def runs(self) -> Runs:
         """Their `times` are the trials' ids. The same result from the same setting and seed is the same run."""
         history, (ids, values, sides, *_) = self._history, self.usable
-        inputs = np.hstack([self._space.unit(history.points[ids]), *self._blocks(history.contexts[ids])])
+        inputs = self.inputs(ids)
         # A named state would be its own best predictor, so no other could add to it.
         states = history.states[:, : 0 if isinstance(self.of, str) or len(ids) > _MOST_FOR_A_STATE else None][ids]
         for column in np.flatnonzero(np.any(np.abs(states) > 1e19, axis=0)):
@@ -48,23 +50,34 @@ class Readings:
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]
 
+    def inputs(self, ids: Indices) -> Matrix:
+        return np.hstack([self._space.unit(self._history.points[ids]), *self._blocks(self._history.contexts[ids])])
+
     def mixture(self, model: OutputModel, points: Matrix, contexts: Matrix, most: int) -> Mixture:
-        """The points under these conditions. Up to `most` of those recorded stand in for any that are not known."""
+        """The points under these conditions, in each scenario that agrees with them.
+
+        Up to `most` of those recorded stand in for any other conditions that are not known.
+        """
         controls = self._space.unit(points)
         if not self._context:
             return Mixture.of(controls)
-        blocks = self._blocks(contexts)
-        unknown = np.repeat(np.isnan(contexts), [block.shape[1] for block in blocks], axis=1)
+        completed, weights = self._context.completions(contexts)
+        blocks, most = self._blocks(np.concatenate(completed)), max(most // len(weights), min(most, _FEWEST_TYPICAL))
+        unknown = np.repeat(np.isnan(completed[0]), [block.shape[1] for block in blocks], axis=1)
         if (key := (most, unknown.any(axis=0).tobytes())) not in self._strata:
             self._strata[key] = self._typical(model, unknown.any(axis=0), most)
         typical, counts = self._strata[key]
-        conditions = np.where(unknown, typical[:, None], np.hstack(blocks))
-        parts = (np.broadcast_to(part, (len(counts), len(points), part.shape[-1])) for part in (controls, conditions))
-        return Mixture(np.concatenate(list(parts), axis=2), counts)
+        known = np.hstack(blocks).reshape(len(weights), 1, *unknown.shape)
+        conditions = np.concatenate(np.where(unknown, typical[:, None], known))
+        parts = (
+            np.broadcast_to(each, (len(conditions), len(points), each.shape[-1])) for each in (controls, conditions)
+        )
+        weights = np.broadcast_to(weights, (len(weights), len(points)))
+        return Mixture(np.concatenate(list(parts), axis=2), counts, weights)
 
     def _typical(self, model: OutputModel, unknown: Matrix, most: int) -> tuple[Matrix, Matrix]:
         """Recorded conditions, grouped by what the model expects of them at a few settings, and how common they are."""
-        controls, seen = np.split(self.runs.inputs, [-len(unknown)], axis=1)
+        controls, seen = np.split(self.runs.inputs, [self.runs.inputs.shape[1] - len(unknown)], axis=1)
         seen = np.where(unknown, seen, seen[-1])
         _, firsts, counts = np.unique(setting_keys(seen), return_index=True, return_counts=True)
         if len(firsts) <= most:
@@ -79,4 +92,5 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        return [0.5 + _CONDITION_SPAN * (np.hstack(pair) - 0.5) for pair in pairs]
+        spans = np.where(self._context.is_set, 1.0, _CONDITION_SPAN)
+        return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]

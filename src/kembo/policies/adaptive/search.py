@@ -105,7 +105,9 @@ class Search:
     def _believe(self, points: Matrix, anchors: int) -> Beliefs:
         """About the incumbent, the runs without a result and then these points, once those runs have come in."""
         history, lacking, given = self._history, self._lacking, self._given.context
-        known, head = history.contexts[lacking], 1 + len(lacking)
+        # A run in the scenario that teaches most bears on the whole answer at its setting.
+        known = np.where(self._surrogate.problem.context.is_set, np.nan, history.contexts[lacking])
+        head = 1 + len(lacking)
         contexts = np.vstack([given, np.where(np.isnan(known), given, known), np.repeat(given, len(points), axis=0)])
         rows = np.vstack([self.ranked[:1], history.points[lacking], points])
         return self._surrogate.believe(rows, contexts, head + anchors).after(slice(1, head))

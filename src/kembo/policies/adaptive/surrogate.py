@@ -1,15 +1,17 @@
 """Quick beliefs about a problem's goals and limits, from a model of each of its outputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.gp.process import Belief
 from kembo.models.extremes import standardised
 from kembo.models.functional import Functional, beliefs
+from kembo.models.lessons import lessons
 from kembo.models.output import OutputModel
 from kembo.objectives import Probability, Quantile
 from kembo.policies.adaptive.readings import Readings
@@ -55,6 +57,20 @@ class Surrogate:
         ordered, count = [found[at] for at in sorted(found)], len(self.problem.goals)
         return Beliefs(ordered[:count], ordered[count:])
 
+    def lessons(self, point: Vector, context: Vector, pending: Indices, rng: np.random.Generator) -> Vector:
+        """What a run at the point would teach in each scenario, once these trials have come in."""
+        found = np.zeros(1)
+        for subject, (readings, model) in enumerate(zip(self.readings, self.models, strict=True)):
+            asked = [each for at, each in enumerate(self._functionals) if self._subject[at] == subject]
+            mixture = readings.mixture(model, point[None], context[None], 1)
+            found = found + lessons(model, asked, mixture, readings.inputs(pending), rng)
+        return found
+
+
+def functional_of(goal: Goal) -> Functional:
+    objective = goal.objective
+    return Functional(goal.reward, objective._is_mean, is_worst_case=goal.is_worst_case, is_peaked=not objective._slope)
+
 
 def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
     """On the model's own warped scale, where a belief is nearest to normal. Trade-offs need the user's scale."""
@@ -66,33 +82,38 @@ def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
 
     values = model.runs.values[model.ordinary | (model.body is None), None]
     _, centre, spread = standardised(
-        reward(values, np.ones_like(values)), otherwise=1.0 if isinstance(goal.objective, Probability) else model.spread
+        reward(values, np.ones_like(values)), otherwise=1.0 if goal.objective._is_chance else model.spread
     )
-    return Functional(lambda *sample: (reward(*sample) - centre) / spread, goal.objective._is_mean)
+    return replace(functional_of(goal), reward=lambda *sample: (reward(*sample) - centre) / spread)
 
 
 def _margin(model: OutputModel, limit: Limit) -> Functional:
-    objective, sign, support = limit.goal.objective, limit.goal.sign, model.structure.support
+    objective, sign, support = limit.goal.objective._each, limit.goal.sign, model.structure.support
+    bound, margin = sign * limit.least, replace(functional_of(limit.goal), is_margin=True)
 
     def lead(goal: Goal, bound: float, side: float) -> Functional:
-        def reward(atoms: Matrix, weights: Matrix) -> Matrix:
-            return side * (
-                model.standard(goal.objective._of(atoms, weights, goal.sign)) - model.standard(np.array(bound))
-            )
+        scale = model.standard if goal.objective._in_own_units else lambda found: found / model.spread
 
-        return Functional(reward, goal.objective._is_mean, is_margin=True)
+        def reward(atoms: Matrix, weights: Matrix) -> Matrix:
+            return side * (scale(goal.objective._of(atoms, weights, goal.sign)) - scale(np.array(bound)))
+
+        return replace(margin, reward=reward)
 
     if not isinstance(objective, Probability):
-        return lead(limit.goal, sign * limit.least, sign)
-    # A chance is flat at 0 or 1 over most of the space, where the distance to its threshold still shows the way.
-    bound, threshold, above = sign * limit.least, objective._threshold, objective._side == "above"
-    upwards = sign if above else -sign
-    if not (support.levels or support.whole or support.spike is not None):
-        return lead(Goal(Quantile(level=1 - bound if above else bound), 1), threshold, upwards)
+        return lead(limit.goal, bound, sign)
 
     def probit(atoms: Matrix, weights: Matrix) -> Matrix:
         chances = np.clip(objective._of(atoms, weights, sign), _RESOLVED * bound, 1 - _RESOLVED * (1 - bound))
-        beyond = np.clip(threshold, atoms.min(axis=-1), atoms.max(axis=-1)) - threshold
-        return sign * (ndtri(chances) - ndtri(bound)) + upwards * beyond / model.spread
+        depths = objective._depth(atoms)
+        beyond = np.clip(0, depths.min(axis=-1), depths.max(axis=-1))
+        return sign * (ndtri(chances) - ndtri(bound)) + sign * beyond / model.spread
 
-    return Functional(probit, is_margin=True)
+    def depth(atoms: Matrix, weights: Matrix) -> Matrix:
+        return sign * Quantile(level=1 - bound)._of(objective._depth(atoms), weights, 1) / model.spread
+
+    # A chance is flat at 0 or 1 over most of the space, where the distance to its threshold still shows the way.
+    if support.levels or support.whole or support.spike is not None:
+        return replace(margin, reward=probit)
+    if not (slope := objective._slope):
+        return replace(margin, reward=depth)
+    return lead(Goal(Quantile(level=1 - bound if slope > 0 else bound), 1), objective._thresholds[0], sign * slope)
