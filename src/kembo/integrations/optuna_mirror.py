@@ -139,7 +139,7 @@ class Mirror:
         return self.forecasts.result(pruned, output, tilt=next(self._bad_sides(output), 0.0))
 
     def _bad_sides(self, output: str | None) -> Iterator[float]:
-        """For each question about this output, 1 if more of it is worse and -1 if less is."""
+        """For each question about this output, 1 if more of it is worse, -1 if less is, and 0 if either can be."""
         for goal in self._cautions:
             if goal.objective.of == output or (callable(goal.objective.of) and output is not None):
-                yield goal.sign if getattr(goal.objective, "below", None) is not None else -goal.sign
+                yield -goal.sign * goal.objective._slope

@@ -44,13 +44,13 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
 
 
 def _least(cases: Sequence[Belief], functional: Functional) -> Belief:
-    """A goal has the least mean, and the errors of the cases that may be worst. A margin is as its most doubtful case."""
+    """A goal has the least mean, and the errors of the cases that may be worst. A margin is its most doubtful case."""
     if len(cases) == 1:
         return cases[0]
     means, variances = (np.array(part) for part in list(zip(*cases, strict=True))[:2])
     if functional.is_margin:
         shares = np.eye(len(cases))[np.argmin(means / np.sqrt(variances + 1e-18), axis=0)].T
-        mean = np.vecdot(shares, means, axis=0)
+        mean = np.sum(shares * means, axis=0)
     else:
         mean, variance = (np.take_along_axis(each, means.argmin(axis=0)[None], 0)[0] for each in (means, variances))
         shares = softmax(log_ndtr((mean - means) / np.sqrt(variance + variances + 1e-18)), axis=0)

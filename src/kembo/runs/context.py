@@ -135,7 +135,7 @@ class Context:
         return self.marks(known), fault
 
     def unit(self, rows: Matrix) -> list[Matrix]:
-        """Each variable's coordinates, on a scale of 0 to 1. What is not known is put in the middle. A label has none."""
+        """Each variable's coordinates, on a scale of 0 to 1. What is not known is in the middle. A label has none."""
         blocks = []
         for (name, variable), numbers in zip(self.variables.items(), rows.T, strict=True):
             if name in self.scenarios.labels:

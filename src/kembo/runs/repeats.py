@@ -8,14 +8,18 @@ may also have:
     chosen_for  the question to which the setting was the answer
     chance      what the simulator's code shows of its randomness; see `fingerprint`
     afresh      true if it was begun because the simulator had changed
+    cover       the `digest` of the study's scenarios, and the `shares` of the runs that each is to get
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
+from kembo._arrays import Matrix, Vector
 from kembo.runs.history import Status
 from kembo.runs.ledger import Account, Ledger
 from kembo.runs.store import Event
@@ -42,8 +46,15 @@ class Series:
 
     @property
     def stands(self) -> bool:
-        """False once a control has gone, or a condition become one: its settings are then not those that were run."""
+        """False once a control has gone, a condition become one or a scenario changed: other things were run."""
+        scenarios = self.ledger.context.scenarios
+        if self.opening.get("cover", {}).get("digest") != (scenarios.digest if scenarios else None):
+            return False
         return not any("recast" in self.ledger.asks[id] for id in self.account.ids)
+
+    @property
+    def shares(self) -> Vector:
+        return np.array(self.opening.get("cover", {}).get("shares", [1]))
 
     def _setting(self, stored: _Params) -> _Params:
         return self.ledger.space.checked(self.opening["params"] | stored)
@@ -81,14 +92,17 @@ class Repeats(Series):
         """The events that open its next trials."""
         ledger, ids, params = self.ledger, self.account.ids, self.params
         against, last, events = self.against if self.paired else None, ledger.asks[ids[-1]], []
+        width = 2 if against else 1
+        met = ledger.history.contexts[ids[::width] if ledger.context.scenarios else []]
+        turns = _scenarios(ledger, self.first, self.shares, met, budget // width)
         for offset in range(count):
             pair, follows = divmod(len(ids) + offset, 2)
             if against and follows:
                 setting = against if ledger.space.same(last["params"], params) else params
-                last = ledger.ask_event(setting, "hand", offset=offset) | {"seed": last["seed"]}
+                last = ledger.ask_event(setting, "hand", offset=offset) | _among(last, "seed", "context")
             else:
                 setting = against if against and _baseline_leads(ledger, self.first, pair, budget) else params
-                last = ledger.ask_event(setting, "hand", offset=offset)
+                last = ledger.ask_event(setting, "hand", offset=offset) | next(turns)
             events.append(last | {"confirmation": self.first, "budget": budget})
         return events
 
@@ -116,6 +130,26 @@ def standing(ledger: Ledger) -> Iterator[Repeats]:
     return (each for each in every if "among" not in each.opening and each.stands)
 
 
+def _among(event: Event, *keys: str) -> Event:
+    return {key: event[key] for key in keys if key in event}
+
+
+def _scenarios(ledger: Ledger, first: int, shares: Vector, met: Matrix, seeds: int) -> Iterator[Event]:
+    """The marks for each next seed, after those that have `met` these conditions.
+
+    The scenarios take turns by their shares, each from a random start. If there are `seeds` enough, each has two first.
+    """
+    rows = ledger.context.scenarios.rows
+    yield from () if rows else repeat({})
+    starts = np.random.default_rng([ledger.seed, first, 3]).random(len(rows))
+    counts = np.bincount(ledger.context.scenario_of(met) + 1, minlength=len(rows) + 1)[1:]
+    fewest = min(seeds // math.ceil(1.5 * np.count_nonzero(shares)), 2) * (shares > 0)
+    while True:
+        scenario = np.lexsort([-shares / (counts + starts), np.minimum(counts - fewest, 0)])[0]
+        counts[scenario] += 1
+        yield {"context": dict(rows[scenario])}
+
+
 def _baseline_leads(ledger: Ledger, first: int, pair: int, budget: int) -> bool:
     """Whether it goes first in this pair, as it does in half of them, in a shuffled order.
 
@@ -134,6 +168,7 @@ class Plan:
     params: _Params | None
     against: _Params | None
     chosen_for: Any = None
+    cover: Event | None = None
     barred: Collection[int] = ()  # confirmations that it must not continue
     marks: Event = field(default_factory=dict)  # for a new one's first ask
 
@@ -147,6 +182,7 @@ class Plan:
                 same = repeats.opening.get("chosen_for") == self.chosen_for
             else:
                 same = ledger.space.same(self.params, repeats.params)
+            same = same and repeats.opening.get("cover") == self.cover
             if repeats.first in self.barred or not (same and ledger.space.same(self.against, repeats.against)):
                 continue
             if self.params is None and search_resumed(repeats):
@@ -167,7 +203,12 @@ class Plan:
             pair = self.against and [params, self.against]
             leader = pair[_baseline_leads(ledger, len(ledger.asks), 0, self.budget)] if pair else params
             ask = ledger.ask_event(leader, "hand")
-            extras = {"pair": pair, "chosen_for": self.chosen_for, **self.marks}
+            extras = {"pair": pair, "chosen_for": self.chosen_for, "cover": self.cover, **self.marks}
+            if self.cover:
+                seeds = self.budget // (2 if pair and not ledger.space.same(*pair) else 1)
+                ask |= next(
+                    _scenarios(ledger, ask["id"], np.array(self.cover["shares"]), ledger.context.table[:0], seeds)
+                )
             ask |= {"confirmation": ask["id"], "budget": self.budget}
             return [ask | {key: value for key, value in extras.items() if value is not None}]
 

@@ -17,7 +17,7 @@ MOST_SCENARIOS = 500
 
 
 class Scenarios:
-    """The distinct `rows` of a table, and `weights` that add up to 1. A repeated row has its copies' weights together."""
+    """The distinct `rows` of a table, and `weights` that add up to 1. A repeated row has its copies' weights too."""
 
     def __init__(self, table: Any = None) -> None:
         self.given = given = [] if table is None else records(table)

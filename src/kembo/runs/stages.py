@@ -1,6 +1,9 @@
 """A selection in the log: stages, in each of which some of its settings are run on the same new seeds.
 
 It has a confirmation's account and keys, but no `budget`. Its first ask lists the settings, as `among`.
+
+With scenarios, a stage is made of turns. In each, every setting meets every scenario as often as its whole number of
+`shares` says, and each ask has its `place` in the turn. If the `cover` has `one_seed`, a whole turn shares its seed.
 """
 
 from collections.abc import Collection, Sequence
@@ -21,15 +24,22 @@ class Stages(Series):
     def among(self) -> list[_Params]:
         return list(map(self._setting, self.opening["among"]))
 
-    def asks(self, settings: Sequence[_Params], seeds: int) -> list[Event]:
-        """The events that open a stage. Each seed has the settings in an order of its own, so that none is favoured."""
-        ledger, events = self.ledger, list[Event]()
-        rng = np.random.default_rng([ledger.seed, len(ledger.asks), 2])
-        for _ in range(seeds):
-            order = enumerate(rng.permutation(len(settings)).tolist(), len(events))
-            row = [ledger.ask_event(settings[which], "hand", offset=offset) for offset, which in order]
-            events += [ask | {"seed": row[0]["seed"], "confirmation": self.first} for ask in row]
-        return events
+    def asks(self, settings: Sequence[_Params], turns: int) -> list[Event]:
+        return _stage(self.ledger, self.first, self.opening.get("cover"), settings, turns)
+
+
+def _stage(ledger: Ledger, first: int, cover: Event | None, settings: Sequence[_Params], turns: int) -> list[Event]:
+    """The events that open one. Each seed has the settings in an order of its own, so that none is favoured."""
+    rng, events, places = np.random.default_rng([ledger.seed, len(ledger.asks), 2]), list[Event](), list[Event]([{}])
+    if cover:
+        scenarios = np.repeat(np.arange(len(cover["shares"])), cover["shares"]).tolist()
+        places = [{"context": ledger.context.scenarios.rows[each], "place": at} for at, each in enumerate(scenarios)]
+    for marks in places * turns:
+        order = enumerate(rng.permutation(len(settings)).tolist(), len(events))
+        row = [ledger.ask_event(settings[which], "hand", offset=offset) for offset, which in order]
+        seed = (events[-1] if cover and cover["one_seed"] and marks["place"] else row[0])["seed"]
+        events += [ask | marks | {"seed": seed, "confirmation": first} for ask in row]
+    return events
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Entrants:
 
     among: list[_Params] | None
     chosen_for: Any = None
+    cover: Event | None = None
     barred: Collection[int] = ()
     marks: Event = field(default_factory=dict)
 
@@ -51,6 +62,8 @@ class Entrants:
             stages = Stages(ledger, first)
             if first in self.barred or "among" not in stages.opening or not stages.stands:
                 continue
+            if stages.opening.get("cover") != self.cover:
+                continue
             if self.among is None and stages.opening.get("chosen_for") == self.chosen_for:
                 return None if search_resumed(stages) else stages
             if self.among and points(self.among) == points(stages.among):
@@ -58,13 +71,13 @@ class Entrants:
         return None
 
     def begin(self, ledger: Ledger, among: list[_Params]) -> Stages:
-        """A new selection with its first seed open, unless another process has only just begun one."""
+        """A new selection with its first turn open, unless another process has only just begun one."""
 
         def decide() -> list[Event]:
             if self.continues(ledger):
                 return []
-            first, *rest = Stages(ledger, len(ledger.asks)).asks(among, 1)
-            extras = {"among": among, "chosen_for": self.chosen_for, **self.marks}
+            first, *rest = _stage(ledger, len(ledger.asks), self.cover, among, 1)
+            extras = {"among": among, "chosen_for": self.chosen_for, "cover": self.cover, **self.marks}
             return [first | {key: value for key, value in extras.items() if value is not None}, *rest]
 
         with ledger.lock:

@@ -11,14 +11,17 @@ import numpy as np
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.extremes import sentinels
-from kembo.objectives import Probability, Subject
+from kembo.objectives import Subject
 from kembo.policies.goal import Goal, at_bounds, output_ends
 from kembo.policies.problem import Limit, Problem
 from kembo.runs.history import History, Status
+from kembo.runs.ledger import Ledger
 from kembo.runs.repeats import Repeats, standing
 from kembo.study.confirmation import Confirmation, Measurement, Verdict
-from kembo.study.intervals import EXACT, UNMARKED, Background, Interval, direction_of, interval_between, runs_to_see
+from kembo.study.intervals import EXACT, UNMARKED, Background, Interval, interval_between, runs_to_see
+from kembo.study.strata import Strata
 from kembo.study.wording import spans_of, with_interval
+from kembo.study.worst_intervals import worst_interval
 
 _FEWEST_LEVELS = 5  # with fewer distinct results, repeats agree by chance
 _DRIFT = 5e-4  # the p-value of a trend; less than is usual, since nobody asked
@@ -87,6 +90,20 @@ def usable_ends(history: History, of: Subject, ids: Indices) -> Matrix:
     return np.where(sentinels(at_bounds(low, high)), np.nan, np.where(np.isinf([low, high]), [low, high], inside))
 
 
+def repeats_differ(ledger: Ledger, ids: Indices | list[int]) -> bool:
+    """Whether two of these runs, of one setting in one scenario, differ in anything."""
+    inputs, history = _inputs(ledger, ids), ledger.history
+    runs = np.nan_to_num(np.column_stack([inputs, history.values[ids], history.states[ids]]))
+    return len(np.unique(runs, axis=0)) > len(np.unique(inputs, axis=0))
+
+
+def _inputs(ledger: Ledger, ids: Indices | list[int]) -> Matrix:
+    """All that the simulator was told in these runs, but for the seed."""
+    return np.nan_to_num(
+        np.hstack([ledger.history.points[ids], ledger.history.contexts[ids][:, ledger.context.is_set]])
+    )
+
+
 def _from_itself(own: Measurement) -> Measurement:
     assumes = "nothing, since the two settings are the same"
     return replace(own, estimate=0.0, lower=0.0, upper=0.0, assumes=assumes, too_few=False, verdict="undecided")
@@ -115,6 +132,15 @@ class _Evidence:
         self._ids[np.arange(len(ids)) // len(settings), repeats.sides()] = ids
         self._status = np.where(self._ids < 0, Status.PENDING, self._history.status[self._ids])
         self._moved = (self._ids >= 0) & np.any(self._history.points[self._ids] != self._points, axis=2)
+        self._strata, context = Strata.one(len(self._ids)), repeats.ledger.context
+        if context.scenarios:
+            rows = [context.encode(repeats.ledger.asks[id]["context"]) for id in ids[:: len(settings)]]
+            self._strata = Strata(
+                asked := context.scenario_of(np.array(rows)), context.scenarios.weights, repeats.shares
+            )
+            # A reading that is merely off its scenario's is how that scenario turns out. Another scenario is not.
+            met = context.scenario_of(self._history.contexts[self._ids.ravel()]).reshape(self._ids.shape)
+            self._moved |= (self._ids >= 0) & (met >= 0) & (met != asked[:, None])
         self.done: Mask = (self._status == Status.DONE) & ~self._moved
         self.failed: Mask = (self._status == Status.FAILED) & ~self._moved
         self.notes: list[str] = []
@@ -147,15 +173,18 @@ class _Evidence:
         found = self.measure(goal, [0])
         least, most = _as_rewards(goal, found)
         verdict: Verdict = "undecided"
-        improving = goal.sign * self.drift(goal.objective.of, [0]) * direction_of(goal.objective)
+        trend = self.drift(goal.objective.of, [0])
+        heading = goal.sign * trend * goal.objective._slope  # 0 if a drift could take it either way
         # Too few runs miss the worst results, so a limit that they break is broken.
         if most < limit.least:
-            verdict = "broken" if improving <= 0 and self._repeats.finished else "undecided"
+            verdict = "broken" if (heading < 0 or not trend) and self._repeats.finished else "undecided"
         elif least >= limit.least and (not found.too_few or found.assumes == EXACT):
-            verdict = "holds" if improving >= 0 and self._repeats.finished else "undecided"
-        elif isinstance(goal.objective, Probability):
+            verdict = "holds" if (heading > 0 or not trend) and self._repeats.finished else "undecided"
+        elif goal.objective._is_chance:
             allowed = -limit.least if goal.sign < 0 else 1 - limit.least
-            if found.runs < (needed := runs_to_see(allowed, self._miss)):
+            if found.runs < (
+                needed := runs_to_see(allowed, self._miss) * (len(self._strata.weights) if goal.is_worst_case else 1)
+            ):
                 self.notes.append(
                     f"the runs are too few to show a {limit.constraint}: even if none goes the wrong way, "
                     f"that takes {needed} at this setting."
@@ -177,8 +206,9 @@ class _Evidence:
         from scipy.stats import kendalltau
 
         for results in self._results(of).T[list(columns)]:
-            results = results[~np.isnan(results)]
-            if len(results) > 2 and np.ptp(results) and (trend := kendalltau(range(len(results)), results))[1] < _DRIFT:
+            if (known := ~np.isnan(results)).any():
+                results = self._strata[known].residuals(results[known])
+            if known.sum() > 2 and np.ptp(results) and (trend := kendalltau(range(len(results)), results))[1] < _DRIFT:
                 self.notes.append(
                     f"the {_name(of)} {'rises' if trend[0] > 0 else 'falls'} from one run to the next at the same "
                     "setting. Its figures describe only the time of these runs, so a limit that it is heading for "
@@ -210,6 +240,11 @@ class _Evidence:
             )
         left_out = {"cancelled": self._status == Status.CANCELLED, "made at other settings": self._moved}
         said += [f"left out, as {why}: {which.sum()} of the runs." for why, which in left_out.items() if which.any()]
+        if (unmet := self._strata[np.min(self.done, axis=1)].unmet).any() and repeats.finished:
+            said.append(
+                f"{unmet.sum()} of the {len(unmet)} scenarios, with {100 * self._strata.weights[unmet].sum():.2g}% of "
+                "the weight, have no result. The others are a random sample at best, so a rare bad one can be missed."
+            )
         if repeats.against is not None and not repeats.paired:
             said.append("the baseline is this very setting, so every run was made here.")
         if self._tries > 1:
@@ -240,7 +275,8 @@ class _Evidence:
         of = goal.objective.of
         (low, high), made = self._ends(of)[..., columns], (self.done | self.failed)[:, columns]
         rows = made.all(axis=1) | (made & np.isnan(low)).any(axis=1)
-        found = interval_between(goal, low[rows], high[rows], 1 - 2 * self._miss, self._background(of))
+        method = worst_interval if goal.is_worst_case else interval_between
+        found = method(goal, low[rows], high[rows], 1 - 2 * self._miss, self._background(of), self._strata[rows])
         if not self._may_be_one_draw(of):
             return found
         self.notes.append(
@@ -257,8 +293,11 @@ class _Evidence:
         is always the same is what a rare event looks like, as is a result that is always censored.
         """
         results, chance = self._results(of), self._repeats.opening.get("chance")
-        levels = [np.unique(column[~np.isnan(column)]) for column in results.T]
-        if chance == "none" or any(len(each) > 1 for each in levels) or np.sum(~np.isnan(results[:, 0])) < 2:
+        parts = [
+            column[self._strata.scenario == each] for column in results.T for each in np.unique(self._strata.scenario)
+        ]
+        levels, repeated = [np.unique(each[~np.isnan(each)]) for each in parts], self._strata[~np.isnan(results[:, 0])]
+        if chance == "none" or any(len(each) > 1 for each in levels) or repeated.counts.max() < 2:
             return False
         is_yes_or_no = set(np.concatenate(levels)) <= {0, 1} or np.less(*self._ends(of)).any()
         return chance == "fixed" or not (is_yes_or_no or self._seed_matters)
@@ -266,13 +305,9 @@ class _Evidence:
     @cached_property
     def _seed_matters(self) -> bool:
         """Whether two of its runs at one setting, or two earlier ones that were not imported, differ in anything."""
-        history, asks = self._history, self._repeats.ledger.asks
+        ledger, asks = self._repeats.ledger, self._repeats.ledger.asks
         earlier = [id for id in self._earlier.tolist() if asks[id]["origin"] != "import"]
-        for ids in (self._ids[self.done | self.failed], earlier):
-            runs = np.nan_to_num(np.column_stack([history.points[ids], history.values[ids], history.states[ids]]))
-            if len(np.unique(runs, axis=0)) > len(np.unique(history.points[ids], axis=0)):
-                return True
-        return False
+        return any(repeats_differ(ledger, ids) for ids in (self._ids[self.done | self.failed], earlier))
 
     @cached_property
     def _earlier(self) -> Indices:
@@ -283,7 +318,7 @@ class _Evidence:
         ids = np.r_[self._earlier, self._ids[self.done]]
         values = at_bounds(*usable_ends(self._history, of, ids))
         real = ~np.isnan(values)
-        return Background(values[real], self._noiseless(self._history.points[ids[real]], values[real]))
+        return Background(values[real], self._noiseless(_inputs(self._repeats.ledger, ids[real]), values[real]))
 
     def _noiseless(self, points: Matrix, values: Vector) -> bool:
         """Whether the output looks like a formula of the controls, such as a price."""
@@ -292,5 +327,5 @@ class _Evidence:
         if len(outcomes) > len(settings) or len(np.unique(values)) < _FEWEST_LEVELS:
             return False
         # A floor or a ceiling that several settings reach is what rare events look like.
-        own = results[(settings[:, None] == self._points).all(axis=2).any(axis=1)]
+        own = results[(settings[:, None, : self._points.shape[1]] == self._points).all(axis=2).any(axis=1)]
         return not any(end in own and np.sum(results == end) > 1 for end in (results.min(), results.max()))

@@ -10,11 +10,14 @@ an interval is wrong with probability (1 - level) / 2, under the assumption that
 
 A run that gave no result is NaN. The interval then holds whatever that result would have been, as far as the
 objective allows (Manski's bounds). So it does for a censored result, wherever its bounds let it lie.
+
+With scenarios, `strata` weigh the rows. The bootstrap then resamples within each, so what scenarios differ by adds no
+doubt. The other methods take no credit for that.
 """
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -22,8 +25,9 @@ import numpy as np
 from scipy.special import bdtr, betaincinv, ndtri, stdtrit
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
+from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile, Target
 from kembo.policies.goal import Goal, at_bounds
+from kembo.study.strata import Strata
 
 _DRAWS = 4000  # chance moves an end by about 1% of the width
 _CELLS = 2**20  # weights held at once
@@ -38,6 +42,7 @@ EXACT = "nothing but independent runs"
 UNMARKED = "nothing: no run has shown how far a different result could lie"
 SAME_GAP = "that the settings always differ by this, as in every pair"
 _TAIL = "that results not yet seen go on as the most extreme ones seen do, with no rare disaster beyond them"
+_NOT_RANDOM = "that the output is not random, since no setting has ever given two results"
 _NO_BETTER = "that a run with no result was no better than the best at its setting"
 
 
@@ -58,16 +63,18 @@ class Background(NamedTuple):
     noiseless: bool = False
 
 
-def interval(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:
+def interval(
+    goal: Goal, sample: Matrix, level: float, background: Background, strata: Strata | None = None
+) -> Interval:
     """The estimate is of the rows with no NaN."""
-    lost = np.isnan(sample)
-    found = _of_results(goal, sample[~lost.any(axis=1)], level, background)
+    lost, rows = np.isnan(sample), strata or Strata.one(len(sample))
+    found = _of_results(goal, sample[whole := ~np.max(lost, axis=1)], level, background, rows[whole])
     if not lost.any() or math.isnan(found.estimate):
         return found
     seen, ends = sample[~lost], [found.lower, found.upper]
 
     def supposing(results: Iterable[float]) -> tuple[float, float]:
-        return _of_results(goal, np.where(lost, list(results), sample), level, background)[1:3]
+        return _of_results(goal, np.where(lost, list(results), sample), level, background, rows)[1:3]
 
     def either(low: float, high: float) -> list[float]:
         corners = product(*([low, high] if column.any() else [low] for column in lost.T))
@@ -87,58 +94,75 @@ def interval(goal: Goal, sample: Matrix, level: float, background: Background) -
     return found._replace(lower=min(ends), upper=max(ends))
 
 
-def interval_between(goal: Goal, low: Matrix, high: Matrix, level: float, background: Background) -> Interval:
+def interval_between(
+    goal: Goal, low: Matrix, high: Matrix, level: float, background: Background, strata: Strata | None = None
+) -> Interval:
     """For results that lie between these. The estimate takes each at its bound."""
     sample, kind = at_bounds(low, high), type(goal.objective)
+    if np.all(low == high):
+        return interval(goal, sample, level, background, strata)
+    if not goal.objective._slope:
+        sample, background = folded(goal, sample, sample)[1], background._replace(results=np.empty(0))
+        goal, low, high = folded(goal, low, high)
     if not np.any(low < high):
-        return interval(goal, sample, level, background)
-    background = background._replace(noiseless=False)
-    found, reach = interval(goal, sample, level, background), float(np.nanmax(np.abs(sample))) or 1.0
+        return interval(goal, sample, level, background, strata)
+    of = partial(interval, goal, level=level, background=background._replace(noiseless=False), strata=strata)
+    found, reach = of(sample), float(np.nanmax(np.abs(sample))) or 1.0
 
     def end(side: int) -> float:
         """The upper one for 1, and the lower for -1. One that follows the hidden results outwards is infinite."""
-        raised = side * direction_of(goal.objective) * np.array([1, -1][: sample.shape[1]]) > 0
+        raised = side * (goal.objective._slope or 1) * np.array([1, -1][: sample.shape[1]]) > 0
         extreme = np.where(raised, high, low)
         if kind is Probability:
-            return interval(goal, extreme, level, background)[1:3][side > 0]
-        if kind not in (Mean, CVaR, Quantile):  # it need not rise with its results
+            return of(extreme)[1:3][side > 0]
+        if kind not in (Mean, CVaR, Quantile, Target):  # it need not rise with its results
             return side * math.inf
-        near, far = (
-            interval(goal, np.clip(extreme, -times * reach, times * reach), level, background)[1:3][side > 0]
-            for times in (4, 8)
-        )
+        near, far = (of(np.clip(extreme, -times * reach, times * reach))[1:3][side > 0] for times in (4, 8))
         return near if abs(far - near) <= 1e-9 * reach else side * math.inf
 
     lower, upper = np.fmin(end(-1), found.estimate), np.fmax(end(1), found.estimate)
     return found._replace(lower=float(lower), upper=float(upper))
 
 
-def direction_of(objective: Objective) -> int:
-    """-1 if it falls as the results rise, and otherwise 1."""
-    return -1 if isinstance(objective, Probability) and objective.below is not None else 1
+def folded(goal: Goal, low: Matrix, high: Matrix) -> tuple[Goal, Matrix, Matrix]:
+    """A goal for which results can be too high and too low, as one of their distances, and the bounds on those."""
+    objective = goal.objective
+    start, end = objective._thresholds[0], objective._thresholds[-1]
+    on_distances = Probability(below=np.finfo(float).tiny) if objective._is_chance else Target(0)
+    nearest, furthest = np.maximum(start - high, low - end), np.maximum(start - low, high - end)
+    return Goal(on_distances, goal.sign), np.maximum(nearest, 0), np.maximum(furthest, 0)
 
 
-def _of_results(goal: Goal, sample: Matrix, level: float, background: Background) -> Interval:
+def _of_results(goal: Goal, sample: Matrix, level: float, background: Background, strata: Strata) -> Interval:
     kind, miss = type(goal.objective), (1 - level) / 2
     if not len(sample):
         return Interval(math.nan, -math.inf, math.inf, EXACT)
-    estimate = float(_statistic(goal, sample, np.full((1, len(sample)), 1 / len(sample)))[0])
+    estimate = float(_statistic(goal, sample, strata.masses[None])[0])
+    if not strata.is_representative:
+        return Interval(estimate, -math.inf, math.inf, EXACT, max(len(sample) + 1, 2 * len(strata.weights)))
     if kind is Probability:
         events = goal.objective._of(sample[..., None], np.ones((*sample.shape, 1)), goal.sign)
-        return Interval(estimate, *_within(Goal(Mean(), 1.0), events, (0.0, 1.0), miss), EXACT)
+        return Interval(estimate, *_within(Goal(Mean(), 1.0), events, (0.0, 1.0), miss, strata), EXACT)
     if kind is Quantile:
-        return Interval(estimate, *_quantile(goal, sample, miss))
+        return Interval(estimate, *_quantile(goal, sample, miss, strata))
     if set(np.unique(sample)) == {0, 1}:
-        return Interval(estimate, *_within(goal, sample, (0.0, 1.0), miss), "that every result is 0 or 1")
+        return Interval(estimate, *_within(goal, sample, (0.0, 1.0), miss, strata), "that every result is 0 or 1")
     share = goal.objective._tail_share
     needed = _FEWEST_RUNS if share == 1 else math.ceil(_FEWEST_IN_TAIL / share - 1e-9)
     if isinstance(goal.objective, MeanVariance) and goal.objective.aversion:
         needed = _FEWEST_FOR_A_VARIANCE
     if len(sample) == 1:
         return Interval(estimate, -math.inf, math.inf, _TAIL, needed)
-    if tied := _tied(goal, sample, estimate, miss, background):
-        return Interval(estimate, *tied)
-    return Interval(estimate, *_bootstrap(goal, sample, estimate, miss), _TAIL, needed)
+    if strata.stratum.any() and _nearly_all_agree(goal, sample, strata):
+        if background.noiseless:
+            return Interval(estimate, estimate, estimate, _NOT_RANDOM)
+        strata = strata.pooled()
+    if _nearly_all_agree(goal, sample, strata):
+        return Interval(estimate, *_tied(goal, sample, estimate, miss, background, strata))
+    lower, upper = _bootstrap(goal, sample, estimate, miss, strata)
+    return Interval(
+        estimate, max(lower, 0.0) if kind is Target and sample.shape[1] == 1 else lower, upper, _TAIL, needed
+    )
 
 
 def clopper_pearson(events: int, runs: int, miss: float) -> tuple[float, float]:
@@ -170,28 +194,37 @@ def _dirichlet(counts: Vector, rng: np.random.Generator) -> Iterator[Matrix]:
     return (rng.dirichlet(counts, len(block)) for block in _blocks(_DRAWS, len(counts)))
 
 
-def _within(goal: Goal, sample: Matrix, ends: tuple[float, float], miss: float) -> tuple[float, float]:
+def _within(goal: Goal, sample: Matrix, ends: tuple[float, float], miss: float, strata: Strata) -> tuple[float, float]:
     """For results known to lie between these ends: one more run is imagined, wherever it does most harm.
 
-    For a mean this is the bound of Gaffke (2005). With two possible results it is Clopper and Pearson's.
+    For a mean this is the bound of Gaffke (2005). With two possible results it is Clopper and Pearson's. Among
+    rows of unequal weight, the imagined one is as heavy as any (Fay and Feuer 1997).
     """
-    rows, counts = np.unique(sample, axis=0, return_counts=True)
+    masses = np.ones(len(sample)) if strata.is_even else strata.masses / strata.masses.max()
+    rows, counts = np.unique(np.column_stack([sample, masses]), axis=0, return_counts=True)
+    rows, masses = rows[:, :-1], np.r_[rows[:, -1], 1.0]
     found: list[float] = []
     for corner in product(ends, repeat=sample.shape[1]):
-        if sample.shape[1] == 1 and len(atoms := np.union1d(rows, corner)) <= 2:
+        if strata.is_even and sample.shape[1] == 1 and len(atoms := np.union1d(rows, corner)) <= 2:
             chances = np.linspace(*clopper_pearson(int(np.sum(sample == atoms[-1])), len(sample), miss), 201)
             found += _statistic(goal, atoms[[0, -1], None], np.column_stack([1 - chances, chances])).tolist()
         else:
-            weights = _dirichlet(np.r_[counts, 1.0], np.random.default_rng(0))
-            found += np.quantile(_under(goal, np.vstack([rows, corner]), weights), [miss, 1 - miss]).tolist()
+            draws = _dirichlet(np.r_[counts, 1.0], np.random.default_rng(0))
+            weights = (each * masses / (each @ masses)[:, None] for each in draws)
+            drawn = _under(goal, np.vstack([rows, corner]), weights)
+            found += np.quantile(
+                drawn, [miss, 1 - miss], method="nearest" if np.isinf(ends).any() else "linear"
+            ).tolist()
     return min(found), max(found)
 
 
-def _quantile(goal: Goal, sample: Matrix, miss: float) -> tuple[float, float, str, int]:
+def _quantile(goal: Goal, sample: Matrix, miss: float, strata: Strata) -> tuple[float, float, str, int]:
     """The number of runs below a quantile is binomial. An end that no run can mark is infinite."""
     assert isinstance(goal.objective, Quantile)
     count, level = len(sample), goal.objective.level
     needed = runs_to_see(goal.objective._tail_share, miss)
+    if sample.shape[1] == 1 and not strata.is_even:
+        return *_within(goal, sample, (-math.inf, math.inf), miss, strata), EXACT, needed
     if sample.shape[1] == 1:
         ordered = np.r_[-np.inf, np.sort(sample[:, 0]), np.inf]
         below, above = (int(np.sum(bdtr(np.arange(count), count, share) <= miss)) for share in (level, 1 - level))
@@ -199,23 +232,38 @@ def _quantile(goal: Goal, sample: Matrix, miss: float) -> tuple[float, float, st
     assumes = "that the runs near each quantile are spread as later ones will be"
     if count < needed:
         return -math.inf, math.inf, assumes, needed
-    return *_within(goal, sample, (sample.min(), sample.max()), miss), assumes, needed
+    return *_within(goal, sample, (sample.min(), sample.max()), miss, strata), assumes, needed
+
+
+def _contrasts(goal: Goal, sample: Matrix) -> Vector:
+    """Each row's result or difference. A steady gap in the results is none in their distances from a target."""
+    sample = sample if goal.objective._slope or sample.shape[1] == 1 else folded(goal, sample, sample)[1]
+    return sample[:, 0] - sample[:, 1] if sample.shape[1] == 2 else sample[:, 0]
+
+
+def _nearly_all_agree(goal: Goal, sample: Matrix, strata: Strata) -> bool:
+    """If so, resampling would find no doubt, or far too little."""
+    differ = np.abs(strata.residuals(_contrasts(goal, sample))) > _ROUNDING * np.abs(sample).max()
+    return bool(differ.sum() < min(_FEW_DIFFER, (len(sample) - strata.stratum.max()) / 2))
 
 
 def _tied(
-    goal: Goal, sample: Matrix, estimate: float, miss: float, background: Background
-) -> tuple[float, float, str] | None:
-    """If nearly every row gives the same result or difference, resampling would find no doubt, or far too little."""
+    goal: Goal, sample: Matrix, estimate: float, miss: float, background: Background, strata: Strata
+) -> tuple[float, float, str]:
+    """For rows of which nearly every one gives the same result or difference."""
     paired, rounding = sample.shape[1] == 2, _ROUNDING * float(np.abs(sample).max())
-    contrasts = sample[:, 0] - sample[:, 1] if paired else sample[:, 0]
-    usual = float(np.quantile(contrasts, 0.5, method="lower"))
-    differ = int(np.sum(np.abs(contrasts - usual) > rounding))
-    if differ >= min(_FEW_DIFFER, len(sample) / 2):
-        return None
+    usual = float(np.quantile(contrasts := _contrasts(goal, sample), 0.5, method="lower"))
+    differ = np.any(np.abs(contrasts - usual) > rounding)
     low, high, constant = float(sample.min()), float(sample.max()), np.ptp(sample, axis=0).max() <= rounding
     if constant and background.noiseless:
-        return estimate, estimate, "that the output is not random, since no setting has ever given two results"
-    if paired and not differ and abs(usual) > rounding and len(np.unique(sample[:, 0])) >= _FEWEST_RUNS:
+        return estimate, estimate, _NOT_RANDOM
+    if (
+        paired
+        and goal.objective._slope
+        and not differ
+        and abs(usual) > rounding
+        and len(np.unique(sample[:, 0])) >= _FEWEST_RUNS
+    ):
         return estimate - rounding, estimate + rounding, SAME_GAP
     if constant:
         known = np.r_[low, high, background.results, (0, 1) if {low, high} <= {0, 1} else ()]
@@ -224,10 +272,10 @@ def _tied(
         low, high = 2 * low - usual, 2 * high - usual
     if high - low <= rounding:
         return -math.inf, math.inf, UNMARKED
-    return *_within(goal, sample, (low, high), miss), f"that every result lies between {low:.6g} and {high:.6g}"
+    return *_within(goal, sample, (low, high), miss, strata), f"that every result lies between {low:.6g} and {high:.6g}"
 
 
-def _bootstrap(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tuple[float, float]:
+def _bootstrap(goal: Goal, sample: Matrix, estimate: float, miss: float, strata: Strata) -> tuple[float, float]:
     """Reweighting never reaches past the runs seen, which is why plain bootstraps fail on skewed results.
 
     So each end of the interval gives some weight to a run beyond the last on its own side. That run has the influence
@@ -235,9 +283,10 @@ def _bootstrap(goal: Goal, sample: Matrix, estimate: float, miss: float) -> tupl
     tails are often heavier. The interval is then widened as Student's is, for the runs that decide the objective.
     """
     rng, count = np.random.default_rng(0), len(sample)
-    deciding = count * goal.objective._tail_share
-    seen = _under(goal, sample, _dirichlet(np.ones(count), rng)) - estimate
-    influences = np.sort(_influences(goal, sample, estimate))
+    deciding = strata.effective_runs(_contrasts(goal, sample)) * goal.objective._tail_share
+    draws = (strata.reweighed(each + 1e-100) for each in _dirichlet(strata.concentrations, rng))
+    seen = _under(goal, sample, draws) - estimate
+    influences = np.sort(_influences(goal, sample, estimate, strata))
     top = max(1, min(int(math.sqrt(deciding)), _EXTREMES - 1))
     lowest = influences[0] + influences[:top].mean() - influences[top]
     highest = influences[-1] + influences[-top:].mean() - influences[-1 - top]
@@ -254,10 +303,11 @@ def _unseen_weights(count: int, draws: int) -> Vector:
     return betaincinv(_UNSEEN, count, (np.arange(draws) + 0.5) / draws)
 
 
-def _influences(goal: Goal, sample: Matrix, estimate: float) -> Vector:
+def _influences(goal: Goal, sample: Matrix, estimate: float, strata: Strata) -> Vector:
     """How far the statistic moves, for each unit of weight, when an extreme row is seen once more."""
     count = len(sample)
-    orders = np.argsort(np.column_stack([sample, sample[:, 0] - sample[:, -1]]), axis=0)
+    columns = [*sample.T, sample[:, 0] - sample[:, -1]]
+    orders = np.column_stack([np.argsort(strata.residuals(each)) for each in columns])
     rows = np.union1d(orders[:_EXTREMES], orders[-_EXTREMES:])
-    weights = ((1 + (rows[block, None] == np.arange(count))) / (count + 1) for block in _blocks(len(rows), count))
+    weights = (strata.reweighed(1 + (rows[block, None] == np.arange(count))) for block in _blocks(len(rows), count))
     return (_under(goal, sample, weights) - estimate) * (count + 1)

@@ -9,6 +9,9 @@ Each stake comes from the earlier seeds, and is too small to be lost whole. If t
 
 The leader wins once its paired lead over each rival, plus the tolerance, is such a gain. A wrong setting can win only
 by a false claim against the best one, so the chance of error is shared among the rivals, and not among all pairs.
+
+A worst case has several means, of which the least counts. To claim that it is large, each of them must be shown to be,
+so errors do not add up. To claim that it is small, any one will do: for each seed, the one that was least until then.
 """
 
 import math
@@ -31,13 +34,19 @@ class Scores(NamedTuple):
     """The least and the most that each run scored, with a row for each seed and a column for each setting.
 
     Larger is better, and NaN is a run that was not made. A limit holds where the mean is at least 0.
+    For a worst case, `low` is a stack of such tables, and `high` is of whichever had been `worst_so_far`.
     """
 
     low: Matrix
     high: Matrix
     margin: Vector  # for each setting: the tolerance, or how near to a limit it may be set aside
     span: float  # how far apart scores can be, if that is known, and otherwise 0
-    fewest: int  # runs, before anything is concluded
+    fewest: int  # rows, before anything is concluded
+    draws: float = 1  # the independent runs that a row is worth
+
+    @property
+    def cases(self) -> Matrix:
+        return self.low.reshape(-1, *self.high.shape)
 
 
 class Standing(NamedTuple):
@@ -49,29 +58,31 @@ class Standing(NamedTuple):
 
 
 def standing(objective: Scores, limits: Sequence[Scores], level: float) -> Standing:
-    count, longest = objective.low.shape[1], runs_to_see(_RAREST, 1 - level)
+    count, longest = objective.high.shape[1], math.ceil(runs_to_see(_RAREST, 1 - level) / objective.draws)
     needed = math.log((count - 1 + len(limits)) / (1 - level))
-    if len(objective.low) < objective.fewest:
+    if len(objective.high) < objective.fewest:
         leader, everyone = _nearest(objective, limits), np.arange(count)
-        survivors, seeds = np.r_[leader, np.delete(everyone, leader)], objective.fewest - len(objective.low)
+        survivors, seeds = np.r_[leader, np.delete(everyone, leader)], objective.fewest - len(objective.high)
         return Standing(survivors, False, everyone, seeds, everyone >= 0)
     holds, breaks = np.ones((2, len(limits), count))
-    for row, (low, high, margin, span, fewest) in enumerate(limits):
-        holds[row] = _verdicts(low, margin / 2, _RESERVE * _surprise(low, span), needed, max(fewest, longest))
+    for row, limit in enumerate(limits):
+        _, high, margin, span, fewest, _ = limit
+        holds[row] = np.min(
+            [
+                _verdicts(low, margin / 2, _RESERVE * _surprise(low, span), needed, max(fewest, longest))
+                for low in limit.cases
+            ],
+            axis=0,
+        )
         breaks[row] = _verdicts(margin - high, margin / 2, _RESERVE * _surprise(high, span), needed, fewest)
     eligible = ~np.any((breaks > 0) & (holds <= 0), axis=0)
-    may_win = eligible & np.all(holds >= 0, axis=0) & ~np.isneginf(objective.low).any(axis=0)
-    leader = _leader(objective.low, may_win) if may_win.any() else _nearest(objective, limits)
+    may_win = eligible & np.all(holds >= 0, axis=0) & ~np.isneginf(objective.cases).any(axis=(0, 1))
+    leader = _leader(_worst(objective.cases), may_win) if may_win.any() else _nearest(objective, limits)
 
-    gains = objective.low[:, [leader]] - objective.high + objective.margin
-    rivals, pairs = eligible & (np.arange(count) != leader), np.sum(~np.isnan(gains), axis=0)
-    surprise = _surprise(gains, objective.span)
-    shared = np.max(surprise * (rivals & (pairs >= pairs[:, None])), axis=1)
-    # The closest rival keeps the leader company for longer. So does any that has never varied, as with rare events.
-    stays = np.minimum(_surprise(gains, 0), _surprise(objective.high, 0)) <= _ROUNDING * objective.margin
-    stays[np.lexsort([-means(gains), pairs, rivals])[-1]] = True
-    reach = np.maximum(_RESERVE * surprise, _SHARED_RESERVE * shared)
-    beats = _verdicts(gains, objective.margin, reach, needed, np.maximum(objective.fewest, longest * stays))
+    rivals = eligible & (np.arange(count) != leader)
+    leads = [low[:, [leader]] - objective.high + objective.margin for low in objective.cases]
+    beats = np.min([_beats(gains, objective, rivals, needed, longest) for gains in leads], axis=0)
+    pairs = np.sum(~np.isnan(leads[0]), axis=0)
 
     left = rivals & (beats <= 0)
     survivors, unsettled = np.r_[leader, np.flatnonzero(left)], left & ((beats == 0) | np.any(breaks == 0, axis=0))
@@ -80,6 +91,28 @@ def standing(objective: Scores, limits: Sequence[Scores], level: float) -> Stand
     goes_on = may_win[leader] and (unsettled.any() or not (is_safe or left.any()))
     has_won = bool(may_win[leader] and is_safe and not left.any())
     return Standing(survivors, has_won, running if goes_on else running[:0], seeds, eligible)
+
+
+def _beats(gains: Matrix, objective: Scores, rivals: Mask, needed: float, longest: int) -> Vector:
+    """The verdicts on the leader's gains over each setting."""
+    pairs, surprise = np.sum(~np.isnan(gains), axis=0), _surprise(gains, objective.span)
+    shared = np.max(surprise * (rivals & (pairs >= pairs[:, None])), axis=1)
+    # The closest rival keeps the leader company for longer. So does any that has never varied, as with rare events.
+    stays = np.minimum(_surprise(gains, 0), _surprise(objective.high, 0)) <= _ROUNDING * objective.margin
+    stays[np.lexsort([-means(gains), pairs, rivals])[-1]] = True
+    reach = np.maximum(_RESERVE * surprise, _SHARED_RESERVE * shared)
+    return _verdicts(gains, objective.margin, reach, needed, np.maximum(objective.fewest, longest * stays))
+
+
+def worst_so_far(cases: Matrix) -> Matrix:
+    """From a stack of tables, the scores of the one with the least total in the earlier rows."""
+    known = np.where(np.isfinite(cases), cases, 0.0)
+    return np.take_along_axis(cases, (np.cumsum(known, axis=1) - known).argmin(axis=0)[None], 0)[0]
+
+
+def _worst(cases: Matrix) -> Matrix:
+    """For each setting, the column of the table in which its mean is least."""
+    return np.take_along_axis(cases, np.argmin(list(map(means, cases)), axis=0)[None, None], 0)[0]
 
 
 def _verdicts(gains: Matrix, aim: Vector, reach: Vector, needed: float, fewest: Indices | int) -> Vector:
@@ -128,4 +161,5 @@ def _nearest(objective: Scores, limits: Sequence[Scores]) -> int:
     """While none can win: the best of those that have results, and that come nearest to the limits."""
     excess = sum(np.maximum(-means(each.high), 0) / (each.margin.max()) for each in limits)
     excess = np.where(np.isfinite(objective.high).any(axis=0), excess, np.inf)
-    return _leader(np.where(np.isfinite(objective.low), objective.low, objective.high), excess == excess.min())
+    low = _worst(objective.cases)
+    return _leader(np.where(np.isfinite(low), low, objective.high), excess == excess.min())

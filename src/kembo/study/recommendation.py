@@ -137,7 +137,7 @@ class TradeOff:
 
 @dataclass(frozen=True)
 class ScenarioEstimate:
-    """One setting in one `scenario`. `estimates` follow the objectives' order, and `runs` counts the scenario's results.
+    """One setting in one `scenario`. `estimates` follow the objectives' order; `runs` counts the scenario's results.
 
     Only a limit on a `WorstCase` has to hold in each scenario; any other is on all of them together.
     """

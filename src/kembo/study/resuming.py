@@ -113,16 +113,12 @@ def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Descrip
         if functions_in(stored[name]):
             raise ValueError(f"there is a function in its {name}, and functions are never stored; give {name}= again")
     own = {name: from_json(stored[name]) for name in left}
+    context, columns = optional(stored, "context"), [*(own.get("scenarios") or arguments["scenarios"] or [{}])[0]]
     if "context" in own:
-        own["context"] = {name: each for name, each in own["context"].items() if name not in given.space.names}
-    elif (
-        kept := optional(stored, "context").keys()
-        & (own.get("scenarios") or [given.problem.context.scenarios.names])[0]
-    ):
-        # An option that has left the scenarios must still encode the runs that met it.
-        own["context"] = {
-            name: at for name, at in optional(stored, "context").items() if name in kept or name in arguments["context"]
-        } | dict(arguments["context"])
+        own["context"] = {name: each for name, each in context.items() if name not in given.space.names}
+    elif context.keys() & columns:  # an option that has left the scenarios must still encode the runs that met it
+        kept = {name: each for name, each in context.items() if name in columns or name in arguments["context"]}
+        own["context"] = kept | dict(arguments["context"])
     if own.keys() <= {"policy", "seed"}:  # a large space is slow to build again
         return replace(given, **own)
     try:

@@ -10,7 +10,7 @@ from kembo._checks import finite_number, whole_number
 from kembo._warn import warn
 from kembo.errors import KeepsFailing
 from kembo.objectives import Objective
-from kembo.policies.problem import Problem, goal_for
+from kembo.policies.problem import Problem, coverage, goal_for
 from kembo.runs import runner
 from kembo.runs.ledger import Ledger
 from kembo.runs.repeats import Plan, Repeats
@@ -19,7 +19,7 @@ from kembo.runs.store import Event
 from kembo.runs.watch import VOUCH, Watch
 from kembo.space import records
 from kembo.study.definition import Definition
-from kembo.study.selection import Race, Selection, questions
+from kembo.study.selection import Race, Selection, questions, turn_for
 
 _Plan = TypeVar("_Plan", Plan, Entrants)
 _MOST_ENTRANTS = 1000
@@ -61,7 +61,10 @@ def plan_for(
             "or the best on one objective="
         )
     setting, baseline = (None if each is None else definition.space.checked(each) for each in (params, against))
-    return Plan(budget, setting, baseline, None if setting else definition.fingerprint(goals[0].objective))
+    problem, cover = replace(definition.problem, goals=goals).checked(), None
+    if scenarios := problem.context.scenarios:
+        cover = {"digest": scenarios.digest, "shares": coverage(scenarios.weights, problem.questions).tolist()}
+    return Plan(budget, setting, baseline, None if setting else definition.fingerprint(goals[0].objective), cover)
 
 
 def for_simulator(plan: _Plan, ledger: Ledger, watch: Watch) -> _Plan:
@@ -113,7 +116,7 @@ def select(
     budget = None if budget is None else whole_number(budget, "budget", at_least=2)
     questions(problem)  # it refuses what cannot be raced
     ledger = owner.ledger
-    entrants = for_simulator(entrants, ledger, watch)
+    entrants = for_simulator(replace(entrants, cover=turn_for(problem)), ledger, watch)
     with ledger.lock:
         if not (stages := entrants.continues(ledger)):
             among = finalists() if entrants.among is None else entrants.among
@@ -121,9 +124,12 @@ def select(
                 raise ValueError(
                     f"select needs 2 to {_MOST_ENTRANTS:,} different settings to choose among, and has {len(among):,}"
                 )
-            if budget is not None and budget < len(among):
+            if budget is not None and budget < len(among) * (
+                turn := sum(entrants.cover["shares"]) if entrants.cover else 1
+            ):
+                where = f" in the scenarios, which takes {turn * len(among)} runs" * (turn > 1)
                 raise ValueError(
-                    f"a budget of {budget} cannot run each of the {len(among)} settings even once; raise it"
+                    f"a budget of {budget} cannot run each of the {len(among)} settings even once{where}; raise it"
                 )
             stages = entrants.begin(ledger, among)
         race = Race(stages, problem, tolerance, level, budget)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from kembo._arrays import Matrix, Vector, own_errstate
-from kembo.objectives import CVaR, Direction, Mean, Objective, Probability, Quantile
+from kembo.objectives import CVaR, Direction, Mean, Objective, Probability, Quantile, Target, WorstCase
 from kembo.policies.goal import Goal
 from kembo.policies.problem import Limit, Problem
 from kembo.runs.history import Status
@@ -15,14 +16,15 @@ from kembo.runs.ledger import Account
 from kembo.runs.stages import Stages
 from kembo.runs.store import Event
 from kembo.runs.trials import Trial
-from kembo.study.evidence import usable_ends
-from kembo.study.intervals import direction_of
-from kembo.study.racing import Scores, Standing, means, standing
+from kembo.study.evidence import repeats_differ, usable_ends
+from kembo.study.intervals import folded
+from kembo.study.racing import Scores, Standing, means, standing, worst_so_far
 from kembo.study.wording import settings, spans_of
 
 _FEWEST_RUNS, _FEWEST_IN_TAIL = 20, 10  # of a setting, before it can be dropped
 # A setting this near to a limit may be set aside, since telling its side could take any number of runs.
 _NEAR_IN_DEVIATIONS, _NEAR_AS_A_SHARE = 0.1, 0.25  # of a run's score; of the chance that a limit allows
+_FEWEST_TURNS, _RAREST_SHARE = 10, 0.1  # a scenario with less weight still has one run in each turn
 _ROUNDING = 1e-9
 
 
@@ -63,22 +65,32 @@ def questions(problem: Problem) -> list[tuple[Goal, float | None]]:
     """The goal, and each limit's with its least reward. Refuses any that is not the mean of some score of a run."""
     found = [(problem.goals[0], None), *map(_as_a_mean, problem.limits)]
     for goal, _ in found:
-        if type(goal.objective) not in (Mean, Probability, CVaR):
+        if type(goal.objective._each) not in (Mean, Probability, CVaR, Target):
             raise ValueError(
-                f"select serves a Mean, a Probability or a CVaR, and limits on those or on a Quantile, but not the "
-                f"{goal.objective}; give another objective=, or compare two settings with confirm"
+                f"select serves a Mean, a Probability, a Target or a CVaR, and limits on those or on a Quantile, but "
+                f"not the {goal.objective}; give another objective=, or compare two settings with confirm"
             )
     return found
 
 
 def _as_a_mean(limit: Limit) -> tuple[Goal, float]:
     """A limit on a quantile is one on the chance of a result past it."""
-    (_, goal, least), objective = limit, limit.goal.objective
+    (_, goal, least), objective = limit, limit.goal.objective._each
     if not isinstance(objective, Quantile):
         return goal, least
-    if goal.sign > 0:
-        return Goal(Probability(below=least, of=objective.of), -1.0), -objective.level
-    return Goal(Probability(above=-least, of=objective.of), -1.0), objective.level - 1
+    chance = Probability(below=least, of=objective.of) if goal.sign > 0 else Probability(above=-least, of=objective.of)
+    allowed = objective.level if goal.sign > 0 else 1 - objective.level
+    return Goal(WorstCase(chance) if goal.is_worst_case else chance, -1.0), -allowed
+
+
+def turn_for(problem: Problem) -> Event | None:
+    """How a turn covers the scenarios: roughly by their weights, and for a worst case once each, on one seed."""
+    if not (scenarios := problem.context.scenarios):
+        return None
+    weights, one_seed = scenarios.weights, any(goal.is_worst_case for goal in problem.questions)
+    shares = np.maximum(np.round(weights / max(weights[weights > 0].min(), _RAREST_SHARE)), weights > 0)
+    shares = np.ones(len(weights)) if one_seed else shares
+    return {"digest": scenarios.digest, "shares": shares.astype(int).tolist(), "one_seed": one_seed}
 
 
 class Race:
@@ -89,6 +101,10 @@ class Race:
         self._questions, self._tolerance, self._level = questions(problem), tolerance, level
         self._budget = math.inf if budget is None else budget
         self._latest: tuple[object, list[Scores], Standing] | None = None
+        # What each place in a turn counts for, and how many independent runs a turn is then worth.
+        shares, weights = stages.shares, problem.context.scenarios.weights if problem.context.scenarios else np.ones(1)
+        self._masses = np.repeat(weights / np.maximum(shares, 1), shares.astype(int))
+        self._draws = 1.0 if stages.opening.get("cover", {}).get("one_seed") else 1 / self._masses.max()
 
     @property
     def account(self) -> Account:
@@ -96,14 +112,14 @@ class Race:
 
     def is_over(self) -> bool:
         with self._ledger.lock:
-            return not self.account.held and not self._seeds()
+            return not self.account.held and not self._turns()
 
     def open_trials(self, runner: str, budget: float) -> list[Trial]:
         def decide() -> list[Event]:
-            if self.account.held or not (seeds := self._seeds()):
+            if self.account.held or not (turns := self._turns()):
                 return []
             running = [self._among[column] for column in self._judged()[1].running]
-            return [ask | {"runner": runner} for ask in self._stages.asks(running, seeds)]
+            return [ask | {"runner": runner} for ask in self._stages.asks(running, turns)]
 
         if self.account.held:
             return []
@@ -127,10 +143,10 @@ class Race:
             _spans=spans_of(self._ledger.space),
         )
 
-    def _seeds(self) -> int:
+    def _turns(self) -> int:
         """In the next stage."""
         found, room = self._judged()[1], self._budget - len(self.account.ids)
-        return int(np.clip(room / len(found.running), 0, found.seeds)) if len(found.running) else 0
+        return int(np.clip(room / len(found.running) / len(self._masses), 0, found.seeds)) if len(found.running) else 0
 
     def _judged(self) -> tuple[list[Scores], Standing]:
         moment = (len(self.account.ids), len(self.account.held), self._ledger.history.revision)
@@ -141,44 +157,59 @@ class Race:
         return self._latest[1:]
 
     def _ends(self, goal: Goal) -> Matrix:
-        """Two tables, of the least and the most that each result can be. One that was lost can be anything."""
+        """The least and the most that each result can be, by (place, turn, setting). A lost one can be anything."""
         history, ids = self._ledger.history, np.array(self.account.ids)
-        _, firsts, rows = np.unique(history.seeds[ids], return_index=True, return_inverse=True)
+        within = [self._ledger.asks.common[id].get("place", 0) for id in self.account.ids]
+        keys = history.seeds[ids] * len(self._masses) + within
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
         places = {tuple(self._ledger.space.encode(each)): column for column, each in enumerate(self._among)}
         columns = np.array([places.get(tuple(point), -1) for point in history.points[ids].tolist()])
         done, made = history.status[ids] == Status.DONE, np.isin(history.status[ids], [Status.DONE, Status.FAILED])
         ends, found = np.full((2, len(ids)), np.nan), np.full((2, len(firsts), len(places)), np.nan)
         ends[:, done], made = usable_ends(history, goal.objective.of, ids[done]), made & (columns >= 0)
         found[:, rows[made], columns[made]] = np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)[:, made]
-        return found[:, np.argsort(firsts)]
+        return found[:, np.argsort(firsts)].reshape(2, -1, len(self._masses), len(places)).swapaxes(1, 2)
 
     def _scores(self, goal: Goal, least: float | None) -> Scores:
         """Numbers whose mean is the reward, less any limit on it."""
-        objective, ends = goal.objective, self._ends(goal)
-        share, is_chance = objective._tail_share, isinstance(objective, Probability)
-        span = float(is_chance or np.isin(ends[np.isfinite(ends)], [0, 1]).all()) / share
+        objective, (low, high), masses = goal.objective._each, self._ends(goal), self._masses
+        share, is_chance, is_target = objective._tail_share, objective._is_chance, isinstance(objective, Target)
+        is_yes_or_no = np.isin((ends := np.r_[low, high])[np.isfinite(ends)], [0, 1]).all()
+        span = float(is_chance or is_yes_or_no) / share
+        is_lost = np.isinf(low) & np.isinf(high)
+        if not objective._slope:
+            on_distances, low, high = folded(goal.each, low, high)
+            objective = on_distances.objective
+        ends = np.array([low, high]) ** (2 if is_target else 1)
         if is_chance:
             ends = np.where(np.isnan(ends), np.nan, objective._of(ends[..., None], np.ones(1), goal.sign))
-        low, high = goal.sign * ends[:: int(goal.sign) * direction_of(objective)]
+        low, high = goal.sign * ends[:: int(goal.sign) * (objective._slope or 1)]
         # As in a confirmation, a run with no result was no better than the best at its setting.
-        is_lost = np.isinf(low) & np.isinf(high)
-        best = np.fmax.reduce(np.where(is_lost, np.nan, high))
-        high = np.where(is_lost & ~np.isnan(best), best, high)
-        if share < 1:
-            low, high = (np.apply_along_axis(_tail_scores, 0, each, share) for each in (low, high))
-        fewest = max(_FEWEST_RUNS, math.ceil(_FEWEST_IN_TAIL / share - _ROUNDING))
+        best = np.fmax.reduce(np.where(is_lost, np.nan, high), axis=1, keepdims=True)
+        high = np.where(is_lost & ~np.isnan(best) & (not is_chance), best, high)
+        if goal.is_worst_case:
+            low, high = (np.array([_pooled(case[None], np.ones(1), share) for case in each]) for each in (low, high))
+            high = worst_so_far(high)
+        else:
+            low, high = (_pooled(each, masses, share) for each in (low, high))
+        fewest = max(_FEWEST_RUNS, _FEWEST_IN_TAIL / share) / self._draws
+        scores = partial(Scores, span=span, fewest=max(math.ceil(fewest - _ROUNDING), _FEWEST_TURNS), draws=self._draws)
+        deviation = np.sqrt(means((high - means(high)) ** 2))
+        if least is None and is_target:  # the mean square that lies a tolerance further off, from a cautious root
+            errors = deviation / np.sqrt(np.maximum(np.isfinite(high).sum(axis=0), 1))
+            roots = np.sqrt(np.maximum(-means(high) - 2 * errors, 0))
+            return scores(low, high, self._tolerance * (self._tolerance + 2 * roots))
         if least is None:
-            return Scores(low, high, np.full(low.shape[1], self._tolerance), span, fewest)
-        slack, deviation = _ROUNDING * (abs(least) or 1.0), np.sqrt(means((high - means(high)) ** 2))
+            return scores(low, high, np.full(high.shape[1], self._tolerance))
+        least = -(least**2) if is_target else least
+        slack = _ROUNDING * (abs(least) or 1.0)
         near = _NEAR_AS_A_SHARE * min(abs(least), 1 - abs(least)) if is_chance else _NEAR_IN_DEVIATIONS * deviation
-        return Scores(low - least + slack, high - least + slack, np.full(low.shape[1], near + slack / 2), span, fewest)
+        return scores(low - least + slack, high - least + slack, np.full(high.shape[1], near + slack / 2))
 
     def _one_draw(self, scores: Scores) -> list[str]:
         """The doubt, if the seed has changed nothing. A yes or a no that never varies is only what rare events give."""
-        history, ids, chance = self._ledger.history, self.account.ids, self._stages.opening.get("chance")
-        runs = np.nan_to_num(np.column_stack([history.points[ids], history.values[ids], history.states[ids]]))
-        varies = len(np.unique(runs, axis=0)) > len(np.unique(history.points[ids], axis=0))
-        is_short = np.isfinite(scores.low).sum(axis=0).max() < 2
+        varies, chance = repeats_differ(self._ledger, self.account.ids), self._stages.opening.get("chance")
+        is_short = np.isfinite(scores.cases).sum(axis=1).max() < 2
         if varies or is_short or chance == "none" or (scores.span and chance != "fixed"):
             return []
         return [
@@ -190,7 +221,7 @@ class Race:
         said, spans = [], spans_of(self._ledger.space)
         if len(self._questions) > 1 and (aside := int(np.sum(~found.eligible))):
             said.append(f"{aside} of the settings are shown to break a limit, or to come very near to one.")
-        hidden = np.any([np.less(*self._ends(goal)) for goal, _ in self._questions], axis=0).sum(axis=0)
+        hidden = np.any([np.less(*self._ends(goal)) for goal, _ in self._questions], axis=0).sum(axis=(0, 1))
         if hidden.any():
             most = f"{hidden.max()} at {settings(self._among[hidden.argmax()], spans)}"
             said.append(f"{hidden.sum()} of the runs failed or gave only a bound, including {most}.")
@@ -207,12 +238,18 @@ class Race:
         ]
 
 
-def _tail_scores(rewards: Vector, tail: float) -> Vector:
+def _pooled(rewards: Matrix, masses: Vector, tail: float) -> Matrix:
+    """A score for each turn and setting, from the rewards at each place in it."""
+    rewards, masses = rewards[masses > 0], masses[masses > 0]
+    if tail < 1:
+        rewards = np.stack([_tail_scores(own, masses, tail) for own in np.moveaxis(rewards, 2, 0)], axis=2)
+    return np.sum(masses[:, None, None] * rewards, axis=0)
+
+
+def _tail_scores(rewards: Matrix, masses: Vector, tail: float) -> Matrix:
     """t - max(t - y, 0) / tail, whose mean is the CVaR if t is where the tail starts (Rockafellar and Uryasev)."""
-    made = np.sort(rewards[~np.isnan(rewards)])
-    start = made[int(tail * len(made))] if len(made) else math.nan
-    return (
-        start - np.maximum(start - rewards, 0) / tail
-        if math.isfinite(start)
-        else np.where(np.isnan(rewards), np.nan, start)
-    )
+    if not (made := ~np.isnan(rewards)).any():
+        return rewards
+    weights = (masses[:, None] * made)[made]
+    start = float(Quantile(level=min(tail + _ROUNDING, 1 - _ROUNDING))._of(rewards[made], weights / weights.sum(), 1.0))
+    return start - np.maximum(start - rewards, 0) / tail if math.isfinite(start) else np.where(made, start, np.nan)

@@ -57,7 +57,7 @@ def spread_out(
 
 
 def least_met(problem: Problem, given: Vector, taken: Matrix, rng: np.random.Generator) -> Vector:
-    """1 for the scenario that is furthest from the conditions `taken`, or else furthest behind its share; 0 for others."""
+    """1 for the scenario furthest from the conditions `taken`, or else furthest behind its share; 0 for others."""
     context = problem.context
     rows, weights = context.options(given)
     shares = coverage(weights, problem.questions)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix
+from kembo._arrays import Indices, Mask, Matrix
 from kembo.gp.design import setting_keys
 from kembo.models.conditions import Mixture, strata
 from kembo.models.extremes import sentinels
@@ -30,7 +30,7 @@ class Readings:
     def __init__(self, space: Space, context: Context, history: History, of: Subject) -> None:
         self._space, self._context, self._history, self.of = space, context, history, of
         self.usable = results(history, of)
-        self._gaps = np.isnan(history.contexts[self.usable.ids]).any(axis=0)
+        self._gaps = np.isnan(history.contexts[self.usable.ids]).max(axis=0, initial=False)
         self._strata: dict[tuple[int, bytes], tuple[Matrix, Matrix]] = {}
 
     @cached_property
@@ -65,7 +65,7 @@ class Readings:
         blocks, most = self._blocks(np.concatenate(completed)), max(most // len(weights), min(most, _FEWEST_TYPICAL))
         unknown = np.repeat(np.isnan(completed[0]), [block.shape[1] for block in blocks], axis=1)
         if (key := (most, unknown.any(axis=0).tobytes())) not in self._strata:
-            self._strata[key] = self._typical(model, unknown.any(axis=0), most)
+            self._strata[key] = self._typical(model, unknown.max(axis=0), most)
         typical, counts = self._strata[key]
         known = np.hstack(blocks).reshape(len(weights), 1, *unknown.shape)
         conditions = np.concatenate(np.where(unknown, typical[:, None], known))
@@ -75,7 +75,7 @@ class Readings:
         weights = np.broadcast_to(weights, (len(weights), len(points)))
         return Mixture(np.concatenate(list(parts), axis=2), counts, weights)
 
-    def _typical(self, model: OutputModel, unknown: Matrix, most: int) -> tuple[Matrix, Matrix]:
+    def _typical(self, model: OutputModel, unknown: Mask, most: int) -> tuple[Matrix, Matrix]:
         """Recorded conditions, grouped by what the model expects of them at a few settings, and how common they are."""
         controls, seen = np.split(self.runs.inputs, [self.runs.inputs.shape[1] - len(unknown)], axis=1)
         seen = np.where(unknown, seen, seen[-1])
