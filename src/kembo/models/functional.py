@@ -12,6 +12,7 @@ from kembo.models.conditions import Mixture
 from kembo.models.output import OutputModel
 
 _NODE, _NODE_WEIGHT = np.sqrt(3), 1 / 6  # of three-point Gauss-Hermite quadrature
+_INNER = (2 / 3, 1 / 3)  # shares of that node, at which a peak between the nodes is sought
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,10 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
         for inputs in mixture.inputs
     ]
     nodes = _NODE * np.eye(len(under[0]))
-    scores = np.hstack([np.zeros((len(nodes), 1)), nodes, -nodes])[..., None]
+    reaches = (1, *_INNER) if any(each.is_peaked for each in functionals) else (1,)
+    scores = np.hstack([np.zeros((len(nodes), 1)), *(side * each * nodes for each in reaches for side in (1, -1))])
     fields = (
-        [each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under
+        [each.mean + np.sqrt(each.variance) * row[:, None] for each, row in zip(own, scores, strict=True)] for own in under
     )
     sample = mixture.mix([model.sample(each, mean_only=mean_only, drawn=False) for each in fields])
     latents = under[0]
@@ -80,9 +82,12 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
     found = []
     for functional in functionals:
         rewards = functional.reward(*sample)
-        up, down = np.split(rewards[1:] - rewards[0], 2)
+        up, down, *inner = np.split(rewards[1:] - rewards[0], 2 * len(reaches))
         curvatures, slopes = _NODE_WEIGHT * (up + down), (up - down) / (2 * _NODE)
         mean = rewards[0] + curvatures.sum(axis=0)
+        best = np.maximum(up, down)
+        if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
+            best, slopes = np.max([best, *inner], axis=0).clip(0), np.copysign(np.hypot(slopes, 2**0.5 * curvatures), slopes)
         if functional.is_margin:
             slopes = model.settings.margin_doubt * slopes
         else:
@@ -92,7 +97,7 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
             mean = mean - np.sqrt(np.sum(risks**2, axis=0))
             # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
             # or a place that the guard has marked down would never look worth a second try.
-            slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
+            slopes = np.sign(slopes) * np.maximum(best + risks - curvatures, 0) / (_NODE + guards)
         first, *rest = (
             each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
         )

@@ -30,7 +30,7 @@ class Readings:
     def __init__(self, space: Space, context: Context, history: History, of: Subject) -> None:
         self._space, self._context, self._history, self.of = space, context, history, of
         self.usable = results(history, of)
-        self._gaps = np.isnan(history.contexts[self.usable.ids]).max(axis=0, initial=False)
+        self._gaps = np.isnan(history.contexts[self.usable.ids].sum(axis=0))
         self._strata: dict[tuple[int, bytes], tuple[Matrix, Matrix]] = {}
 
     @cached_property
@@ -64,8 +64,9 @@ class Readings:
         completed, weights = self._context.completions(contexts)
         blocks, most = self._blocks(np.concatenate(completed)), max(most // len(weights), min(most, _FEWEST_TYPICAL))
         unknown = np.repeat(np.isnan(completed[0]), [block.shape[1] for block in blocks], axis=1)
-        if (key := (most, unknown.any(axis=0).tobytes())) not in self._strata:
-            self._strata[key] = self._typical(model, unknown.max(axis=0), most)
+        open_columns = unknown.sum(axis=0) > 0
+        if (key := (most, open_columns.tobytes())) not in self._strata:
+            self._strata[key] = self._typical(model, open_columns, most)
         typical, counts = self._strata[key]
         known = np.hstack(blocks).reshape(len(weights), 1, *unknown.shape)
         conditions = np.concatenate(np.where(unknown, typical[:, None], known))
