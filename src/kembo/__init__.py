@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.findings.study import Findings, findings_of
     from kembo.inference import infer
-    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
+    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile, Target, WorstCase
     from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Estimate,
         Prediction,
         Recommendation,
+        ScenarioEstimate,
         TradeOff,
     )
     from kembo.study.selection import Selection
@@ -54,11 +55,14 @@ __all__ = [
     "Quantile",
     "Real",
     "Recommendation",
+    "ScenarioEstimate",
     "Selection",
     "StorageError",
     "Study",
+    "Target",
     "TradeOff",
     "Trial",
+    "WorstCase",
     "bounds",
     "findings_of",
     "infer",
@@ -75,7 +79,7 @@ _HOMES = {
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "findings.study": ("Findings", "findings_of"),
     "inference": ("infer",),
-    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
+    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile", "Target", "WorstCase"),
     "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
     "study.confirmation": ("Confirmation", "Measurement"),
     "study.recommendation": (
@@ -84,6 +88,7 @@ _HOMES = {
         "Estimate",
         "Prediction",
         "Recommendation",
+        "ScenarioEstimate",
         "TradeOff",
     ),
     "outcome_constraints": ("OutcomeConstraint",),
