@@ -33,6 +33,7 @@ RESULTS = {  # only kembo constructs these
     "Prediction",
     "Recommendation",
     "Selection",
+    "Survey",
     "TradeOff",
     "Trial",
 }

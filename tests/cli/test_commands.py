@@ -1,13 +1,15 @@
+import inspect
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 
-from kembo import Study
+from kembo import Study, cli
 
 LAB = "Sample ID;QAgNO3(%);Passes;Speed;Rate;Gas;Batch;Notes;Größe\n" + "".join(
     f"S{i};{4 + i * i / 8};{2 * (i % 3)};{0.7 + 0.35 * (i % 3):.2f};{2.0**i / 1000};"
@@ -161,6 +163,24 @@ def test_a_sheet_that_cannot_be_written_leaves_no_trial_pending(kembo, study_fil
 def test_a_fault_of_kembos_own_exits_with_1(kembo, study_file, monkeypatch):
     monkeypatch.setattr("kembo.study.snapshot.Snapshot.recommend", lambda *_: int("x"))
     assert "Internal error: ValueError" in kembo("show", study_file(), code=1).err
+
+
+@pytest.mark.parametrize("command", [each.callback for each in cli._app.registered_commands])
+def test_a_commands_flags_are_the_arguments_of_the_function_that_does_its_work(command):
+    def shape(function):
+        parameters = inspect.signature(function).parameters.values()
+        return sorted(each.name if each.kind == each.KEYWORD_ONLY else "" for each in parameters)
+
+    module = import_module(f"kembo.cli.commands.{inspect.getclosurevars(command).nonlocals['module']}")
+    assert shape(command) == shape(getattr(module, command.__name__))
+
+
+def test_a_table_is_printed_whole_and_in_line_whatever_its_cells_hold(kembo, study_file, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    study_file(
+        '"[b]溶媒" = { type = "choice", options = ["[red]a long name"] }\ny = { type = "int", low = 7, high = 7 }'
+    )
+    assert kembo("ask", "s.toml", "--fixed", "x=1").out == "id  x  [b]溶媒           y\n0   1  [red]a long name  7\n"
 
 
 def test_control_codes_in_a_table_do_not_reach_the_terminal(kembo, study_file):

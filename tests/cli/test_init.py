@@ -10,8 +10,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from kembo import survey_table
 from kembo.cli.study_file import StudyFile
-from kembo.cli.survey import Roles, survey
 from kembo.study.study import snapshot
 
 SOLVENTS = [("water", "H2O", 100.0), ("ethanol", "C2H6O", 78.4), ("toluene", "C7H8", 110.6)]
@@ -349,6 +349,6 @@ def test_unrelated_settings_are_seldom_taken_to_be_tied(tmp_path, rng):
     for rows in [8, 12, 30] * 20:
         columns = {f"x{at}": draws[rng.integers(5)](rows) for at in range(rng.integers(2, 8))}
         pd.DataFrame(columns | {"y": rng.normal(500, 9, rows)}).to_csv(tmp_path / "lab.csv", index=False)
-        found = survey(tmp_path / "lab.csv", Roles("y"), candidates=False)
-        tied += bool(found.rules or found.left_out)
+        found = survey_table(tmp_path / "lab.csv", value="y")
+        tied += bool(found.constraints or found.left_out)
     assert tied <= 2

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kembo.errors import Failed
+from kembo.errors import Failed, InputError
 from kembo.runs.attempt import Failure, Simulator, attempt, check_callable
 from kembo.runs.censored import Censored
 from kembo.runs.trials import Outcome, Trial
@@ -18,13 +18,13 @@ def imported(folder: Path, name: str, role: str) -> Any:
     """What "module:function" names, from this folder or an installed module."""
     module, _, attribute = name.partition(":")
     if not module or not attribute:
-        raise ValueError(f'{role}\'s function must be written "module:function", got {name!r}')
+        raise InputError(f'{role}\'s function must be written "module:function", got {name!r}')
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:
         return getattr(import_module(module.removesuffix(".py")), attribute)
     except (Exception, SystemExit) as error:
-        raise ValueError(f"cannot load {role} {name!r}: {type(error).__name__}: {error}") from error
+        raise InputError(f"cannot load {role} {name!r}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Function:
         try:
             check_callable(function, f"the simulator {self.name!r}")
         except TypeError as error:
-            raise ValueError(str(error)) from None
+            raise InputError(str(error)) from None
         return function
 
     def __call__(self, trial: Trial) -> Outcome | Censored | float:

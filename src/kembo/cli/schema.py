@@ -1,21 +1,31 @@
-"""The study file's format, and the messages for a TOML file that breaks its format."""
+"""Reading a TOML file into checked sections, and the messages for one that breaks its format."""
 
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    create_model,
+)
 
 from kembo._checks import is_number
+from kembo.errors import InputError
 from kembo.tables.files import read_text
 
 _FORMAT = 1
 _MAX_BYTES = 1_000_000
-
 _TWICE = (
     "It repeats an earlier key or section; keep one of the two. "
     "Several objectives, limits or constraints each take double brackets, as in [[objective]]"
@@ -24,6 +34,13 @@ _SPELLING = (
     "Text needs straight double quotes, decimals a point, and true and false small letters; "
     "write a path with / rather than \\"
 )
+_WANTED = {
+    "list_type": 'should be a list, such as ["first", "second"]',
+    "model_type": "should be a section of keys",
+    "dict_type": "should be a section of keys",
+    "union_tag_not_found": "should be a section of keys",
+    "string_type": "should be text in double quotes",
+}
 
 
 def _keyword(given: Any) -> Any:
@@ -32,7 +49,7 @@ def _keyword(given: Any) -> Any:
 
 def number(given: Any) -> Any:
     if not is_number(given):
-        raise ValueError("should be a number, without quotes")
+        raise InputError("should be a number, without quotes")
     return given
 
 
@@ -41,61 +58,13 @@ def several(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
 
 
-def _setting(given: Any) -> Any:
-    if not isinstance(given, str | int | float):
-        raise ValueError("should be one setting: a number, text in double quotes, true or false")
-    return given
-
-
 Keyword = BeforeValidator(_keyword)
-_Direction = Annotated[Literal["minimize", "maximize"], Keyword]
 Number = Annotated[float, BeforeValidator(number), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(number)]
-_Settings = dict[str, Annotated[Any, BeforeValidator(_setting)]]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class _Measure(Section):
-    type: Annotated[Literal["mean", "cvar", "mean-variance", "quantile", "probability"], Keyword] = "mean"
-    tail: Number | None = None
-    aversion: Number | None = None
-    level: Number | None = None
-    above: Number | None = None
-    below: Number | None = None
-    of: str | None = None
-
-
-class _Objective(_Measure):
-    direction: _Direction | None = None
-
-
-class _Limit(_Measure):
-    at_most: Number | None = None
-    at_least: Number | None = None
-
-
-class _Columns(Section):
-    value: str = "value"
-    state: list[str] = []
-    repeats: Annotated[Literal["independent", "average"], Keyword] | None = None
-
-
-class Control(Section):
-    type: Annotated[Literal["real", "int", "choice"], Keyword]
-    low: Number | None = None
-    high: Number | None = None
-    step: Number | None = None
-    log: bool | None = None
-    options: list[Any] | None = None
-
-
-class _Constraint(Section):
-    weights: dict[str, Number]
-    at_most: Number | None = None
-    at_least: Number | None = None
 
 
 class Simulator(Section):
@@ -104,58 +73,48 @@ class Simulator(Section):
     timeout: Annotated[Number, Field(gt=0)] | None = None
 
 
-class _Contents(Section):
-    format: Annotated[Whole, Field(ge=1)]
-    direction: _Direction
-    seed: Annotated[Whole, Field(ge=0)] | None = None
-    candidates: str | None = None
-    objective: Annotated[list[_Objective], BeforeValidator(several)] = Field(default_factory=lambda: [_Objective()])
-    limits: Annotated[list[_Limit], BeforeValidator(several)] = []
-    table: _Columns = Field(default_factory=_Columns)
-    space: dict[str, Control] = {}
-    context: dict[str, Control] = {}
-    constraints: list[_Constraint] = []
-    previously: _Settings = {}
-    renamed: dict[str, str] = {}
-    baseline: _Settings = {}
-    simulator: Simulator | None = None
-
-
-Sections: TypeAlias = dict[object, type[Section]]  # by key; the whole file is under None
 Types: TypeAlias = dict[str, tuple[Any, set[str], set[str]]]  # what makes each, the keys it needs, and any others
+Sections: TypeAlias = dict[object, type[Section] | Types]  # by key; the whole file is under None
 _S = TypeVar("_S", bound=Section)
-_SECTIONS: Sections = {
-    None: _Contents,
-    "objective": _Objective,
-    "limits": _Limit,
-    "table": _Columns,
-    "space": Control,
-    "context": Control,
-    "constraints": _Constraint,
-    "simulator": Simulator,
-}
 
 
-def read_contents(path: Path) -> _Contents:
-    data = read_toml(path, "a study file", "`kembo init` writes a study file")
-    if "observed" in data and "direction" not in data:
-        raise ValueError(f"{path.name} is an inference file; use `kembo infer` for it")
-    return validated(_Contents, _SECTIONS, data, path)
+def tagged(
+    types: Types, keys: Mapping[str, Any], default: Callable[[Any], str] = lambda _: "", *, as_written: bool = False
+) -> Any:
+    """A section that becomes what its `type` makes, or else its `default` type. Keys are numbers, but for `keys`."""
+
+    def member(name: str, make: Any, needed: set[str], others: set[str]) -> Any:
+        def made(section: Section) -> Any:
+            try:
+                found = make(**{key: getattr(section, key) for key in section.model_fields_set - {"type"}})
+            except TypeError as error:
+                raise InputError(error) from None
+            return section if as_written else found
+
+        fields: Any = {key: (keys.get(key, Number), ... if key in needed else None) for key in sorted(needed | others)}
+        model = create_model(name, __base__=Section, type=(Annotated[str, Keyword], name), **fields)
+        return Annotated[model, AfterValidator(made), Tag(name)]
+
+    def tag(given: Any) -> str | None:
+        return str(_keyword(given.get("type", default(given)))) if isinstance(given, dict) else None
+
+    members = tuple(member(name, *each) for name, each in types.items())
+    return Annotated[Union[members], Discriminator(tag)]  # noqa: UP007
 
 
 def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
     """`source` says where to get a file of this `kind`."""
     if path.suffix.lower() != ".toml":
-        raise ValueError(f"{path.name} is not {kind}: its name must end in .toml")
+        raise InputError(f"{path.name} is not {kind}: its name must end in .toml")
     if not path.exists():
-        raise ValueError(f"{path} does not exist; {source}")
+        raise InputError(f"{path} does not exist; {source}")
     text = read_text(path, limit=_MAX_BYTES, remedy="save it with the encoding UTF-8")
     try:
         data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{path.name} is not valid TOML: {error}. {_syntax_hint(text, str(error))}") from None
+        raise InputError(f"{path.name} is not valid TOML: {error}. {_syntax_hint(text, str(error))}") from None
     if is_number(data.get("format")) and data["format"] > _FORMAT:
-        raise ValueError(
+        raise InputError(
             f"{path.name} is in format {data['format']}, from a newer kembo; this one reads up to format {_FORMAT}, "
             "so upgrade it"
         )
@@ -163,11 +122,12 @@ def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
 
 
 def validated(model: type[_S], sections: Sections, data: dict[str, Any], path: Path) -> _S:
+    """The validators' context is the file's folder."""
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=path.absolute().parent)
     except ValidationError as error:
         faults = [_fault(fault, data, sections) for fault in error.errors()[:10]]
-        raise ValueError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
+        raise InputError(f"{path.name}:" + (" " if len(faults) == 1 else "\n  ") + "\n  ".join(faults)) from None
 
 
 @contextmanager
@@ -176,7 +136,7 @@ def keyed(path: Path, key: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{path.name}: {key}: {error}") from None
+        raise InputError(f"{path.name}: {key}: {error}") from None
 
 
 def built(keys: dict[str, Any], types: Types) -> Any:
@@ -185,9 +145,9 @@ def built(keys: dict[str, Any], types: Types) -> Any:
     kind = given.pop("type")
     make, needed, allowed = types[kind]
     if missing := needed - given.keys():
-        raise ValueError(f'type "{kind}" needs {" and ".join(sorted(missing, reverse=True))}')
+        raise InputError(f'type "{kind}" needs {" and ".join(sorted(missing, reverse=True))}')
     if stray := given.keys() - needed - allowed:
-        raise ValueError(f'type "{kind}" takes no {" or ".join(sorted(stray))}')
+        raise InputError(f'type "{kind}" takes no {" or ".join(sorted(stray))}')
     return make(**given)
 
 
@@ -205,35 +165,39 @@ def _syntax_hint(text: str, error: str) -> str:
 
 
 def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
-    steps, given = list(fault["loc"]), fault["input"]
+    steps, given, kind = list(fault["loc"]), fault["input"], fault["type"]
+    section = sections.get(steps[0] if len(steps) > 1 else None)
+    tag = steps.pop(2) if isinstance(section, dict) and len(steps) > 2 else None  # after the section's name or number
+    is_whole = tag and len(steps) == 2
     if steps[1:2] == [0] and not isinstance(data[steps[0]], list):
         del steps[1]  # a section in single brackets has no number
-    *parents, key = steps
-    place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in steps)
-    if fault["type"] == "missing":
-        return f"{place} is missing"
-    if fault["type"] == "extra_forbidden":
-        known = list(sections[parents[0] if parents else None].model_fields)
-        if parents[:1] == ["constraints"] and key in _Measure.model_fields:
-            return f"{place}: [[constraints]] are on controls; a limit on a result goes under [[limits]]"
-        if parents[:1] == ["limits"] and key == "weights":
-            return f"{place}: [[limits]] are on results; a limit on a sum of controls goes under [[constraints]]"
-        if close := difflib.get_close_matches(key.lower(), known, n=1):
+    *parents, key = (str(step + 1 if isinstance(step, int) else step) for step in steps)
+    place, parent = ".".join([*parents, key]), ".".join(parents)
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if kind == "missing":
+        return f'{parent}: type "{tag}" needs {key}' if tag and "type" in given else f"{place} is missing"
+    if kind == "union_tag_invalid":
+        return f"{place}.type should be one of {fault['ctx']['expected_tags']}, got {given.get('type', 'none')!r}"
+    if kind == "extra_forbidden":
+        known = _keys(section, tag)
+        if tag and key in _keys(section):
+            return f'{parent}: type "{tag}" takes no {key}'
+        if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.7):
             return f"{place} is not a known key; did you mean {close[0]}?"
-        if key in sections[None].model_fields and parents[:1] != ["limits"]:
+        if key in _keys(sections[None]) and key != "direction" * (steps[0] == "limits"):
             return f"{place}: move {key} to the top of the file, above every [section]"
+        homes = [f"[[{name}]]" for name, each in sections.items() if isinstance(each, dict) and key in _keys(each)]
+        if steps[0] in ("limits", "constraints") and (home := {"[[limits]]", "[[constraints]]"}.intersection(homes)):
+            return f"{place}: limits are on results and constraints on controls, so this goes under {home.pop()}"
         return f"{place} is not a known key; the keys here are {', '.join(known)}"
-    if fault["type"] == "model_type" and parents in (["space"], ["context"]):
-        if parents == ["space"] and is_number(given):
-            return f'{place}: to pin a control, write {{ type = "real", low = {given}, high = {given} }}'
-        return (
-            f'{place} should be such as {{ type = "real", low = 0, high = 100 }} or '
-            f'{{ type = "choice", options = ["first", "second"] }}, got {repr(given)[:80]}'
-        )
-    wanted = {
-        "list_type": 'should be a list, such as ["first", "second"]',
-        "model_type": "should be a section of keys",
-        "dict_type": "should be a section of keys",
-        "string_type": "should be text in double quotes",
-    }.get(fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input "))
-    return f"{place} {wanted}, got {repr(given)[:80]}"
+    if is_whole or not (kind in _WANTED or message.startswith(("should", "List should"))):
+        return f"{place}: {message}"
+    return f"{place} {_WANTED.get(kind, message)}, got {repr(given)[:80]}"
+
+
+def _keys(section: type[Section] | Types | None, tag: str | None = None) -> list[str]:
+    """Those of one type, or of any."""
+    if not isinstance(section, dict):
+        return list(section.model_fields) if section else []
+    types = [section[tag]] if tag else section.values()
+    return ["type", *sorted({key for _, needed, others in types for key in needed | others})]

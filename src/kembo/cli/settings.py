@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.space import Choice, Parameter, Space
 from kembo.study.shorthand import Shorthand
 from kembo.study.snapshot import Snapshot
@@ -26,7 +27,7 @@ class Held(NamedTuple):
 def read_held(now: Snapshot, fixed: Sequence[str], context: Sequence[str]) -> Held:
     conditions = now.problem.context.variables
     if context and not conditions:
-        raise ValueError("--context needs a [context] section in the study file, to declare the conditions")
+        raise InputError("--context needs a [context] section in the study file, to declare the conditions")
     held = Held(read_flags("--fixed", fixed, now.space.parameters), read_flags("--context", context, conditions))
     now.under(fixed=held.fixed, context=held.context)  # it refuses settings that are not on offer
     _warn_of_extremes([held.context], conditions)
@@ -52,10 +53,10 @@ def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) 
         splits = [(text[:at], text[at + 1 :].strip()) for at, letter in enumerate(text) if letter == "="]
         found = [(name, cell) for typed, cell in splits if (name := match_name(typed, list(known)))]
         if not found:
-            raise ValueError(f"{flag} {text}: write NAME=VALUE, where the name is one of {listed(known)}")
+            raise InputError(f"{flag} {text}: write NAME=VALUE, where the name is one of {listed(known)}")
         name, cell = found[-1]  # a name may itself hold an equals sign
         if name in read:
-            raise ValueError(f"{flag} gives {name!r} twice")
+            raise InputError(f"{flag} gives {name!r} twice")
         table = _Flag(f"{flag} {text}", [name], [(1, [cell or None])], file=flag)
         read |= Inputs(table, {name: 0}, known).read(table.rows[0], [name])
     return read
@@ -92,11 +93,11 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
             try:
                 params = shorthand.complete(given)
             except ValueError as error:
-                raise ValueError(f"{table.place(row)}: {error}") from None
+                raise InputError(f"{table.place(row)}: {error}") from None
             context = inputs.read(row, conditions)
             plans.append(PlannedRun(row[0], params, context, {column: row[1][column] for column in others}))
     if not plans:
-        raise ValueError(f"{table.name} has no rows of settings under its header")
+        raise InputError(f"{table.name} has no rows of settings under its header")
     for remark in inputs.numbers.remarks:
         warn(remark)
     _warn_of_extremes([plan.context for plan in plans], conditions)

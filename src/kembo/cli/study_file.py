@@ -1,15 +1,20 @@
-"""From a study file to a Study, whose store sits beside it."""
+"""The study file's format, and the Study that it defines, whose store sits beside it."""
 
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from inspect import signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
+from pydantic import BeforeValidator, Field
+
+from kembo._checks import is_number
 from kembo.cli import schema
-from kembo.cli.columns import candidate_rows
-from kembo.cli.schema import Types, built, keyed
+from kembo.cli.schema import Keyword, Section, Types, Whole, built, keyed, several, tagged
+from kembo.errors import InputError
 from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
@@ -20,8 +25,19 @@ from kembo.study.limits import check_study
 from kembo.study.study import Study, ViewedStudy, snapshot
 from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
+from kembo.tables.guessing.columns import candidate_rows
 from kembo.tables.table import fold, listed
 
+_T = TypeVar("_T")
+_Direction = Annotated[Literal["minimize", "maximize"], Keyword]
+_BOUNDS = {"at_most", "at_least"}
+_KEYS = {  # that are not numbers
+    "log": bool,
+    "options": list[Any],
+    "of": str,
+    "direction": _Direction,
+    "weights": dict[str, schema.Number],
+}
 _CONTROLS: Types = {
     "real": (Real, {"low", "high"}, {"step", "log"}),
     "int": (Int, {"low", "high"}, {"step", "log"}),
@@ -34,41 +50,124 @@ OBJECTIVES: Types = {
     "quantile": (Quantile, {"level"}, {"of", "direction"}),
     "probability": (Probability, set(), {"above", "below", "of", "direction"}),
 }
+_CONSTRAINTS: Types = {
+    "linear": (LinearConstraint, {"weights"}, _BOUNDS),
+}
 
 
-_T = TypeVar("_T")
+def _limit(make: Callable[..., Objective], **keys: Any) -> OutcomeConstraint:
+    if not (bounds := {key: keys.pop(key) for key in _BOUNDS & keys.keys()}):
+        raise InputError("it needs at_most, at_least or both")
+    return OutcomeConstraint(make(**keys), **bounds)
+
+
+_LIMITS: Types = {
+    name: (partial(_limit, make), needed, others - {"direction"} | _BOUNDS)
+    for name, (make, needed, others) in OBJECTIVES.items()
+}
+
+
+def _definition(given: Any) -> Any:
+    if not isinstance(given, dict):
+        raise InputError(
+            'should be such as { type = "real", low = 0, high = 100 } or { type = "choice", options = ["a", "b"] }'
+        )
+    return given
+
+
+def _pinned(given: Any) -> Any:
+    if is_number(given):
+        raise InputError(f'to pin a control, write {{ type = "real", low = {given}, high = {given} }}')
+    return given
+
+
+def _setting(given: Any) -> Any:
+    if not isinstance(given, str | int | float):
+        raise InputError("should be one setting: a number, text in double quotes, true or false")
+    return given
+
+
+def _constraint_type(given: dict[str, Any]) -> str:
+    return next((name for name, (_, needed, _) in _CONSTRAINTS.items() if needed <= given.keys()), "linear")
+
+
+_Condition: Any = Annotated[tagged(_CONTROLS, _KEYS), BeforeValidator(_definition)]
+_Objective: Any = tagged(OBJECTIVES, _KEYS, lambda _: "mean", as_written=True)
+_Limit: Any = tagged(_LIMITS, _KEYS, lambda _: "mean")
+_Constraint: Any = tagged(_CONSTRAINTS, _KEYS, _constraint_type)
+_Settings = dict[str, Annotated[Any, BeforeValidator(_setting)]]
+
+
+class _Columns(Section):
+    value: str = "value"
+    state: list[str] = []
+    repeats: Annotated[Literal["independent", "average"], Keyword] | None = None
+
+
+class _Contents(Section):
+    format: Annotated[Whole, Field(ge=1)]
+    direction: _Direction
+    seed: Annotated[Whole, Field(ge=0)] | None = None
+    candidates: str | None = None
+    objective: Annotated[list[_Objective], BeforeValidator(several)] = Field([{}], validate_default=True)
+    limits: Annotated[list[_Limit], BeforeValidator(several)] = []
+    table: _Columns = Field(default_factory=_Columns)
+    space: dict[str, Annotated[_Condition, BeforeValidator(_pinned)]] = {}
+    context: dict[str, _Condition] = {}
+    constraints: Annotated[list[_Constraint], BeforeValidator(several)] = []
+    previously: _Settings = {}
+    renamed: dict[str, str] = {}
+    baseline: _Settings = {}
+    simulator: schema.Simulator | None = None
+
+
+_SECTIONS: schema.Sections = {
+    None: _Contents,
+    "objective": OBJECTIVES,
+    "limits": _LIMITS,
+    "table": _Columns,
+    "space": _CONTROLS,
+    "context": _CONTROLS,
+    "constraints": _CONSTRAINTS,
+    "simulator": schema.Simulator,
+}
 
 
 class StudyFile:
     """A checked study file. Making one writes nothing."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.contents = path, schema.read_contents(path)
-        self.folder = path.absolute().parent
+        data = schema.read_toml(path, "a study file", "`kembo init` writes a study file")
+        if "observed" in data and "direction" not in data:
+            raise InputError(f"{path.name} is an inference file; use `kembo infer` for it")
+        self.contents = contents = schema.validated(_Contents, _SECTIONS, data, path)
+        self.path, self.folder, self.columns = path, path.absolute().parent, contents.table
         self.store, self.runs = path.with_suffix(".db"), path.absolute().with_suffix(".runs")
-        self.columns = self.contents.table
         self._space = self._read_space()
-        self._constraints = []
-        for number, constraint in enumerate(self.contents.constraints, 1):
-            with self._at(f"constraints.{number}"):
-                self._constraints.append(LinearConstraint(**constraint.model_dump()))
-        self._controls = tuple(self._space.rows[0] if isinstance(self._space, Candidates) else self._space)
-        self._context = self._read_controls("context", self.contents.context)
-        with self._at("context"):
-            Context(self._context, self._controls)
-        with self._at("table"):
+        controls = tuple(self._space.rows[0] if isinstance(self._space, Candidates) else self._space)
+        self._inputs = (*controls, *contents.context)
+        with keyed(path, "context"):
+            Context(contents.context, controls)
+        with keyed(path, "table"):
             self._check_columns()
-        self.objectives = self._read_objectives()
-        self._limits = self._read_limits()
-        check_study(self._space, self._context, [*self._constraints, *self._limits], self.store)
-        with self._at("limits"):
+        with keyed(path, "objective"):
+            measures = (built(section.model_dump(exclude_none=True), OBJECTIVES) for section in contents.objective)
+            self.objectives = [self._aimed(each, may_be_unlisted=True) for each in measures]
+            goals_for(self.objectives, contents.direction)
+        self._limits = []
+        for number, limit in enumerate(contents.limits, 1):
+            with keyed(path, f"limits.{number}"):
+                measure = self._aimed(limit.objective, may_be_unlisted=contents.simulator is not None)
+                self._limits.append(replace(limit, objective=measure))
+        check_study(self._space, contents.context, [*contents.constraints, *self._limits], self.store)
+        with keyed(path, "limits"):
             limits_for(self._limits)
-        with self._at("space"):
-            space = Space(self._space, self._constraints)
-        with self._at("renamed"):
-            checked_renamings(self.contents.renamed, [*self._controls, *self._context, self.columns.value])
-        with self._at("previously"):
-            with_past(space, self.contents.previously)
+        with keyed(path, "space"):
+            space = Space(self._space, contents.constraints)
+        with keyed(path, "renamed"):
+            checked_renamings(contents.renamed, [*self._inputs, self.columns.value])
+        with keyed(path, "previously"):
+            with_past(space, contents.previously)
 
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory.
@@ -79,8 +178,8 @@ class StudyFile:
             self._space,
             direction=self.contents.direction,
             objective=self.objectives,
-            constraints=[*self._constraints, *self._limits],
-            context=self._context,
+            constraints=[*self.contents.constraints, *self._limits],
+            context=self.contents.context,
             baseline=self.contents.baseline,
             previously=self.contents.previously,
             renamed=self.contents.renamed,
@@ -89,7 +188,7 @@ class StudyFile:
         )
         with snapshot(study) as now:
             if fault := now.other_column(self.columns.value):
-                raise ValueError(fault)
+                raise InputError(fault)
         return study
 
     def begin(self, prepare: Callable[[Study], _T]) -> tuple[Study, _T]:
@@ -102,72 +201,51 @@ class StudyFile:
 
     def _read_space(self) -> dict[str, Parameter] | Candidates:
         if bool(self.contents.space) == bool(self.contents.candidates):
-            raise ValueError(f'{self.path.name} needs either controls under [space] or candidates = "TABLE", not both')
-        if self.contents.candidates:
-            with self._at("candidates"):
-                table = read_table(self.folder / self.contents.candidates)
-                measured = [self.columns.value, *self.columns.state, *self.contents.context]
-                return Candidates(candidate_rows(table, leave_out=measured))
-        return self._read_controls("space", self.contents.space)
+            raise InputError(f'{self.path.name} needs either controls under [space] or candidates = "TABLE", not both')
+        if not self.contents.candidates:
+            return self.contents.space
+        with keyed(self.path, "candidates"):
+            measured = [self.columns.value, *self.columns.state, *self.contents.context]
+            return Candidates(candidate_rows(read_table(self.folder / self.contents.candidates), leave_out=measured))
 
-    def _read_controls(self, key: str, sections: dict[str, schema.Control]) -> dict[str, Parameter]:
-        controls = {}
-        for name, section in sections.items():
-            with self._at(f"{key}.{name}"):
-                controls[name] = built(section.model_dump(exclude_none=True), _CONTROLS)
-        return controls
-
-    def _read_objectives(self) -> list[Objective]:
-        sections, objectives = self.contents.objective, []
-        for number, section in enumerate(sections, 1):
-            with self._at("objective" if len(sections) == 1 else f"objective.{number}"):
-                objectives.append(self._measure(section.model_dump(exclude_none=True), may_be_unlisted=True))
-        with self._at("objective"):
-            goals_for(objectives, self.contents.direction)
-        return objectives
-
-    def _read_limits(self) -> list[OutcomeConstraint]:
-        limits = []
-        for number, section in enumerate(self.contents.limits, 1):
-            with self._at(f"limits.{number}"):
-                given = section.model_dump(exclude_none=True)
-                bounds = {key: given.pop(key) for key in ("at_most", "at_least") if key in given}
-                if not bounds:
-                    raise ValueError("it needs at_most, at_least or both")
-                measure = self._measure(given, may_be_unlisted=self.contents.simulator is not None)
-                limits.append(OutcomeConstraint(measure, **bounds))
-        return limits
-
-    def _measure(self, given: dict[str, Any], *, may_be_unlisted: bool) -> Objective:
+    def _aimed(self, measure: Objective, *, may_be_unlisted: bool) -> Objective:
         """If the file lists no states, one that `may_be_unlisted` is added, so that sheets have a place for it."""
-        of, state = given.get("of"), self.columns.state
-        if of in (*self._controls, *self._context):
+        of, state = measure.of, self.columns.state
+        if of in self._inputs:
             if not self.contents.simulator:  # which may report a state of that name
-                raise ValueError(f"of must name the value or a state, and {of!r} is not a result of a run")
+                raise InputError(f"of must name the value or a state, and {of!r} is not a result of a run")
         elif of not in (None, self.columns.value, *state):
             if self.contents.table.state or not may_be_unlisted:
-                raise ValueError(
+                raise InputError(
                     f"it is of {of!r}, which is not listed in state under [table] ({listed(state) or 'empty'}); "
                     "add it there, or correct the name"
                 )
             self.columns = self.columns.model_copy(update={"state": [*state, of]})
-        return built_measure(given, self.columns.value)
+        return replace(measure, of=None) if of == self.columns.value else measure
 
     def _check_columns(self) -> None:
         value, state = self.columns.value, self.columns.state
-        if value in self._controls or fold(value) in SHEET_COLUMNS:
-            raise ValueError(f"value cannot be {value!r}: sheets have another column of that name")
-        uses = Counter([value, *state, *self._controls, *self._context])
+        if value in self._inputs or fold(value) in SHEET_COLUMNS:
+            raise InputError(f"value cannot be {value!r}: sheets have another column of that name")
+        uses = Counter([value, *state, *self._inputs])
         for name in (value, *state):
             if not name.strip() or uses[name] > 1:
-                raise ValueError(
+                raise InputError(
                     f"the value, the states, the context and the controls each need a name of their own, got {name!r}"
                 )
-
-    def _at(self, key: str) -> AbstractContextManager[None]:
-        return keyed(self.path, key)
 
 
 def built_measure(given: dict[str, Any], value_name: str) -> Objective:
     """The objective with these keys. To be of the value's column is to be of the value."""
     return built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
+
+
+def section_for(made: Parameter | LinearConstraint) -> dict[str, Any]:
+    """The keys that would make it, without those that are at their defaults."""
+    keys = {
+        name: getattr(made, name)
+        for name, parameter in signature(type(made)).parameters.items()
+        if getattr(made, name) != parameter.default
+    }
+    kinds = {make: {"type": name} for name, (make, _, _) in _CONTROLS.items()}
+    return kinds.get(type(made), {}) | keys

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
-from unicodedata import east_asian_width
 
-from kembo.errors import KeepsFailing, NotReady
+from kembo.errors import ON_COMMAND_LINE, InputError, KeepsFailing, NotReady
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _IN_OUR_TERMS = {  # a remedy as the library words it for Python, and for the command line
@@ -32,16 +31,16 @@ def say(text: str = "", *, aside: bool = False) -> None:
 
 
 def say_table(rows: Sequence[Sequence[object]], *, indent: int = 0) -> None:
-    cells = [list(map(str, row)) for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
-        say(" " * indent + "  ".join(padded).rstrip())
+    """No cell is ever wrapped or cut, whatever the terminal's width."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
 
-
-def _width(text: str) -> int:
-    """In a terminal's columns, of which a Chinese character takes two."""
-    return len(text) if text.isascii() else sum(1 + (east_asian_width(letter) in "WF") for letter in text)
+    table = Table.grid(padding=(0, 2))
+    for row in rows:
+        table.add_row(*(Text(_CONTROL_CODES.sub("?", str(cell))) for cell in row))
+    for line in Console(width=10**9).render_lines(table, pad=False):
+        say(" " * indent + "".join(segment.text for segment in line).rstrip())
 
 
 def command(*words: object) -> str:
@@ -51,6 +50,7 @@ def command(*words: object) -> str:
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Turn every warning and error into one message, and every error into its exit code."""
+    mark = ON_COMMAND_LINE.set(True)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
@@ -59,15 +59,19 @@ def plain_errors() -> Iterator[None]:
             _exit(130, "Interrupted. Finished trials are saved; repeat the command to go on.")
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (InputError, NotReady) as error:
+            _exit(2, f"Error: {error}")
         except KeepsFailing as error:
             _exit(3, f"Error: {error}")
         except OSError as error:
             _exit(2, f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
         except Exception as error:
             origin = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
-            if isinstance(error, ValueError | NotReady) and origin.is_relative_to(Path(__file__).parents[1]):
+            if isinstance(error, ValueError) and origin.is_relative_to(Path(__file__).parents[1]):
                 _exit(2, f"Error: {error}")
             _exit(1, f"Internal error: {type(error).__name__}: {error}. For a traceback, set KEMBO_TRACEBACK=1.")
+        finally:
+            ON_COMMAND_LINE.reset(mark)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

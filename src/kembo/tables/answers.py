@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kembo.errors import InputError
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.comparing import completed, conflict, fills_blanks, settings_used
@@ -32,7 +33,7 @@ def answer_events(
                 tally["known"] += 1
                 continue
             if change and not correct:
-                raise ValueError(
+                raise InputError(
                     f"{entry.place}: trial {id} is already recorded {change}; "
                     "if this row is right, repeat the command with --correct"
                 )
@@ -51,10 +52,10 @@ def _checked_id(ledger: Ledger, entry: Entry, places: dict[int, str]) -> int:
     try:
         id = ledger.known_id(entry.id)
     except ValueError as error:
-        raise ValueError(f"{entry.place}: {error}; leave the id blank for a run of your own, or, {OWN_IDS}") from None
+        raise InputError(f"{entry.place}: {error}; leave the id blank for a run of your own, or, {OWN_IDS}") from None
     if id in places:
-        raise ValueError(f"{entry.place}: trial {id} is also in {places[id]}; for a repeat run, leave the id blank")
+        raise InputError(f"{entry.place}: trial {id} is also in {places[id]}; for a repeat run, leave the id blank")
     if entry.seed not in (None, ledger.seed_used(id)):
-        raise ValueError(f"{entry.place}: this is not the seed of trial {id}; is the sheet from another study?")
+        raise InputError(f"{entry.place}: this is not the seed of trial {id}; is the sheet from another study?")
     places[id] = entry.place
     return id

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from kembo._checks import is_number
+from kembo.errors import InputError
 from kembo.runs.censored import Censored, StoredNumber, between, bounds_in, nominal
 from kembo.runs.trials import SEEDS
 from kembo.space.parameters import Option
@@ -154,7 +155,7 @@ class Numbers:
         try:
             return between(**numbers)
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f"{self._table.place(row, column)}: {cell!r} bounds no number; write it as <0.05, >18 or 2 to 5"
             ) from None
 
@@ -171,7 +172,7 @@ class Numbers:
             number, form = self._parsed(row, column, str(cell), remedy), _PLAIN
         if number and self._forms.setdefault(column, (form, row))[0] != form:
             (odd, odd_row), (_, other) = sorted([self._forms[column], (form, row)], key=lambda each: each[0] == _PLAIN)
-            raise ValueError(
+            raise InputError(
                 f"{self._table.place(odd_row, column)} is shown as {odd}, but row {other[0]} is not, so their scales "
                 "may differ; write the whole column one way"
             )
@@ -184,7 +185,7 @@ class Numbers:
     def _duration(self, row: Row, column: int, cell: Any, seconds: float) -> tuple[float, str]:
         heading = self._table.header[column]
         if may_be_minutes_and_seconds(cell, heading):
-            raise ValueError(
+            raise InputError(
                 f"{self._table.place(row, column)}: {str(cell)!r} could be hours and minutes, or minutes and seconds; "
                 "write or format it as h:mm:ss, or write it as a number"
             )
@@ -202,16 +203,16 @@ class Numbers:
         if (otherwise := parse_number(text, other)) is None:
             if is_numeric(text.removesuffix("%")):
                 remedy = "write the whole column without the % sign, on the scale that the study uses"
-            raise ValueError(f"{place}: {listed([str(row[1][column])])} is not a number; {remedy}")
+            raise InputError(f"{place}: {listed([str(row[1][column])])} is not a number; {remedy}")
         if number is not None:
-            raise ValueError(
+            raise InputError(
                 f"{place}: {text!r} could mean {number:.15g} or {text.replace(other, self._mark)}; "
                 "write it as one of those"
             )
         if self._mark not in self._witness:  # it was only presumed, and this column had no vote, as ids have none
             return otherwise
         witness_row, witness_column = self._witness[self._mark]
-        raise ValueError(
+        raise InputError(
             f"{place}: {text!r} has a decimal {'comma' if other == ',' else 'point'}, but row {witness_row[0]} "
             f"has {witness_row[1][witness_column]!r}; use one decimal mark throughout"
         )
@@ -257,7 +258,7 @@ class Options:
             if text and not all(isinstance(option, str) for option in found):  # such text would have had quotes
                 found = [option for option in found if not isinstance(option, str)]
             if len(found) != 1:
-                raise ValueError(
+                raise InputError(
                     f"{self._table.place(row, column)}: {listed([text]) if text else 'a blank'} "
                     f"{'could be any' if found else 'is not one'} of {listed(found or self._options)}; "
                     "correct it, or add the option to the study"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.runs.censored import StoredNumber
 from kembo.runs.frame import state_column
 from kembo.runs.ledger import Ledger
@@ -84,7 +85,7 @@ def read_entries(source: Any, ledger: Ledger, *, value: str, state: Sequence[str
     results = [value, *(headings[name] for name in state)]
     wanted = [*controls, *conditions, *results]
     if len(set(wanted)) < len(wanted):
-        raise ValueError(
+        raise InputError(
             f"the controls, the context, the value and the states each need a column of their own: {listed(wanted)}"
         )
     table = read_table(source, expect=[*wanted, "id"] if is_sheet else wanted)
@@ -155,18 +156,18 @@ class _Reader:
     def entry(self, row: Row) -> Entry:
         first = next(column for column, cell in enumerate(row[1]) if cell is not None)
         if isinstance(row[1][first], str) and is_summary(row) and first not in self.inputs.choice_columns:
-            raise ValueError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
+            raise InputError(f"{self.table.place(row)} is a summary ({row[1][first]!r}), not a run; delete the row")
         cell = row[1][self.value]
         is_text = isinstance(cell, str) and cell.strip() and not is_missing(cell) and not any(map(status_in, row[1]))
         if row is self.table.rows[0] and is_text and not any(map(is_quantity, row[1])):
-            raise ValueError(
+            raise InputError(
                 f"{self.table.place(row, self.value)}: {listed([cell])} is not a number, nor is any cell beside it; "
                 "if the row holds units, move them to the headings and delete it"
             )
         id, kind = None if self.is_export else self._id(row), self._kind(row)
         ending = self._ending(row, kind)
         if id is None and not self.has_controls:
-            raise ValueError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
+            raise InputError(f"{self.table.place(row)} has no id, and the table has no columns for the controls")
         seed = seed_in(row[1][self.special["seed"]]) if "seed" in self.special else None
         params, previously = None, self.ledger.previously
         if ending and self.has_controls:
@@ -187,7 +188,7 @@ class _Reader:
     def _id(self, row: Row) -> int | None:
         number = self.numbers.read(row, self.special["id"], OWN_IDS) if "id" in self.special else None
         if number is not None and not number.is_integer():
-            raise ValueError(f"{self.table.place(row, self.special['id'])}: {number:g} is not a trial's id; {OWN_IDS}")
+            raise InputError(f"{self.table.place(row, self.special['id'])}: {number:g} is not a trial's id; {OWN_IDS}")
         return None if number is None else int(number)
 
     def _text(self, row: Row, name: str) -> str:
@@ -199,7 +200,7 @@ class _Reader:
         text = self._text(row, "status")
         status, word = _KINDS.get(fold(text).rstrip(".")), status_in(row[1][self.value])
         if text and not status:
-            raise ValueError(
+            raise InputError(
                 f"{self.table.place(row, self.special['status'])}: {listed([text])} is not a status; write done, "
                 "failed, cancelled or pending, or leave it blank; if the column is your own, give it another heading"
             )
@@ -215,7 +216,7 @@ class _Reader:
         if value is None:
             if kind == "tell":
                 place = self.table.place(row, self.value)
-                raise ValueError(f"{place} is {'pending' if waits else 'blank'}, but the row is marked as done")
+                raise InputError(f"{place} is {'pending' if waits else 'blank'}, but the row is marked as done")
             return None
         if not is_result(value):
             return {"kind": "fail", "reason": f"the value was {value}"}

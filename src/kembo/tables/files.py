@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from kembo.errors import InputError
+
 MAX_ROWS = 200_000
 MAX_COLUMNS = 16_384  # as in Excel
 _MAX_CELLS = 200_000_000
@@ -46,7 +48,7 @@ def read_text(path: Path, *, limit: int, remedy: str) -> str:
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise ValueError(f"{path.name} is not UTF-8 text; {remedy}")
+        raise InputError(f"{path.name} is not UTF-8 text; {remedy}")
     return text
 
 
@@ -63,20 +65,20 @@ def text_grids(path: Path) -> list[Grid]:
 
 def check_rows(name: str, count: int) -> None:
     if count > MAX_ROWS:
-        raise ValueError(f"{name} has more than {MAX_ROWS:,} rows, the limit for one table; split it")
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows, the limit for one table; split it")
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:
     check_rows(name, rows)
     if columns > MAX_COLUMNS:
-        raise ValueError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit; delete those that are not needed")
+        raise InputError(f"{name} has more than {MAX_COLUMNS:,} columns, the limit; delete those that are not needed")
     if rows * columns > _MAX_CELLS:
-        raise ValueError(f"{name} has more than {_MAX_CELLS:,} cells, the limit for one table; split it")
+        raise InputError(f"{name} has more than {_MAX_CELLS:,} cells, the limit for one table; split it")
 
 
 def check_bytes(name: str, size: int, limit: int) -> None:
     if size > limit:
-        raise ValueError(f"{name} is larger than {limit / 1e6:g} MB, the limit for such a file")
+        raise InputError(f"{name} is larger than {limit / 1e6:g} MB, the limit for such a file")
 
 
 def grid(name: str, separator: str | None, rows: Iterable[Row]) -> Grid:

@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from statistics import fmean
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.runs.censored import StoredNumber, between, ends
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
@@ -78,7 +79,7 @@ def import_events(
         is_rounded, place, id, change = min(disputes, key=lambda dispute: dispute[0])
         remedy = f"if the row is right, {intent.to_replace(id)}"
         if not is_rounded and intent.new is None:
-            raise ValueError(
+            raise InputError(
                 f"{place} is trial {id}, which is already recorded {change}{others(disputes)}; {remedy}; "
                 f"to keep what is recorded, {intent.again}"
             )
@@ -98,7 +99,7 @@ def _check_copies(
         copy, original = (entries[row] for row in found[0])
         fault = f"{copy.place} is an exact copy of row {original.row[0]}, result included{others(found)}"
         if intent.new is None:
-            raise ValueError(
+            raise InputError(
                 f'{fault}; delete the copies, or set repeats = "average" to count each once; '
                 f"if they are separate runs, {intent.again if recorded else intent.anew}"
             )
@@ -153,7 +154,7 @@ def _runs(entries: Sequence[Entry], points: Sequence[Point], repeats: str | None
         if not rows:
             runs.append(rows)
         elif repeats is None:
-            raise ValueError(
+            raise InputError(
                 f"{entry.place} repeats the settings of row {entries[rows[0]].row[0]}; set "
                 'repeats = "independent" if each row is a separate run, or repeats = "average" if such rows are '
                 "readings of one run"
@@ -174,7 +175,7 @@ def _pooled(entries: Sequence[Entry]) -> Event:
     state = {name: _mean(numbers) for name, numbers in measured.items()}
     context = {name: given for entry in entries for name, given in entry.context.items()}
     if (value := _mean([ending["value"] for ending in endings])) is None:
-        raise ValueError(
+        raise InputError(
             f"{entries[0].place} has readings that are censored from above and from below, so they have no average; "
             'correct them, or set repeats = "independent"'
         )

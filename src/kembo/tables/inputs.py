@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.space import Choice, Parameter
 from kembo.tables.cells import FAR_LARGER, Numbers, Options, is_missing, percentages, shown_as_percent
 from kembo.tables.files import Row
@@ -44,7 +45,7 @@ class Inputs:
         largest, usual = max(map(abs, fractions)), 100 * statistics.median(fractions)
         if (kind.low <= usual <= kind.high or reach > 1) and 0 < FAR_LARGER * largest < reach:
             clash = f"its range in the study is {kind.low:g} to {kind.high:g}"
-            raise ValueError(shown_as_percent(self._table, rows[0], column, clash))
+            raise InputError(shown_as_percent(self._table, rows[0], column, clash))
 
     def read(self, row: Row, names: Iterable[str], *, optional: Container[str] = ()) -> dict[str, Any]:
         """Without the unknown conditions, and the `optional` controls that the row leaves blank."""
@@ -59,14 +60,14 @@ class Inputs:
             remedy = "leave it blank if it is not known" if is_condition else "correct it"
             number = self.numbers.read(row, column, remedy, limits=is_condition)
             if number is None:
-                raise ValueError(f"{self._table.place(row, column)} is blank or missing; fill in its setting")
+                raise InputError(f"{self._table.place(row, column)} is blank or missing; fill in its setting")
             if is_condition and math.isnan(number):
                 continue
             try:
                 given[name] = kind._decode(kind._encode(number, name))
             except ValueError as error:
                 place = self._table.place(row, column)
-                raise ValueError(f"{place}: {error}; correct it, or change how the study defines it") from None
+                raise InputError(f"{place}: {error}; correct it, or change how the study defines it") from None
         return given
 
     def _is_blank(self, name: str, cell: Any) -> bool:

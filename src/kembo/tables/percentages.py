@@ -6,6 +6,7 @@ The events of results that were shown so have the key `percent`: the names of th
 import statistics
 from collections.abc import Iterator, Sequence
 
+from kembo.errors import InputError
 from kembo.objectives import Probability
 from kembo.policies.problem import Problem
 from kembo.runs.censored import nominal
@@ -28,14 +29,14 @@ def check_table(ledger: Ledger, reading: Reading, problem: Problem | None) -> No
         if cells := percentages(table, column):
             fractions, plain = [row[1][column] for row in cells], _results(ledger, name, as_percent=False)
             if stated := _too_large(problem, name, [*fractions, *_results(ledger, name, as_percent=True)]):
-                raise ValueError(shown_as_percent(table, cells[0], column, stated))
+                raise InputError(shown_as_percent(table, cells[0], column, stated))
             if _are_out_of_100(plain, fractions):
                 earlier = f"earlier results are about {statistics.median(plain):.3g}"
-                raise ValueError(shown_as_percent(table, cells[0], column, earlier, is_stated=False))
+                raise InputError(shown_as_percent(table, cells[0], column, earlier, is_stated=False))
         elif name in marked:
             given = [_result(entry.ending or {}, name) for entry in reading.entries]
             if _are_out_of_100([each for each in given if each is not None], _results(ledger, name, as_percent=True)):
-                raise ValueError(
+                raise InputError(
                     f"{table.name}: column {table.header[column]!r} seems to be out of 100, but earlier results were "
                     "shown as percentages, and are recorded as fractions (0.04 for 4%); write these as fractions too"
                 )
@@ -45,7 +46,7 @@ def check_recorded(ledger: Ledger, problem: Problem) -> None:
     """Refuse a limit or a threshold out of 100, on results that were recorded as fractions."""
     for name in _marked(ledger):
         if stated := _too_large(problem, name, _results(ledger, name, as_percent=True)):
-            raise ValueError(
+            raise InputError(
                 f"{stated}, but the cells of {'the value' if name is None else repr(name)} were shown as percentages, "
                 "and are recorded as fractions; write it as a fraction too, such as 0.05 for 5%"
             )

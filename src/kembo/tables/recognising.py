@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Vector
+from kembo.errors import InputError
 from kembo.runs.ledger import Ledger
 from kembo.tables.chance import Ties, luck, luck_in_order
 from kembo.tables.comparing import named_state
@@ -60,18 +61,18 @@ def recognise(
     own = next((each for each in versions if each.is_namesake), None)
     doubts = search.other_overlaps(own if intent.new is None else None)
     if doubts and intent.new is None:
-        raise ValueError(_could_be_either(table, entries, doubts, len(search.owners), intent))
+        raise InputError(_could_be_either(table, entries, doubts, len(search.owners), intent))
     gone = sorted({id for each in versions for id in each.lost})
     if len(search.owners) < len(rows) and intent.new is None and not intent.correct:
         if gone:
             source = next(each.earlier.file for each in versions if each.lost)
-            raise ValueError(
+            raise InputError(
                 f"{table.name} has new rows, and no longer has the row that gave trial {gone[0]}{others(gone)}"
                 + (f", though it has others of {source}" if source not in (None, table.file) else "")
                 + f"; if you corrected it, {intent.to_withdraw(gone)}; if the earlier rows still stand, {intent.again}"
             )
         if redone := search.redone():
-            raise ValueError(
+            raise InputError(
                 f"{table.name} has the settings that it had when it was last told, with other results; if they are "
                 f"new runs, {intent.anew}; if you corrected them, {intent.to_withdraw(redone)}"
             )

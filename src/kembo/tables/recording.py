@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.policies.problem import Problem
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
@@ -32,7 +33,7 @@ def add_table(
     if not all(isinstance(name, str) for name in (value, *state)):
         raise TypeError(f"value and state must be the names of columns, got {value!r} and {state!r}")
     if repeats not in (None, "independent", "average"):
-        raise ValueError(f"repeats must be 'independent' or 'average', got {repeats!r}")
+        raise InputError(f"repeats must be 'independent' or 'average', got {repeats!r}")
     if new not in (None, True, False):
         raise TypeError(f"new must be True, False or left out, got {new!r}")
     new = None if new is None else bool(new)
@@ -68,7 +69,7 @@ def record_table(
 
     def decide() -> list[Event]:
         if "column" in marks and (fault := other_column(ledger, value)):
-            raise ValueError(f"{table.name}: {fault}")
+            raise InputError(f"{table.name}: {fault}")
         check_table(ledger, reading, problem)
         events = answer_events(ledger, answers, receipt, file=table.file, correct=intent.correct)
         own = _own_trials(ledger, runs) if intent.is_python and not new else {}

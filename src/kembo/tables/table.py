@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kembo._checks import is_number
+from kembo.errors import InputError
 from kembo.space import records
 from kembo.tables.files import MAX_ROWS, Grid, Row, UnclosedQuote, check_rows, check_shape, is_numeral, text_grids
 from kembo.tables.text import heading_for
@@ -67,9 +68,9 @@ class Table:
             columns = exact[heading_for(name)] or exact[name] or folded[fold(name)]
             if len(columns) > 1:
                 letters = " and ".join(map(_letters, columns))
-                raise ValueError(f"{self.name}: columns {letters} are each headed {name!r}; rename all but one")
+                raise InputError(f"{self.name}: columns {letters} are each headed {name!r}; rename all but one")
             if columns and columns[0] in taken:
-                raise ValueError(f"{self.name}: {self.header[columns[0]]!r} fits several names; spell it exactly")
+                raise InputError(f"{self.name}: {self.header[columns[0]]!r} fits several names; spell it exactly")
             if columns:
                 found[name] = columns[0]
                 taken.add(columns[0])
@@ -80,14 +81,14 @@ class Table:
     def _check_calculated(self, columns: list[int]) -> None:
         for row, column in product(self.rows, columns):
             if isinstance(row[1][column], Uncalculated):
-                raise ValueError(
+                raise InputError(
                     f"{self.place(row, column)} is a formula that was never calculated; "
                     "open the workbook in a spreadsheet, recalculate it and save it"
                 )
 
     def require(self, found: Iterable[str], names: Iterable[str]) -> None:
         if missing := [name for name in names if name not in found]:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has no column {listed(missing)}; its columns are {listed(filter(None, self.header))}"
             )
 
@@ -107,16 +108,16 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # openpyxl's, of formatting that it drops
         choices = [(*_header(grid, wanted), grid) for grid in _grids(path) if grid.top]
         if not choices:
-            raise ValueError(f"{path.name} is empty")
+            raise InputError(f"{path.name} is empty")
         score, position, grid = max(choices, key=lambda choice: choice[0])
         rivals = [other for fit, at, other in choices if fit[0] == score[0] > 0 and other.top[at + 1 :]]
         if grid.separator is None and len(rivals) > 1:
-            raise ValueError(f"{rivals[0].name} and {rivals[1].name} both hold such a table; keep one in the file")
+            raise InputError(f"{rivals[0].name} and {rivals[1].name} both hold such a table; keep one in the file")
         check_shape(grid.name, 1, sum(cell is not None for cell in grid.top[position][1]))
         rows = list(islice(chain(grid.top[position:], grid.rest), MAX_ROWS + 2))
     check_rows(grid.name, len(rows) - 1)
     if isinstance(rows[-1][1][0], UnclosedQuote):
-        raise ValueError(
+        raise InputError(
             f'{grid.name}, row {rows[-1][0]}: a quote (") opens a cell that runs over other rows; remove it'
         )
     (number, cells), *rows = rows
@@ -124,7 +125,7 @@ def read_table(source: Any, *, expect: Sequence[str] = ()) -> Table:
     check_shape(grid.name, len(rows), sum(map(bool, header)))
     if not score[0] and _is_data(cells):
         example = f", such as {listed(expect)}" if len(expect) > 1 else ""
-        raise ValueError(
+        raise InputError(
             f"{grid.name} has no header row: row {number} already holds numbers; "
             f"add a row above it that names each column{example}"
         )
@@ -147,7 +148,7 @@ def _saved(path: Path) -> Saved:
 def _grids(path: Path) -> list[Grid]:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise ValueError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
+        raise InputError(f"{path.name}: {suffix} files cannot be read; save it as .xlsx or as CSV UTF-8")
     return sheets(path) if suffix in (".xlsx", ".xlsm") else text_grids(path)
 
 
@@ -175,7 +176,7 @@ def _check_above(grid: Grid, position: int, columns: list[int]) -> None:
         filled = [cells[column] for column in columns if column < len(cells) and cells[column] is not None]
         numerals = sum(map(is_numeral, filled))
         if len(filled) == len(columns) > 1 and (numerals > 1 or (numerals and len(columns) > 2)):
-            raise ValueError(
+            raise InputError(
                 f"{grid.name}: row {number} looks like a run, but is above the header in row {grid.top[position][0]}; "
                 "move the header to the top, or delete the row if it is not a run"
             )
@@ -187,7 +188,7 @@ def _check_widths(grid: Grid, width: int, rows: list[Row]) -> None:
     for number, cells in rows:
         if any(cells[width:]) or (grid.separator == "," and len(cells) > usual):
             hint = "write decimals with a point, and put quotes around text that holds a comma"
-            raise ValueError(
+            raise InputError(
                 f"{grid.name}, row {number} has {len(cells)} cells, but the header has {width}; "
                 + (hint if grid.separator == "," else "give every column a name")
             )
@@ -200,7 +201,7 @@ def _from_memory(source: Any) -> Table:
     names = list(dict.fromkeys(chain(getattr(source, "columns", ()), *given)))
     check_shape("the table", len(given), len(names))
     if names and all(map(is_number, names)):
-        raise ValueError("the table has no header row: its columns are numbered; give them the controls' names")
+        raise InputError("the table has no header row: its columns are numbered; give them the controls' names")
     rows: list[Row] = [(number, [_present(row.get(name)) for name in names]) for number, row in enumerate(given)]
     return Table("the table", list(map(str, names)), rows)
 

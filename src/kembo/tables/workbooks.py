@@ -10,6 +10,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.tables import files
 from kembo.tables.durations import MINUTE, Clock, seconds_in
 from kembo.tables.files import HEADER_ROWS, MAX_BYTES, Grid, Row, check_bytes, check_rows, grid
@@ -46,10 +47,10 @@ def sheets(path: Path) -> list[Grid]:
     except Exception as error:
         raise _damaged(path) from error
     if size > most:
-        raise ValueError(f"{path.name} unpacks to more than {most / 1e6:g} MB, the limit; split it")
+        raise InputError(f"{path.name} unpacks to more than {most / 1e6:g} MB, the limit; split it")
     check_rows(path.name, rows - HEADER_ROWS)
     if _STRICT in settings:
-        raise ValueError(f"{path.name} is a Strict Open XML workbook; save it again as 'Excel Workbook (.xlsx)'")
+        raise InputError(f"{path.name} is a Strict Open XML workbook; save it again as 'Excel Workbook (.xlsx)'")
     visible, doubted = _visible(path, data, results=True), bool(_UNCALCULATED.search(settings))
     twins = _visible(path, data, results=False) if has_formulas else repeat(None)
     return [
@@ -114,5 +115,5 @@ def _codes(number_format: str | None) -> str:
     return re.sub(r'"[^"]*"|[\\_*].|\[\$[^]]*]', "", number_format or "").lower()
 
 
-def _damaged(path: Path) -> ValueError:
-    return ValueError(f"{path.name} is damaged, has a password or is not a workbook; save it again as .xlsx")
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path.name} is damaged, has a password or is not a workbook; save it again as .xlsx")

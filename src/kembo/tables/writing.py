@@ -10,6 +10,7 @@ from typing import Any
 
 from kembo._files import whole_file
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.runs.frame import state_column
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
@@ -23,11 +24,11 @@ from kembo.tables.text import LONGEST_CELL, heading_for, note_for
 
 def check_new_sheet(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
-        raise ValueError(f"{path.name}: a sheet's name must end in .xlsx, .csv or .tsv")
+        raise InputError(f"{path.name}: a sheet's name must end in .xlsx, .csv or .tsv")
     if path.exists():
-        raise ValueError(f"{path} already exists and may hold results; choose another name")
+        raise InputError(f"{path} already exists and may hold results; choose another name")
     if not path.parent.is_dir():
-        raise ValueError(f"the folder {path.parent} does not exist")
+        raise InputError(f"the folder {path.parent} does not exist")
 
 
 def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequence[str] = ()) -> list[list[Any]]:
@@ -55,9 +56,9 @@ def write_sheet(path: Path, rows: list[list[Any]]) -> None:
     check_new_sheet(path)
     suffix = path.suffix.lower()
     if suffix == ".xlsx" and len(rows[0]) > MAX_COLUMNS:
-        raise ValueError(f"{path.name}: a workbook holds at most {MAX_COLUMNS:,} columns; write a .csv instead")
+        raise InputError(f"{path.name}: a workbook holds at most {MAX_COLUMNS:,} columns; write a .csv instead")
     if long := next((cell for row in rows for cell in row if isinstance(cell, str) and len(cell) > LONGEST_CELL), None):
-        raise ValueError(f"{path.name}: a cell holds at most {LONGEST_CELL:,} characters; shorten {listed([long])}")
+        raise InputError(f"{path.name}: a cell holds at most {LONGEST_CELL:,} characters; shorten {listed([long])}")
     with whole_file(path, overwrite=False) as file:
         size = file.write(_workbook(rows) if suffix == ".xlsx" else _text(rows, "," if suffix == ".csv" else "\t"))
     try:

@@ -4,17 +4,19 @@ import json
 import re
 import secrets
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kembo._files import whole_file
 from kembo._words import counted
-from kembo.cli.survey import Roles, Survey, survey
+from kembo.cli.study_file import StudyFile, section_for
 from kembo.cli.terminal import command, say
-from kembo.space import RESERVED_NAMES
+from kembo.errors import InputError
+from kembo.space import Candidates, Choice, Int, Parameter, Real
+from kembo.study.study import tell_table
 from kembo.tables import check_new_sheet, write_sheet
-from kembo.tables.entries import SHEET_COLUMNS
+from kembo.tables.guessing.survey import Survey, check_names, survey_table
 from kembo.tables.table import fold, listed
 
 _TEMPLATE = """\
@@ -60,14 +62,13 @@ _CONTEXT = """\
 _CONSTRAINT = """\
 # A limit on a weighted sum of controls. Repeat the section for each limit.
 # [[constraints]]
-# weights = {{ {weights} }}
+# weights = {weights}
 # at_most = 100"""
-_EXAMPLE: dict[str, dict[str, Any]] = {
-    "temperature": {"type": "real", "low": 20, "high": 80, "step": 0.5},
-    "minutes": {"type": "int", "low": 5, "high": 60},
-    "solvent": {"type": "choice", "options": ["water", "ethanol"]},
+_EXAMPLE: dict[str, Parameter] = {
+    "temperature": Real(20, 80, step=0.5),
+    "minutes": Int(5, 60),
+    "solvent": Choice(["water", "ethanol"]),
 }
-_EXAMPLE_CONDITION: dict[str, Any] = {"type": "real", "low": 0, "high": 100}
 _LONGEST_LINE = 200  # characters of a definition that are printed
 
 
@@ -76,138 +77,121 @@ def init(
     *,
     table: Path | None,
     value: str | None,
-    direction: str,
-    state: Sequence[str] = (),
-    context: Sequence[str] = (),
-    control: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    candidates: bool = False,
+    minimize: bool,
+    maximize: bool,
+    state: Sequence[str],
+    context: Sequence[str],
+    control: Sequence[str],
+    ignore: Sequence[str],
+    candidates: bool,
 ) -> None:
+    if minimize == maximize:
+        raise InputError("say which way is better: give either --minimize or --maximize")
     if path.suffix.lower() != ".toml":
-        raise ValueError(f"{path.name}: a study file's name must end in .toml")
-    for taken in (path, path.with_suffix(".db")):
-        if taken.exists():
-            raise ValueError(f"{taken} already exists; choose another name for the new study")
+        raise InputError(f"{path.name}: a study file's name must end in .toml")
+    for taken in filter(Path.exists, (path, path.with_suffix(".db"))):
+        raise InputError(f"{taken} already exists; choose another name for the new study")
     if table and not value:
-        raise ValueError("--from needs --value COLUMN, to say which column holds the result")
+        raise InputError("--from needs --value COLUMN, to say which column holds the result")
     if (candidates or control or ignore) and not table:
-        raise ValueError("--control, --ignore and --candidates are about a table, so they need --from TABLE")
-    value, stock = value or "value", path.with_suffix(".candidates.csv")
-    roles = Roles(value, state, context, control, ignore)
-    _check_names(roles)
+        raise InputError("--control, --ignore and --candidates are about a table, so they need --from TABLE")
+    value, direction = value or "value", "minimize" if minimize else "maximize"
     if table:
-        found = survey(table, roles, candidates=candidates)
+        found = survey_table(
+            table, value=value, state=state, context=context, control=control, ignore=ignore, candidates=candidates
+        )
     else:
-        controls = {name: keys for name, keys in _EXAMPLE.items() if name not in map(fold, roles.names)}
-        found = Survey(value, controls, list(state), dict.fromkeys(context, _EXAMPLE_CONDITION))
+        check_names(value, state, context, control, ignore)
+        controls = {name: each for name, each in _EXAMPLE.items() if name not in map(fold, [value, *state, *context])}
+        found = Survey(value, list(state), controls, dict.fromkeys(context, Real(0, 100)))
+    stock = path.with_suffix(".candidates.csv")
     if candidates:
         check_new_sheet(stock)
     with whole_file(path, overwrite=False) as file:
         file.write(_text(found, direction, stock).encode())
-        if candidates:
-            write_sheet(stock, list(map(list, found.candidates)))
-    _describe(found, path, direction, stock)
+        if isinstance(found.space, Candidates):
+            write_sheet(stock, [list(found.space.rows[0]), *(list(row.values()) for row in found.space.rows)])
+    _describe(found, f"Wrote {path}, to {direction} {found.value}", stock)
     if not table:
         say("They are examples: replace them with your own.")
     elif not candidates:
         say("Check them now, since they are guesses.")
         say("Widen the bounds if you can, and add steps for round settings.")
         say("To give a column another part, edit the file, or use --state, --context, --control or --ignore.")
-    for line in found.advice:
+    for line in found.notes:
         say(line)
-    if table and found.has_results:
+    if table and found._has_results:
         _rehearse(path, table)
         say(f"Then: {command('tell', path, table)}")
     else:
         say(f"Then: {command('ask', path, '-n', 8, '--out', 'next.xlsx')}")
 
 
-def _check_names(roles: Roles) -> None:
-    for name in roles.names:
-        if not name.strip() or roles.names.count(name) > 1:
-            raise ValueError(
-                f"--value, --state, --context, --control and --ignore each need their own column: {name!r}"
-            )
-    for part, names, taken in (
-        ("the value", [roles.value], SHEET_COLUMNS),
-        ("a condition", roles.context, RESERVED_NAMES),
-        ("a control", roles.control, RESERVED_NAMES),
-    ):
-        if clash := next((name for name in names if fold(name) in taken), None):
-            raise ValueError(f"{part} cannot be called {clash!r}: sheets have another column of that name; rename it")
-
-
 def _text(found: Survey, direction: str, stock: Path) -> str:
-    lines = [] if found.candidates else [_SPACE, *_definitions(found.controls)]
-    lines += [_comment(f"{_key(name)} is in minutes.") for name in found.in_minutes]
+    controls = (
+        None if isinstance(found.space, Candidates) else {n: section_for(each) for n, each in found.space.items()}
+    )
+    lines = [] if controls is None else [_SPACE, *_definitions(controls)]
+    lines += [_comment(f"{_key(name)} is in minutes.") for name in found._in_minutes]
     for name, reason in found.left_out.items():
         lines.append(_comment(f"{_key(name)} was left out: {reason}"))
-        if name in found.spares and not found.candidates:
-            lines.append(f"# {_key(name)} = {_toml(found.spares[name])}")
+        if name in found._spares and controls:
+            lines.append(f"# {_key(name)} = {_toml(found._spares[name])}")
     sections = [lines, [_CONTEXT, *_definitions(found.context)] if found.context else []]
-    for rule in found.rules:
-        constraints = (line for keys in rule.sections for line in ("[[constraints]]", *_definitions(keys)))
-        sections.append([_comment(f"In the table, {rule.why}."), *constraints])
-    if not (found.rules or found.candidates):
-        ranges = [name for name, keys in found.controls.items() if "low" in keys]
-        weights = ", ".join(f"{_key(name)} = 1" for name in ranges[:2] or ["first", "second"])
-        sections.append([_CONSTRAINT.format(weights=weights)])
-    first, keys = next(iter(found.controls.items()), ("first", _EXAMPLE_CONDITION))
+    for rule in found._rules:
+        sections.append([_comment(f"In the table, {rule.why}.")])
+        for each in rule.constraints:
+            sections[-1] += ["[[constraints]]", *_definitions(section_for(each))]
+    if controls is not None and not found._rules:
+        ranges = [name for name, keys in controls.items() if "low" in keys]
+        sections.append([_CONSTRAINT.format(weights=_toml(dict.fromkeys(ranges[:2] or ["first", "second"], 1)))])
+    least = {name: keys["low"] if "low" in keys else keys["options"][0] for name, keys in (controls or {}).items()}
     return _TEMPLATE.format(
         direction=direction,
         seed=secrets.randbelow(10**6),
-        candidates=f"candidates = {_toml(stock.name)}\n" if found.candidates else "",
+        candidates=f"candidates = {_toml(stock.name)}\n" if controls is None else "",
         value=_toml(found.value),
         state=_toml(found.state),
         limited=_toml(next(iter(found.state), found.value)),
-        setting=f"{_key(first)} = {_toml(keys['low'] if 'low' in keys else keys['options'][0])}",
+        setting=_definitions(found.space.rows[0] if isinstance(found.space, Candidates) else least or {"first": 0})[0],
         sections="\n\n".join("\n".join(lines) for lines in sections if lines),
     )
 
 
-def _describe(found: Survey, path: Path, direction: str, stock: Path) -> None:
-    def show(lines: list[str]) -> None:
-        for line in lines:
-            say("  " + (line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ..."))
+def _describe(found: Survey, opening: str, stock: Path) -> None:
+    def show(title: str, lines: list[str]) -> None:
+        if lines:
+            cut = (line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ..." for line in lines)
+            say("\n  ".join([title, *cut]))
 
-    if found.candidates:
-        count = counted(len(found.candidates) - 1, "candidate")
-        say(f"Wrote {path}, to {direction} {found.value} among the {count} in {stock}, with these controls:")
-        say(f"  {listed(found.controls, most=len(found.controls))}")
+    if isinstance(found.space, Candidates):
+        opening += f" among the {counted(len(found.space), 'candidate')} in {stock}"
+        controls = list(map(_key, found.space.rows[0]))
     else:
-        say(f"Wrote {path}, to {direction} {found.value}, with these controls:")
-        show(_definitions(found.controls))
-    show([f"# {_key(name)} was left out: {reason}" for name, reason in found.left_out.items()])
-    if found.context:
-        say("The context:")
-        show(_definitions(found.context))
-    if found.state:
-        say(f"The states: {listed(found.state)}")
-    if found.rules:
-        say("Constraints keep what holds in the table. Delete or widen any that need not hold:")
-        for rule in found.rules:
-            say(f"  {rule.why}")
+        controls = _definitions(found.space)
+    left_out = [f"# {_key(name)} was left out: {reason}" for name, reason in found.left_out.items()]
+    show(f"{opening}, with these controls:", [*controls, *left_out] or ["none"])
+    show("The context:", _definitions(found.context))
+    show("The states:", [listed(found.state)] * bool(found.state))
+    rules = [rule.why for rule in found._rules]
+    show("Constraints keep what holds in the table. Delete or widen any that need not hold:", rules)
 
 
 def _rehearse(path: Path, table: Path) -> None:
     """Tell the table to a study in memory, so that a row that will not do is named now, with the rest."""
-    from kembo.cli.study_file import StudyFile
-    from kembo.study.study import tell_table
-
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
             file = StudyFile(path)
-            columns = file.columns
-            study = file.open(create=False)
-            tell_table(study, table, value=columns.value, state=columns.state, repeats="independent", correct=False)
+            options = file.columns.model_dump() | {"repeats": "independent", "correct": False}
+            tell_table(file.open(create=False), table, **options)
         except ValueError as error:
             say(f"Mend this first: {error}.")
     for warning in caught:
         say(f"Note: {warning.message}")
 
 
-def _definitions(entries: dict[str, Any]) -> list[str]:
+def _definitions(entries: Mapping[str, Any]) -> list[str]:
     return [f"{_key(name)} = {_toml(entry)}" for name, entry in entries.items()]
 
 
@@ -221,7 +205,9 @@ def _key(name: str) -> str:
 
 
 def _toml(value: Any) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, Parameter):
+        value = section_for(value)
+    if isinstance(value, Mapping):
         return "{ " + ", ".join(_definitions(value)) + " }"
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         value = int(value)

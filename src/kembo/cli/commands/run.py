@@ -18,7 +18,7 @@ from kembo.cli.identity import identify
 from kembo.cli.schema import Simulator
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
-from kembo.errors import KeepsFailing
+from kembo.errors import InputError, KeepsFailing
 from kembo.study.study import Study, run_job, snapshot, stop_rule
 
 
@@ -34,7 +34,7 @@ def run(
 ) -> None:
     file = StudyFile(path)
     if tolerance is not None and len(file.objectives) > 1:
-        raise ValueError("--tolerance needs one objective; with several, use --budget and --timeout")
+        raise InputError("--tolerance needs one objective; with several, use --budget and --timeout")
     job = simulator_job(file)
     with interrupted_by_signals(), dask_executor(dask) as cluster:
         study, stop = file.begin(lambda study: _Stop(study, tolerance, timeout))
@@ -126,7 +126,7 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
     """`server` is the module that runs a function as a command."""
     name, folder = path.name, path.absolute().parent
     if simulator is None or (simulator.command is None) == (simulator.function is None):
-        raise ValueError(
+        raise InputError(
             f'{name} needs a [simulator] section with either command = ["program", "argument"] '
             'or function = "module:function"'
         )
@@ -142,7 +142,7 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
         if shutil.which(arguments[0]) is None:
             fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
             hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
-            raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
+            raise InputError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
     return Command(tuple(arguments), simulator.timeout, new_marker(runs))
 
 
@@ -176,11 +176,11 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--dask needs Dask: pip install distributed") from None
+        raise InputError("--dask needs Dask: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         if not client.nthreads():
             say(f"Waiting for a worker to join {address}.", aside=True)

@@ -10,6 +10,7 @@ from kembo.cli.as_text import Words, say_outdated
 from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
+from kembo.errors import InputError
 from kembo.runs.trials import Trial
 from kembo.study.study import Study, snapshot, tell_table
 from kembo.tables import check_new_sheet, write_sheet
@@ -68,7 +69,7 @@ def check_writable(sheet: Path | None) -> None:
         try:
             tempfile.TemporaryFile(dir=sheet.parent).close()
         except OSError as error:
-            raise ValueError(f"cannot write {sheet}: {error.strerror}") from None
+            raise InputError(f"cannot write {sheet}: {error.strerror}") from None
 
 
 def write_trials(file: StudyFile, study: Study, trials: Sequence[Trial], sheet: Path) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterator, Mapping
 from itertools import combinations, product
 
-from kembo.cli import headings, relations
-from kembo.cli.columns import FEWEST_ROWS, Column, distinct_rows
-from kembo.tables import Table
-from kembo.tables.table import fold
+from kembo.errors import option
+from kembo.tables.guessing import headings, relations
+from kembo.tables.guessing.columns import FEWEST_ROWS, Column, distinct_rows
+from kembo.tables.table import Table, fold
 
 _MOST_COMPARED = 30  # columns
 _MOST_TIES = 5  # that are pointed out
@@ -22,11 +22,11 @@ def about_each(table: Table, columns: Mapping[str, Column], parts: Container[str
         elif len(column.cells) > FEWEST_ROWS and min(column.steps, default=0) > 0:
             yield f"{name} rises in every row: if it only numbers or times the runs, delete it."
         if headings.is_ambient(name):
-            yield f"If {name} is measured rather than set, start again and name it with --context."
+            yield f"If {name} is measured rather than set, start again and name it with {option('context')}."
         spellings: dict[str, object] = {}
-        for option in () if column.is_numeric else column.levels:
-            if (other := spellings.setdefault(fold(option).rstrip("."), option)) != option:
-                yield f"{name} has both {other!r} and {option!r}: if they are the same, keep one."
+        for level in () if column.is_numeric else column.levels:
+            if (other := spellings.setdefault(fold(level).rstrip("."), level)) != level:
+                yield f"{name} has both {other!r} and {level!r}: if they are the same, keep one."
 
 
 def about_pairs(columns: Mapping[str, Column], parts: Container[str]) -> list[str]:
@@ -46,10 +46,10 @@ def about_pairs(columns: Mapping[str, Column], parts: Container[str]) -> list[st
             )
         elif column.is_numeric:
             pairs = list(zip(rows[label.name], rows[column.name], strict=True))
-            without, with_ = ([option for option, cell in pairs if bool(cell) == has] for has in (False, True))
+            without, with_ = ([level for level, cell in pairs if bool(cell) == has] for has in (False, True))
             if min(len(without), len(with_)) >= FEWEST_ROWS and set(without).isdisjoint(with_):
                 said.append(
                     f"{column.name} is 0 just when {label.name} is {' or '.join(map(repr, dict.fromkeys(without)))}, "
-                    "which no constraint can say: delete one of them, or hold both with ask --fixed."
+                    f"which no constraint can say: delete one of them, or hold both with {option('fixed')} in ask."
                 )
     return said[:_MOST_TIES]

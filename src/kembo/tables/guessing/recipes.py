@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.cli import headings
-from kembo.cli.relations import Blend, Formula
+from kembo.space import LinearConstraint
+from kembo.tables.guessing import headings
+from kembo.tables.guessing.relations import Blend, Formula
 
 _DIGITS = 3  # of a limit that is only as far as the table happens to go
 _FEWEST_TOTALS = 5  # different ones, to believe that shares are kept under 100
@@ -19,10 +20,10 @@ _Amounts: TypeAlias = Mapping[str, Sequence[float]]
 
 @dataclass(frozen=True)
 class Rule:
-    """What was seen in the table, and the keys of the constraints that keep it so."""
+    """What was seen in the table, and the constraints that keep it so."""
 
     why: str
-    sections: list[dict[str, Any]]
+    constraints: list[LinearConstraint]
 
 
 def rules(
@@ -50,13 +51,13 @@ def rules(
         seen = _sum(controls, shares)
         if len(set(seen)) >= _FEWEST_TOTALS and seen.max() <= 100 < sum(max(rest[name]) for name in shares):
             why = f"{' + '.join(shares)} look like shares of one whole, and never total more than 100"
-            yield Rule(why, [{"weights": dict.fromkeys(shares, 1), "at_most": 100}])
+            yield Rule(why, [LinearConstraint(dict.fromkeys(shares, 1), at_most=100)])
 
 
 def _total(parts: Sequence[str], low: float, high: float) -> Rule:
     total = f"{low:.12g}" + f" to {high:.12g}" * (high > low)
-    keys = {"weights": dict.fromkeys(parts, 1), "at_least": low, "at_most": high}
-    return Rule(f"{' + '.join(parts)} total {total}", [keys])
+    constraint = LinearConstraint(dict.fromkeys(parts, 1), at_least=low, at_most=high)
+    return Rule(f"{' + '.join(parts)} total {total}", [constraint])
 
 
 def _ratio(controls: _Amounts, over: Sequence[str], under: Sequence[str]) -> Iterator[Rule]:
@@ -65,12 +66,12 @@ def _ratio(controls: _Amounts, over: Sequence[str], under: Sequence[str]) -> Ite
     if below.min() <= 0:
         return
     low, high = _range(above / below)
-    sections = [
-        {"weights": {name: (name in over) - ratio * (name in under) for name in (*over, *under)}, side: 0}
+    constraints = [
+        LinearConstraint({name: (name in over) - ratio * (name in under) for name in (*over, *under)}, **{side: 0})
         for side, ratio in (("at_least", low), ("at_most", high))
         if ratio > 0
     ]
-    yield Rule(f"{' + '.join(over)} is {low:g} to {high:g} times {' + '.join(under)}", sections)
+    yield Rule(f"{' + '.join(over)} is {low:g} to {high:g} times {' + '.join(under)}", constraints)
 
 
 def _sum(controls: _Amounts, names: Sequence[str]) -> Vector:

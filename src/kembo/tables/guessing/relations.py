@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import betainc, chdtr
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.cli import headings
 from kembo.space import LinearConstraint, Real, Space
+from kembo.tables.guessing import headings
 
 _SAMPLE = 100  # different rows that are searched
 _ALL_SUBSETS, _ALL_TRIPLES, _ALL_PAIRS = 14, 30, 200  # the most columns for each search

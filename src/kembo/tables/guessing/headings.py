@@ -1,7 +1,9 @@
 """What a column's heading suggests. Most patterns must match all of it: a batch is a label, but a batch size is not."""
 
 import re
+from collections.abc import Collection, Iterable
 
+from kembo.errors import option
 from kembo.space import RESERVED_NAMES
 from kembo.tables.table import fold
 
@@ -25,6 +27,19 @@ _DESCRIPTION = re.compile(r"formula|smiles|inchi|\bcas\b|supplier|vendor|class|f
 _AMBIENT = re.compile(r"humidity|ambient|room|^rh\b", re.IGNORECASE)
 _SHARE = re.compile(r"%|percent|\bpct\b", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"(.+?) *[(\[](.+)[)\]]|(.+?)(?:[ _]in)?[ _/]([^ _]+)")
+# What Minitab, JMP, Design-Expert, R and field plans add to lay out a design.
+_LAYOUT = re.compile(
+    r"std\.?|(std|standard|run)\.?(order|no\.?.*)|(pt|point|space|build)type|cent(er|re)(pt|point)s?"
+    r"|(whole|main|sub|split)?plots?(id|no\.?|number|#)?|wp|replicat(ion|e)s?|reps"
+    r"|(fits|resi|sres|pfit)\d+|pred(icted|formula).+|residual\(.+\)|.+simulated"
+)
+_BLOCK = re.compile(
+    r"(random|incomplete|sub|i)?(block|blk)(id|no\.?|number|#)?|(trial|field|harvest|crop|growing)?(year|yr|season)"
+    r"|month|siteyear|env|environment"
+)
+# Any of these could be a setting, but not in a table that has the columns above.
+_PLACE = re.compile(r"site|loc|location|field|farm|group|range|col|column|bed|bench|tray")
+_PATTERN = re.compile(r"[-+\u22120-9aA]{2,}")
 
 
 def is_record_keeping(heading: str) -> bool:
@@ -47,7 +62,21 @@ def is_condition(heading: str) -> bool:
 
 def is_label(heading: str) -> bool:
     """Whether any numbers under it are only names."""
-    return is_condition(heading) or is_record(heading) or may_be_record(heading)
+    is_block = _BLOCK.fullmatch(fold(heading)) or _PLACE.fullmatch(fold(heading)) or fold(heading) == "blocks"
+    return bool(is_block) or is_condition(heading) or is_record(heading) or may_be_record(heading)
+
+
+def part_of_design(heading: str, levels: Collection[object], header: Iterable[str]) -> str:
+    """Why the column is no control, if it only lays out the design."""
+    name = fold(heading)
+    if _LAYOUT.fullmatch(name) or (name == "pattern" and all(_PATTERN.fullmatch(str(each)) for each in levels)):
+        return "it only describes the design"
+    is_laid_out = any(_LAYOUT.fullmatch(each) or _BLOCK.fullmatch(each) or each == "rep" for each in map(fold, header))
+    # Blocks are numbered from one, unlike those of a neural network.
+    are_blocks = name == "blocks" and (is_laid_out or set(levels) == set(range(1, len(levels) + 1)))
+    if _BLOCK.fullmatch(name) or are_blocks or (is_laid_out and _PLACE.fullmatch(name)):
+        return f"it looks like a block of runs, which is a condition and is not chosen; see {option('context')}"
+    return ""
 
 
 def is_description(heading: str) -> bool:

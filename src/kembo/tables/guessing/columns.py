@@ -13,12 +13,13 @@ from itertools import pairwise
 from typing import Any
 
 from kembo._warn import warn
-from kembo.cli.headings import is_record_keeping
-from kembo.tables import Numbers, Table
-from kembo.tables.cells import is_missing, is_numeric, is_quantity
+from kembo.errors import InputError
+from kembo.space import Choice, Int, Parameter, Real
+from kembo.tables.cells import Numbers, is_missing, is_numeric, is_quantity
 from kembo.tables.durations import is_surely_duration, seconds_in
 from kembo.tables.entries import is_summary
-from kembo.tables.table import fold
+from kembo.tables.guessing.headings import is_record_keeping
+from kembo.tables.table import Table, fold
 
 FEWEST_ROWS = 5  # to judge a column by its pattern
 _JUDGED = 1000  # cells, by which a column's type is judged
@@ -45,6 +46,10 @@ class Column:
         gaps = {Decimal(f"{high:.15g}") - Decimal(f"{low:.15g}") for low, high in pairwise(sorted(self.levels))}
         return gaps.pop() if len(gaps) == 1 else None
 
+    @property
+    def is_stepped(self) -> bool:
+        return 3 <= len(self.levels) <= len(self.cells) / 3 and bool(self.spacing)
+
     @cached_property
     def steps(self) -> list[float]:
         """From each row to the next, in a full column of whole numbers or of times."""
@@ -63,7 +68,7 @@ def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[
     for name, at in columns.items():
         cells = _whole([numbers.read(row, at) for row in table.rows]) if at in numeric else _words(table, at)
         if None in cells:
-            raise ValueError(f"{table.place(table.rows[cells.index(None)], at)} is blank; fill it in")
+            raise InputError(f"{table.place(table.rows[cells.index(None)], at)} is blank; fill it in")
         typed[name] = cells
     rows = len(table.rows)
     while rows > 2 and is_summary(table.rows[rows - 1]):
@@ -113,29 +118,27 @@ def distinct_rows(columns: Mapping[str, Column]) -> dict[str, Sequence[Any]]:
     return dict(zip(columns, zip(*rows, strict=True), strict=True))
 
 
-def guess_control(column: Column) -> dict[str, Any]:
-    """The keys of a control that covers these settings."""
+def guess_control(column: Column) -> Parameter:
+    """One that covers these settings."""
     if not column.is_numeric:
-        return {"type": "choice", "options": column.levels}
+        return Choice(column.levels)
     levels = sorted(column.levels)
     low, high = levels[0], levels[-1]
-    control = {"type": "int" if isinstance(low, int) else "real", "low": low, "high": high}
-    if 3 <= len(levels) <= len(column.cells) / 3 and column.spacing:
-        control["step"] = type(low)(column.spacing)
-    elif low > 0 and high >= 100 * low and statistics.median(levels) < low + (high - low) / 8:
-        control["log"] = True
-    return control
+    kind = Int if isinstance(low, int) else Real
+    if column.is_stepped:
+        return kind(low, high, step=type(low)(column.spacing))
+    return kind(low, high, log=low > 0 and high >= 100 * low and statistics.median(levels) < low + (high - low) / 8)
 
 
-def guess_condition(column: Column, *, is_label: bool) -> dict[str, Any]:
+def guess_condition(column: Column, *, is_label: bool) -> Parameter:
     """A reading is real even if it has been whole so far, and batch 3 does not lie between batches 2 and 4."""
     if all(map(is_missing, column.levels)):
-        raise ValueError(f"column {column.name!r} is empty, so it shows no range; add it under [context] by hand")
+        raise InputError(f"column {column.name!r} is empty, so it shows no range; add that condition by hand")
     if is_label or not column.is_numeric:
-        return {"type": "choice", "options": [level for level in column.levels if not is_missing(level)]}
+        return Choice([level for level in column.levels if not is_missing(level)])
     low, high = min(column.levels), max(column.levels)
     reach = 0 if low < high else abs(low) / 2 or 1
-    return {"type": "real", "low": low - reach, "high": high + reach}
+    return Real(low - reach, high + reach)
 
 
 def _holds_quantities(heading: str, cells: list[Any]) -> bool:

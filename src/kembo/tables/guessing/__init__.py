@@ -1,0 +1,1 @@
+"""Guessing a study from a table of past runs. `survey.py` is the way in."""
