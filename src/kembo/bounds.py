@@ -43,6 +43,11 @@ def information_gain(kernel: Kernel, points: ArrayLike, *, ridge: float) -> floa
     """½ ln det(I + C / ridge) for these points, repeats included.
 
     The papers use its supremum over designs. The realised value is valid in every bound, and never larger.
+
+    C is the matrix of `kernel` at the `points`.
+
+    Example:
+        >>> gain = kembo.bounds.information_gain(kembo.kernels.Matern(0.1), [0.2, 0.2, 0.7], ridge=1)
     """
     distinct, runs = np.unique(as_points(points, "points"), axis=0, return_counts=True)
     gram = kernel(distinct) * np.sqrt(np.outer(runs, runs)) / positive(ridge, "ridge")
@@ -76,6 +81,15 @@ def function_interval(
         width = (value_norm √ridge + value_noise √(ln det(I + K / ridge) + 2 ln(1 / delta))) s
 
     With probability 1 - delta, it holds at every state and after every run at once, however the states were chosen.
+
+    Args:
+        state_kernel, ridge: k, and its regularisation.
+        states, values: One for each run.
+        value_norm, value_noise: Bounds on the norm of f under k, and on the noise's sub-Gaussian constant.
+
+    Example:
+        >>> known = {"ridge": 1, "value_norm": 1, "value_noise": 0.1, "delta": 0.1}
+        >>> found = kembo.bounds.function_interval(kembo.kernels.Matern(0.3), [0.1, 0.6], [0.2, 0.9], at=[0.5], **known)
     """
     kernel, ridge = kernels._checked(state_kernel, "state_kernel"), usable_ridge(ridge, "ridge")
     norm, noise = not_negative(value_norm, "value_norm"), not_negative(value_noise, "value_noise")
@@ -103,6 +117,10 @@ def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float
 
     If `values` has a column for each of several functions, this is the largest of their norms. Under a `Linear`
     kernel the values must be linear in the points, and the inverse is the pseudo-inverse.
+
+    Example:
+        >>> kembo.bounds.function_norm(kembo.kernels.Matern(0.1), points=[0.5], values=[2.0])
+        2.0
     """
     whitened = _whitener(kernel, points, "values")(as_points(values, "values"))
     return float(np.linalg.norm(whitened, axis=0).max())
@@ -110,7 +128,12 @@ def function_norm(kernel: Kernel, points: ArrayLike, values: ArrayLike) -> float
 
 @own_errstate()
 def expansion_norm(kernel: Kernel, centres: ArrayLike, weights: ArrayLike) -> float:
-    """√(wᵀ K w): the RKHS norm of Σ_j weights_j k(·, centres_j)."""
+    """√(wᵀ K w): the RKHS norm of Σ_j weights_j k(·, centres_j).
+
+    Example:
+        >>> kembo.bounds.expansion_norm(kernel=kembo.kernels.Matern(0.1), centres=[0.5], weights=[3.0])
+        3.0
+    """
     gram, column = kernel(centres), as_points(weights, "weights", axes=1)[:, 0]
     if len(column) != len(gram):
         raise ValueError(f"expected a weight for each of the {len(gram)} centres, got {len(column)}")
@@ -122,6 +145,11 @@ def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: 
     """The operator norm of the conditional mean embedding on a finite set (Chowdhury et al. 2020, Lemma B.1).
 
     `embedding_gram[i, j]` is E k(x, x'), for independent states x and x' at controls i and j.
+
+    Example:
+        >>> control_kernel = kembo.kernels.Matern(0.1)
+        >>> kembo.bounds.embedding_norm(control_kernel, controls=[0.5], embedding_gram=[[0.25]])
+        0.5
     """
     whiten, gram = _whitener(control_kernel, controls, "embedding_gram"), as_points(embedding_gram, "embedding_gram")
     if gram.shape != gram.T.shape or not np.allclose(gram, gram.T):
@@ -134,6 +162,10 @@ def gaussian_embedding_gram(state_kernel: SquaredExponential, means: ArrayLike, 
     """The `embedding_gram` of Gaussian states, one mean a control (Chowdhury et al. 2020, Lemma B.2).
 
     `covariance` is one variance for every axis, one matrix, or a matrix for each control.
+
+    Example:
+        >>> state_kernel = kembo.kernels.SquaredExponential(0.2)
+        >>> gram = kembo.bounds.gaussian_embedding_gram(state_kernel, means=[0.1, 0.6], covariance=0.05**2)
     """
     if not isinstance(state_kernel, SquaredExponential):
         raise TypeError(f"the closed form needs a SquaredExponential state kernel, got {state_kernel!r}")
@@ -178,6 +210,13 @@ def regret_bound(
 
     `information_gain` is that of the controls played, or any bound on it. The two CME rules also need that of the
     states seen, and phased elimination the number of `candidates`.
+
+    `state_information_gain` is that of the states, and a risk rule needs its `objective`.
+
+    Example:
+        >>> known = {"control_ridge": 1, "delta": 0.1, "mean_norm": 2, "value_noise": 0.1}
+        >>> policy = kembo.policies.IGPUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
+        >>> most = kembo.bounds.regret_bound(policy, rounds=100, information_gain=12)
     """
     if not isinstance(policy, _Rule):
         raise TypeError(f"only the certified policies have a regret bound, got {policy!r}")

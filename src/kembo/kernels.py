@@ -74,7 +74,14 @@ class Stationary(Kernel):
 
 @dataclass(frozen=True)
 class SquaredExponential(Stationary):
-    """exp(-r² / 2)."""
+    """exp(-r² / 2).
+
+    r is the distance between points once each axis is divided by its `lengthscale`: one number, or one for each axis.
+
+    Example:
+        >>> kembo.kernels.SquaredExponential(0.5)([0.0], [0.0, 0.5]).round(2)
+        array([[1.  , 0.61]])
+    """
 
     def _between(self, first: Matrix, second: Matrix) -> Matrix:
         return np.exp(-0.5 * cdist(first, second, "sqeuclidean"))
@@ -85,7 +92,14 @@ class SquaredExponential(Stationary):
 
 @dataclass(frozen=True)
 class Matern(Stationary):
-    """With s = r √(2 nu): exp(-s) times 1, 1 + s or 1 + s + s²/3, for nu = 0.5, 1.5 or 2.5."""
+    """With s = r √(2 nu): exp(-s) times 1, 1 + s or 1 + s + s²/3, for nu = 0.5, 1.5 or 2.5.
+
+    r is the distance between points once each axis is divided by its `lengthscale`. A larger `nu` is smoother.
+
+    Example:
+        >>> kembo.kernels.Matern(0.5, nu=0.5)([0.0], [0.0, 0.5]).round(2)
+        array([[1.  , 0.37]])
+    """
 
     _: KW_ONLY
     nu: float = 2.5
@@ -109,6 +123,10 @@ class Linear(Kernel):
     """offset + (u / lengthscale) · (u' / lengthscale). Its functions are linear, and 0 at the origin if `offset` is.
 
     It can be negative. It is at most 1 only within lengthscale √(1 - offset) of the origin.
+
+    Example:
+        >>> kembo.kernels.Linear(2, offset=0.5)([1.0], [0.0, 1.0])
+        array([[0.5 , 0.75]])
     """
 
     _: KW_ONLY

@@ -20,6 +20,13 @@ def mmd_radius(
 
     This is Theorem 1 of Chowdhury et al. (2020), for any state kernel at most 1. `tight` takes our smaller radius,
     which also needs a state kernel that is never negative, and so not `Linear`.
+
+    Args:
+        sigma, information_gain, ridge: Those of the `ConditionalMeanEmbedding`.
+        embedding_norm: A bound on the operator norm of the true embedding.
+
+    Example:
+        >>> radius = kembo.bounds.mmd_radius([0.1, 0.4], information_gain=3, ridge=1, embedding_norm=2, delta=0.1)
     """
     log_det, confidence = 2 * not_negative(information_gain, "information_gain"), -math.log(failure_probability(delta))
     bias = not_negative(embedding_norm, "embedding_norm") * math.sqrt(positive(ridge, "ridge"))
@@ -32,6 +39,14 @@ class ConditionalMeanEmbedding:
 
     Controls are arrays with one point a row; a 1-D array holds points on one axis. Nothing is rescaled or fitted.
     Repeated controls are pooled, so an update costs the square of the number of distinct ones.
+
+    Args:
+        control_kernel: How alike the outcomes at two controls are.
+        ridge: The regularisation. More of it smooths more.
+
+    Example:
+        >>> embedding = kembo.ConditionalMeanEmbedding(kembo.kernels.Matern(0.3), ridge=0.1)
+        >>> embedding.update([0.1, 0.5, 0.9], [2.0, 3.5, 1.0])
     """
 
     def __init__(self, control_kernel: kernels.Kernel, *, ridge: float) -> None:
@@ -57,7 +72,11 @@ class ConditionalMeanEmbedding:
 
     @own_errstate()
     def update(self, controls: ArrayLike, outcomes: ArrayLike) -> None:
-        """Add runs, all or none. An outcome is a number or a row of numbers."""
+        """Add runs, all or none. An outcome is a number or a row of numbers.
+
+        Example:
+            >>> embedding.update(controls=[0.3], outcomes=[2.8])
+        """
         points, atoms = as_points(controls, "controls", axes=self._axes), np.atleast_1d(unmasked(outcomes))
         if len(as_points(atoms, "outcomes")) != len(points):
             raise ValueError(
@@ -77,11 +96,18 @@ class ConditionalMeanEmbedding:
         """v(u) = (C + ridge I)⁻¹ c(u) (eq. 9): a row for each control, a column for each run.
 
         Weights can be negative and need not sum to one.
+
+        Example:
+            >>> weights = embedding.weights(controls=[0.2, 0.7])
         """
         return self._at(controls)[0][:, self._slots]
 
     def expect(self, function: Callable[[Any], ArrayLike], controls: ArrayLike) -> Matrix:
-        """Σ v_i(u) function(x_i) at each control. `function` takes one outcome and returns a number or an array."""
+        """Σ v_i(u) function(x_i) at each control. `function` takes one outcome and returns a number or an array.
+
+        Example:
+            >>> chances = embedding.expect(lambda outcome: outcome > 3, controls=[0.2, 0.7])
+        """
         weights = self._at(controls)[0]
         values = np.array([function(outcome) for outcome in self.outcomes], dtype=float)
         sums = np.zeros((weights.shape[1], *values.shape[1:]))
@@ -89,11 +115,19 @@ class ConditionalMeanEmbedding:
         return np.einsum("qs,s...->q...", weights, sums)
 
     def sigma(self, controls: ArrayLike) -> Vector:
-        """σ(u) = √((c(u, u) - c(u) · v(u)) / ridge), to which every error bound is proportional."""
+        """σ(u) = √((c(u, u) - c(u) · v(u)) / ridge), to which every error bound is proportional.
+
+        Example:
+            >>> doubts = embedding.sigma(controls=[0.2, 0.7])
+        """
         return self._at(controls)[1]
 
     def mmd_radius(self, controls: ArrayLike, *, embedding_norm: float, delta: float, tight: bool = False) -> Vector:
-        """How far the true embedding can be from this one at each control. See `kembo.bounds.mmd_radius`."""
+        """How far the true embedding can be from this one at each control. See `kembo.bounds.mmd_radius`.
+
+        Example:
+            >>> radii = embedding.mmd_radius(controls=[0.2, 0.7], embedding_norm=2, delta=0.1, tight=True)
+        """
         return mmd_radius(
             self.sigma(controls),
             information_gain=self.information_gain,

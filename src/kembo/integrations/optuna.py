@@ -51,6 +51,12 @@ class KemboSampler(optuna.samplers.BaseSampler):
 
     Left as None, `objective`, `policy` and `constraints` are those that the study was last run with, or else the mean,
     the default policy and no limits. `constraints=[]` clears the study's limits.
+
+    Example:
+        >>> import optuna
+        >>> from kembo.integrations.optuna import KemboSampler
+        >>> study = optuna.create_study(sampler=KemboSampler(objective=kembo.CVaR(tail=0.2), seed=0))
+        >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 1) - 0.3) ** 2, n_trials=5)
     """
 
     def __init__(
@@ -151,7 +157,11 @@ class KemboSampler(optuna.samplers.BaseSampler):
 
 
 def report_state(trial: optuna.Trial, state: State) -> None:
-    """Record what else this run measured: names mapped to numbers, or a 1-D array."""
+    """Record what else this run measured: names mapped to numbers, or a 1-D array.
+
+    Example:
+        >>> report_state(trial=study.ask(), state={"late": 3})
+    """
     trial.set_user_attr(STATE, stored_state(state))
 
 
@@ -160,6 +170,9 @@ def recommend(study: optuna.Study, *, objective: Objective | None = None, level:
 
     The objective and the limits are the sampler's, or else those that the study was last run with. The setting lies in
     the parameters' present ranges, and the limits hold there with probability `level`, or a note says they may not.
+
+    Example:
+        >>> best = recommend(study, objective=kembo.Mean(), level=0.95)
     """
     return optuna_answers.best_setting(study, _settings(study), objective, interval_level(level))
 
@@ -170,6 +183,9 @@ def pareto_front(
     """Up to ten tried settings that trade these objectives, or the study's, off. The best on the first is first.
 
     `study.best_trials` is the front of single draws, and so partly of luck.
+
+    Example:
+        >>> front = pareto_front(study, objectives=[kembo.Mean(), kembo.CVaR(tail=0.2)], level=0.95)
     """
     return optuna_answers.front(study, _settings(study), objectives, interval_level(level))
 

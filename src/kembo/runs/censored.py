@@ -17,7 +17,13 @@ _SPELLINGS = [
 
 @dataclass(frozen=True, kw_only=True)
 class Censored:
-    """A value, or an entry of a state, that is only known to lie beyond a bound, or between two."""
+    """A value, or an entry of a state, that is only known to lie beyond a bound, or between two.
+
+    Give `at_least`, `at_most` or both.
+
+    Example:
+        >>> cut_off = kembo.Censored(at_least=18)
+    """
 
     at_least: float | None = None
     at_most: float | None = None

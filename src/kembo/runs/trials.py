@@ -39,6 +39,9 @@ class Outcome:
     """One run's value, and whatever else was measured: names mapped to numbers, or a 1-D array.
 
     `context` gives the conditions that the run turned out to have.
+
+    Example:
+        >>> outcome = kembo.Outcome(41.5, state={"late": 3}, context={"humidity": 62})
     """
 
     value: float | Censored

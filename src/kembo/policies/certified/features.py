@@ -15,7 +15,11 @@ POOL = 4096  # random points from which landmarks are picked, where the points c
 
 @dataclass(frozen=True)
 class Fourier:
-    """`count` random Fourier features for each kernel, drawn from the study's seed. `count` must be even."""
+    """`count` random Fourier features for each kernel, drawn from the study's seed. `count` must be even.
+
+    Example:
+        >>> features = kembo.policies.Fourier(64)  # for a rule's features=
+    """
 
     count: int
 
@@ -37,6 +41,9 @@ class Nystrom:
 
     The two CME rules also need `state_ranges`: a (low, high) pair for each state axis, named states being in
     sorted order. States far outside it are not learned from.
+
+    Example:
+        >>> features = kembo.policies.Nystrom(64, state_ranges=[(-0.5, 1.5)])  # for a rule's features=
     """
 
     count: int

@@ -106,6 +106,23 @@ class CMEUCB(_StateRule):
 
     The width is (b β_c + β_k √L_k) σ. `tight=True` takes our narrower one, which can also use `mean_norm`
     and `function_range`.
+
+    Args:
+        control_kernel, control_ridge: The kernel of the controls, in their own units, and its regularisation.
+        state_kernel, state_ridge: The same for the state.
+        value_norm: A bound on the norm of the value, as a function of the state.
+        embedding_norm: A bound on the operator norm of the state's embedding, given the control.
+        mean_norm: A bound on the norm of the mean value, as a function of the control.
+        function_range: The span of the value without its noise.
+        value_noise: The sub-Gaussian constant of the value, given the state.
+        delta: The chance that any interval, at any control or round, misses.
+        width_scale: A factor on the widths. Below 1, intervals are "uncertified".
+        features: `Fourier` or `Nystrom`, for long studies. Intervals are then "uncertified".
+
+    Example:
+        >>> kernel = kembo.kernels.Matern(0.1)
+        >>> known = {"control_ridge": 1, "state_ridge": 1, "value_norm": 1, "embedding_norm": 2, "value_noise": 0.05}
+        >>> policy = kembo.policies.CMEUCB(control_kernel=kernel, state_kernel=kernel, delta=0.1, **known)
     """
 
     def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
@@ -115,7 +132,15 @@ class CMEUCB(_StateRule):
 
 @dataclass(frozen=True, kw_only=True)
 class ImprovedCMEUCB(_StateRule):
-    """CMEUCB with the width b β_c σ + β_k s, where s measures how little is known of the states that u leads to."""
+    """CMEUCB with the width b β_c σ + β_k s, where s measures how little is known of the states that u leads to.
+
+    Its arguments are those of `CMEUCB`.
+
+    Example:
+        >>> kernel = kembo.kernels.Matern(0.1)
+        >>> known = {"control_ridge": 1, "state_ridge": 1, "value_norm": 1, "embedding_norm": 2, "value_noise": 0.05}
+        >>> policy = kembo.policies.ImprovedCMEUCB(control_kernel=kernel, state_kernel=kernel, delta=0.1, **known)
+    """
 
     def _multipliers(self, goal: Goal, log_det: float, state_log_det: float) -> tuple[float, float]:
         return self._control_radius(log_det, self.delta / 2), self._state_radius(state_log_det)
@@ -126,6 +151,12 @@ class KnownFunctionUCB(_EmbeddingRule):
     """For `Mean(of=f)`, with f a known function of the state, such as its likeness to an observed one.
 
     The width is b β_c σ. `value_norm` defaults to 1, the norm of a kernel centred on one state.
+
+    Its arguments are those of `CMEUCB`, without the state's kernel and the noise.
+
+    Example:
+        >>> known = {"control_ridge": 1, "embedding_norm": 2, "delta": 0.1}
+        >>> policy = kembo.policies.KnownFunctionUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
     """
 
     value_norm: float = 1.0
@@ -140,7 +171,14 @@ class KnownFunctionUCB(_EmbeddingRule):
 
 @dataclass(frozen=True, kw_only=True)
 class GPUCB(_EmbeddingRule):
-    """The paper's baseline: it regresses values on controls, and treats the state's randomness as noise."""
+    """The paper's baseline: it regresses values on controls, and treats the state's randomness as noise.
+
+    Its arguments are those of `CMEUCB`, without the state's kernel.
+
+    Example:
+        >>> known = {"control_ridge": 1, "value_norm": 1, "embedding_norm": 2, "value_noise": 0.05, "delta": 0.1}
+        >>> policy = kembo.policies.GPUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
+    """
 
     value_noise: float
 
@@ -153,6 +191,12 @@ class IGPUCB(_MeanRule):
     """Improved GP-UCB (Chowdhury and Gopalan 2017). Here `value_noise` covers all of a value's randomness.
 
     The published `control_ridge` is 1 + 2 / rounds. Below 1 that width is not valid, so the tight one is used.
+
+    Its other arguments are those of `CMEUCB`.
+
+    Example:
+        >>> known = {"control_ridge": 1.02, "mean_norm": 2, "value_noise": 0.1, "delta": 0.1}
+        >>> policy = kembo.policies.IGPUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
     """
 
     mean_norm: float

@@ -25,6 +25,12 @@ class PhasedElimination(TailRule):
 
     It takes the settings of `CVaRUCB` or of `MeanVarianceUCB`, and serves that objective. `ask` raises `NotReady`
     while a full phase has pending trials. Intervals come from the last finished phase alone.
+
+    The arguments that all rules share are those of `CMEUCB`.
+
+    Example:
+        >>> known = {"control_ridge": 1, "value_range": (0, 1), "shortfall_norm": 2, "delta": 0.1}
+        >>> policy = kembo.policies.PhasedElimination(control_kernel=kembo.kernels.Matern(0.1), first_phase=8, **known)
     """
 
     mean_norm: float | None = None

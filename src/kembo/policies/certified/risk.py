@@ -25,6 +25,13 @@ class CVaRUCB(TailRule, UCBRule):
 
     Give `shortfall_norm`, with `value_range` or the finite set of `values`. Or give `values`, `value_kernel` and
     `embedding_norm` for the width in Takemori's form, which is never narrower.
+
+    `shortfall_norm` bounds the norm of the mean shortfall below any threshold, as a function of the control. The other
+    arguments are those of `CMEUCB`.
+
+    Example:
+        >>> known = {"control_ridge": 1, "value_range": (0, 1), "shortfall_norm": 2, "delta": 0.1}
+        >>> policy = kembo.policies.CVaRUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
     """
 
     def __post_init__(self) -> None:
@@ -47,6 +54,12 @@ class MeanVarianceUCB(RiskRule, UCBRule):
 
     With z the value less the middle of `value_range`, `mean_norm` and `square_norm` bound the norms of the means
     of z and z².
+
+    Its other arguments are those of `CMEUCB`.
+
+    Example:
+        >>> known = {"control_ridge": 1, "value_range": (0, 1), "mean_norm": 2, "square_norm": 1, "delta": 0.1}
+        >>> policy = kembo.policies.MeanVarianceUCB(control_kernel=kembo.kernels.Matern(0.1), **known)
     """
 
     value_range: tuple[float, float]
