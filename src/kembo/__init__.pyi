@@ -17,6 +17,8 @@ from .objectives import (
     MeanVariance as MeanVariance,
     Probability as Probability,
     Quantile as Quantile,
+    Target as Target,
+    WorstCase as WorstCase,
 )
 from .outcome_constraints import OutcomeConstraint as OutcomeConstraint
 from .runs.censored import Censored as Censored
@@ -35,6 +37,7 @@ from .study.recommendation import (
     Estimate as Estimate,
     Prediction as Prediction,
     Recommendation as Recommendation,
+    ScenarioEstimate as ScenarioEstimate,
     TradeOff as TradeOff,
 )
 from .study.selection import Selection as Selection
