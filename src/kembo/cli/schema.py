@@ -78,28 +78,32 @@ Sections: TypeAlias = dict[object, type[Section] | Types]  # by key; the whole f
 _S = TypeVar("_S", bound=Section)
 
 
-def tagged(
-    types: Types, keys: Mapping[str, Any], default: Callable[[Any], str] = lambda _: "", *, as_written: bool = False
-) -> Any:
-    """A section that becomes what its `type` makes, or else its `default` type. Keys are numbers, but for `keys`."""
+def tagged(types: Types, keys: Mapping[str, Any], default: Callable[[Any], str] = lambda _: "") -> Any:
+    """A section with the keys of its `type`, or else of its `default` one. They are numbers, but for `keys`."""
 
-    def member(name: str, make: Any, needed: set[str], others: set[str]) -> Any:
-        def made(section: Section) -> Any:
-            try:
-                found = make(**{key: getattr(section, key) for key in section.model_fields_set - {"type"}})
-            except TypeError as error:
-                raise InputError(error) from None
-            return section if as_written else found
-
+    def member(name: str, needed: set[str], others: set[str]) -> Any:
         fields: Any = {key: (keys.get(key, Number), ... if key in needed else None) for key in sorted(needed | others)}
-        model = create_model(name, __base__=Section, type=(Annotated[str, Keyword], name), **fields)
-        return Annotated[model, AfterValidator(made), Tag(name)]
+        return Annotated[
+            create_model(name, __base__=Section, type=(Annotated[str, Keyword], name), **fields), Tag(name)
+        ]
 
     def tag(given: Any) -> str | None:
         return str(_keyword(given.get("type", default(given)))) if isinstance(given, dict) else None
 
-    members = tuple(member(name, *each) for name, each in types.items())
+    members = tuple(member(name, needed, others) for name, (_, needed, others) in types.items())
     return Annotated[Union[members], Discriminator(tag)]  # noqa: UP007
+
+
+def making(types: Types) -> AfterValidator:
+    """Puts what a section describes in its place."""
+
+    def made(section: Section) -> Any:
+        try:
+            return built({key: entry for key, entry in section if entry is not None}, types)
+        except TypeError as error:
+            raise InputError(error) from None
+
+    return AfterValidator(made)
 
 
 def read_toml(path: Path, kind: str, source: str) -> dict[str, Any]:
@@ -168,7 +172,6 @@ def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
     steps, given, kind = list(fault["loc"]), fault["input"], fault["type"]
     section = sections.get(steps[0] if len(steps) > 1 else None)
     tag = steps.pop(2) if isinstance(section, dict) and len(steps) > 2 else None  # after the section's name or number
-    is_whole = tag and len(steps) == 2
     if steps[1:2] == [0] and not isinstance(data[steps[0]], list):
         del steps[1]  # a section in single brackets has no number
     *parents, key = (str(step + 1 if isinstance(step, int) else step) for step in steps)
@@ -190,7 +193,7 @@ def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
         if steps[0] in ("limits", "constraints") and (home := {"[[limits]]", "[[constraints]]"}.intersection(homes)):
             return f"{place}: limits are on results and constraints on controls, so this goes under {home.pop()}"
         return f"{place} is not a known key; the keys here are {', '.join(known)}"
-    if is_whole or not (kind in _WANTED or message.startswith(("should", "List should"))):
+    if not (kind in _WANTED or message.startswith(("should", "List should"))):
         return f"{place}: {message}"
     return f"{place} {_WANTED.get(kind, message)}, got {repr(given)[:80]}"
 

@@ -3,38 +3,40 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from kembo._checks import is_number
 from kembo.cli import schema
-from kembo.cli.schema import Keyword, Section, Types, Whole, built, keyed, several, tagged
+from kembo.cli.schema import Keyword, Section, Types, Whole, built, keyed, making, several, tagged
 from kembo.errors import InputError
-from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile
+from kembo.objectives import CVaR, Mean, MeanVariance, Objective, Probability, Quantile, Target, WorstCase
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
 from kembo.runs.context import Context
-from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space
+from kembo.runs.scenarios import WEIGHT, Scenarios
+from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space, records
 from kembo.study.definition import checked_renamings, with_past
 from kembo.study.limits import check_study
 from kembo.study.study import Study, ViewedStudy, snapshot
 from kembo.tables import read_table
 from kembo.tables.entries import SHEET_COLUMNS
-from kembo.tables.guessing.columns import candidate_rows
+from kembo.tables.guessing.columns import typed_rows
 from kembo.tables.table import fold, listed
 
 _T = TypeVar("_T")
 _Direction = Annotated[Literal["minimize", "maximize"], Keyword]
 _BOUNDS = {"at_most", "at_least"}
+_WEIGHTS = ("weights", "probability", "prob", "chance", "likelihood", "share")  # what people call a scenario's
 _KEYS = {  # that are not numbers
     "log": bool,
     "options": list[Any],
     "of": str,
+    "between": list[schema.Number],
+    "worst_case": bool,
     "direction": _Direction,
     "weights": dict[str, schema.Number],
 }
@@ -48,22 +50,15 @@ OBJECTIVES: Types = {
     "cvar": (CVaR, {"tail"}, {"of", "direction"}),
     "mean-variance": (MeanVariance, {"aversion"}, {"of", "direction"}),
     "quantile": (Quantile, {"level"}, {"of", "direction"}),
-    "probability": (Probability, set(), {"above", "below", "of", "direction"}),
+    "probability": (Probability, set(), {"above", "below", "between", "of", "direction"}),
+    "target": (Target, {"value"}, {"of", "direction"}),
 }
 _CONSTRAINTS: Types = {
     "linear": (LinearConstraint, {"weights"}, _BOUNDS),
 }
-
-
-def _limit(make: Callable[..., Objective], **keys: Any) -> OutcomeConstraint:
-    if not (bounds := {key: keys.pop(key) for key in _BOUNDS & keys.keys()}):
-        raise InputError("it needs at_most, at_least or both")
-    return OutcomeConstraint(make(**keys), **bounds)
-
-
+_MEASURES: Types = {name: (make, needs, more | {"worst_case"}) for name, (make, needs, more) in OBJECTIVES.items()}
 _LIMITS: Types = {
-    name: (partial(_limit, make), needed, others - {"direction"} | _BOUNDS)
-    for name, (make, needed, others) in OBJECTIVES.items()
+    name: (make, needs, more - {"direction"} | _BOUNDS) for name, (make, needs, more) in _MEASURES.items()
 }
 
 
@@ -91,10 +86,25 @@ def _constraint_type(given: dict[str, Any]) -> str:
     return next((name for name, (_, needed, _) in _CONSTRAINTS.items() if needed <= given.keys()), "linear")
 
 
-_Condition: Any = Annotated[tagged(_CONTROLS, _KEYS), BeforeValidator(_definition)]
-_Objective: Any = tagged(OBJECTIVES, _KEYS, lambda _: "mean", as_written=True)
+def _scenarios(given: Any, info: ValidationInfo) -> Any:
+    """Its rows, whether they are written out or in a table."""
+    if isinstance(given, str):
+        given = records(typed_rows(read_table(Path(info.context or "", given))))
+    if not all(isinstance(row, dict) for row in several(given)):
+        raise InputError('should be sections headed [[scenarios]], or the name of a table, such as "scenarios.csv"')
+    rows = [{WEIGHT if fold(name) == WEIGHT else name: at for name, at in row.items()} for row in several(given)]
+    for name in rows[0] if rows and WEIGHT not in rows[0] else ():
+        if fold(name).rstrip("(%)") in _WEIGHTS:
+            raise InputError(
+                f"if {name!r} says how much each counts, call it {WEIGHT}; if not, give each a {WEIGHT} too"
+            )
+    return rows
+
+
+_Condition: Any = Annotated[tagged(_CONTROLS, _KEYS), making(_CONTROLS), BeforeValidator(_definition)]
+_Objective: Any = tagged(_MEASURES, _KEYS, lambda _: "mean")
 _Limit: Any = tagged(_LIMITS, _KEYS, lambda _: "mean")
-_Constraint: Any = tagged(_CONSTRAINTS, _KEYS, _constraint_type)
+_Constraint: Any = Annotated[tagged(_CONSTRAINTS, _KEYS, _constraint_type), making(_CONSTRAINTS)]
 _Settings = dict[str, Annotated[Any, BeforeValidator(_setting)]]
 
 
@@ -114,6 +124,7 @@ class _Contents(Section):
     table: _Columns = Field(default_factory=_Columns)
     space: dict[str, Annotated[_Condition, BeforeValidator(_pinned)]] = {}
     context: dict[str, _Condition] = {}
+    scenarios: Annotated[list[_Settings], BeforeValidator(_scenarios)] = []
     constraints: Annotated[list[_Constraint], BeforeValidator(several)] = []
     previously: _Settings = {}
     renamed: dict[str, str] = {}
@@ -123,7 +134,7 @@ class _Contents(Section):
 
 _SECTIONS: schema.Sections = {
     None: _Contents,
-    "objective": OBJECTIVES,
+    "objective": _MEASURES,
     "limits": _LIMITS,
     "table": _Columns,
     "space": _CONTROLS,
@@ -143,22 +154,29 @@ class StudyFile:
         self.contents = contents = schema.validated(_Contents, _SECTIONS, data, path)
         self.path, self.folder, self.columns = path, path.absolute().parent, contents.table
         self.store, self.runs = path.with_suffix(".db"), path.absolute().with_suffix(".runs")
+        with keyed(path, "scenarios"):
+            self._conditions = [*contents.context, *Scenarios(contents.scenarios).names]
         self._space = self._read_space()
         controls = tuple(self._space.rows[0] if isinstance(self._space, Candidates) else self._space)
-        self._inputs = (*controls, *contents.context)
+        self._inputs = {*controls, *self._conditions}
         with keyed(path, "context"):
             Context(contents.context, controls)
+        with keyed(path, "scenarios"):
+            Context(contents.context, controls, contents.scenarios)
         with keyed(path, "table"):
             self._check_columns()
+        self.objectives, self._limits = [], []
+        for number, section in enumerate(contents.objective, 1):
+            with keyed(path, f"objective.{number}" if contents.objective[1:] else "objective"):
+                self.objectives.append(self._measure(section, may_be_unlisted=True))
         with keyed(path, "objective"):
-            measures = (built(section.model_dump(exclude_none=True), OBJECTIVES) for section in contents.objective)
-            self.objectives = [self._aimed(each, may_be_unlisted=True) for each in measures]
             goals_for(self.objectives, contents.direction)
-        self._limits = []
-        for number, limit in enumerate(contents.limits, 1):
+        for number, section in enumerate(contents.limits, 1):
             with keyed(path, f"limits.{number}"):
-                measure = self._aimed(limit.objective, may_be_unlisted=contents.simulator is not None)
-                self._limits.append(replace(limit, objective=measure))
+                if not (bounds := section.model_dump(include=_BOUNDS, exclude_none=True)):
+                    raise InputError("it needs at_most, at_least or both")
+                measure = self._measure(section, may_be_unlisted=contents.simulator is not None)
+                self._limits.append(OutcomeConstraint(measure, **bounds))
         check_study(self._space, contents.context, [*contents.constraints, *self._limits], self.store)
         with keyed(path, "limits"):
             limits_for(self._limits)
@@ -172,7 +190,7 @@ class StudyFile:
     def open(self, *, create: bool) -> Study:
         """Without `create`, a study that has no store yet is an empty one in memory.
 
-        The file is the whole definition, so none of the store's objectives, limits, conditions or baseline outlives it.
+        The file is the whole definition, so nothing that was deleted from it lives on in the store.
         """
         study = (Study if create else ViewedStudy)(
             self._space,
@@ -180,6 +198,7 @@ class StudyFile:
             objective=self.objectives,
             constraints=[*self.contents.constraints, *self._limits],
             context=self.contents.context,
+            scenarios=self.contents.scenarios,
             baseline=self.contents.baseline,
             previously=self.contents.previously,
             renamed=self.contents.renamed,
@@ -205,12 +224,15 @@ class StudyFile:
         if not self.contents.candidates:
             return self.contents.space
         with keyed(self.path, "candidates"):
-            measured = [self.columns.value, *self.columns.state, *self.contents.context]
-            return Candidates(candidate_rows(read_table(self.folder / self.contents.candidates), leave_out=measured))
+            measured = [self.columns.value, *self.columns.state, *self._conditions]
+            return Candidates(typed_rows(read_table(self.folder / self.contents.candidates), leave_out=measured))
 
-    def _aimed(self, measure: Objective, *, may_be_unlisted: bool) -> Objective:
+    def _measure(self, section: Section, *, may_be_unlisted: bool) -> Objective:
         """If the file lists no states, one that `may_be_unlisted` is added, so that sheets have a place for it."""
-        of, state = measure.of, self.columns.state
+        keys = section.model_dump(exclude=_BOUNDS, exclude_none=True)
+        of, state = keys.get("of"), self.columns.state
+        if keys.get("worst_case") and not self.contents.scenarios:
+            raise InputError("worst_case is the worst of the scenarios, so the file needs [[scenarios]]")
         if of in self._inputs:
             if not self.contents.simulator:  # which may report a state of that name
                 raise InputError(f"of must name the value or a state, and {of!r} is not a result of a run")
@@ -221,7 +243,7 @@ class StudyFile:
                     "add it there, or correct the name"
                 )
             self.columns = self.columns.model_copy(update={"state": [*state, of]})
-        return replace(measure, of=None) if of == self.columns.value else measure
+        return built_measure(keys, self.columns.value)
 
     def _check_columns(self) -> None:
         value, state = self.columns.value, self.columns.state
@@ -237,7 +259,8 @@ class StudyFile:
 
 def built_measure(given: dict[str, Any], value_name: str) -> Objective:
     """The objective with these keys. To be of the value's column is to be of the value."""
-    return built(given | {"of": None} if given.get("of") == value_name else given, OBJECTIVES)
+    keys = {key: entry for key, entry in given.items() if key != "worst_case" and (key, entry) != ("of", value_name)}
+    return WorstCase(built(keys, OBJECTIVES)) if given.get("worst_case") else built(keys, OBJECTIVES)
 
 
 def section_for(made: Parameter | LinearConstraint) -> dict[str, Any]:

@@ -176,7 +176,7 @@ class _Reader:
         if params is not None and unstated:
             params = {name: params.get(name, previously.get(name)) for name in self.ledger.space.names}
         if ending and kind != "cancel" and (context := self.inputs.read(row, self.ledger.context.names)):
-            ending["context"] = context
+            ending |= self.ledger.context.marks(context)  # with the rest of any scenario that it names
         overruled = kind in ("fail", "cancel") and (is_numeral(cell) or is_quantity(cell))
         reopens = kind == "pending" and ending is None
         labels = {self.table.header[at]: str(row[1][at]) for at in self.labels if self.is_filled(row, at)}

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -41,9 +40,10 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
     for id in ids:
         ending = ledger.endings.get(id, {})
         numbers = [*history.points[id].tolist(), *history.contexts[id].tolist()]
+        given = ledger.space.decode(history.points[id]) | ledger.context.decode(history.contexts[id])
         settings = [
-            None if math.isnan(number) else cells[name][int(number)] if name in cells else each._decode(number)
-            for (name, each), number in zip(inputs.items(), numbers, strict=True)
+            cells[name][int(number)] if name in cells and name in given else given.get(name)
+            for name, number in zip(inputs, numbers, strict=True)
         ]
         reason = note_for(ending["reason"]) if "reason" in ending else None
         status = Status(history.status[id]).name.lower() if ending else None

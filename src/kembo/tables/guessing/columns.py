@@ -58,7 +58,7 @@ class Column:
         return [second - first for first, second in pairwise(self.cells)]
 
 
-def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[Any]]:
+def typed_rows(table: Table, *, leave_out: Sequence[str] = ()) -> dict[str, list[Any]]:
     """Numbers where a column is mostly numbers, so that a stray word there is an error; else booleans or text."""
     results = table.find(leave_out).values()
     names = [name for at, name in enumerate(table.header) if name and at not in results and not is_record_keeping(name)]
@@ -75,7 +75,7 @@ def candidate_rows(table: Table, *, leave_out: Sequence[str]) -> dict[str, list[
         rows -= 1
     amounts = [typed[name] for name, at in columns.items() if at in numeric]
     if rows < len(table.rows) and _sums_up(amounts, rows):
-        warn(f"{table.place(table.rows[rows])} only sums up the rows above it, so it is no candidate; delete it")
+        warn(f"{table.place(table.rows[rows])} only sums up the rows above it, so it is left out; delete it")
         return {name: cells[:rows] for name, cells in typed.items()}
     return typed
 
