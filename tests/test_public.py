@@ -35,6 +35,7 @@ RESULTS = {  # only kembo constructs these
     "Recommendation",
     "ScenarioEstimate",
     "Selection",
+    "Survey",
     "TradeOff",
     "Trial",
 }

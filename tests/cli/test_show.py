@@ -223,3 +223,28 @@ def test_a_setting_is_printed_exactly(kembo):
     )
     Path("s.toml").write_text(f'format = 1\ndirection = "minimize"\n[space]\n{space}')
     assert kembo("ask", "s.toml").out.split()[-2:] == ["1550.1255", "9192631750"]
+
+
+def test_a_printed_setting_that_is_typed_back_in_is_the_same_setting(kembo, study_file, shown):
+    Path("runs.csv").write_text("x,value\n" + "".join(f"{x / 7!r},{x + x % 2 / 10}\n" for x in range(1, 7)))
+    kembo("tell", study_file(), "runs.csv")
+    printed = re.search(r"Recommended: (x=\S+)", kembo("show", "s.toml").out)[1]
+    assert float(printed[2:]) != 1 / 7
+    held = json.loads(kembo("show", "s.toml", "--json", "--fixed", printed).out)["recommendation"]
+    assert (held["params"], held["runs_here"]) == ({"x": 1 / 7}, 1)
+    kembo("confirm", "s.toml", "--budget", 2, "--at", printed, "--out", "again.csv")
+    assert [each["params"] for each in shown()["pending"]] == [{"x": 1 / 7}] * 2
+    study_file(f"[baseline]\n{printed}")
+    assert shown()["verdicts"]["gain"]["answer"] == "It is the baseline"
+
+
+def test_a_front_may_be_of_a_target_a_window_or_a_worst_case(kembo, study_file):
+    Path("runs.csv").write_text("x,calls,value\n" + "".join(f"{x / 9},{1 + x % 2},{x + x % 3}\n" for x in range(10)))
+    kembo("tell", study_file("[[scenarios]]\ncalls = 1\n[[scenarios]]\ncalls = 2"), "runs.csv")
+    flags = ["--front=min:value:target=5", "--front=max:value:between=-1..3.5", "--front=min:value:cvar=0.2:worst"]
+    front = json.loads(kembo("show", "s.toml", "--json", *flags).out)["front"]
+    assert [each["objective"] for each in front[0]["estimates"]] == [
+        {"type": "target", "value": 5, "direction": "minimize"},
+        {"type": "probability", "between": [-1, 3.5], "direction": "maximize"},
+        {"type": "cvar", "tail": 0.2, "direction": "minimize", "worst_case": True},
+    ]

@@ -166,3 +166,41 @@ def test_findings_are_one_frozen_value_that_outlives_the_moment(reactor):
         found.reliable = False
     with pytest.raises(ValueError, match="give every option but title to findings_of"):
         to_html(found, value_name="cost")
+
+
+@pytest.mark.parametrize(("direction", "worst"), [("minimize", 1400), ("maximize", 400)])
+def test_each_scenario_has_its_result_and_the_worst_is_named(direction, worst):
+    days = [{"calls": 400, "weight": 6}, {"calls": 900, "weight": 3}, {"calls": 1400, "weight": 1}]
+    study, rng = (
+        kembo.Study({"x": kembo.Choice([1])}, direction=direction, scenarios=days, constraints=[WASTE]),
+        np.random.default_rng(0),
+    )
+    for calls in [400, 900, 1400] * 6:
+        study.add(
+            {"x": 1}, rng.normal(calls / 10), state={"waste": rng.normal(calls / 1000, 0.02)}, context={"calls": calls}
+        )
+    found = kembo.findings_of(study)
+    assert [each.estimates[0].estimate for each in found.scenarios] == pytest.approx([40, 90, 140], abs=1.5)
+    assert found.verdicts["scenarios"].answer == f"That with calls at {worst}"
+    assert found.verdicts["limits"].answer == "On average, but not with calls at 1400"
+    assert re.search(rf"^  {worst} .* worst$", str(found), re.MULTILINE)
+    table = found.sections["What each scenario gives"].table
+    assert table.rows[table.marked][0] == {"calls": str(worst)}
+
+
+def test_the_runs_that_miss_a_window_on_either_side_are_marked():
+    study = kembo.Study({"x": kembo.Choice([1])}, direction="maximize", objective=kembo.Probability(between=(23, 27)))
+    for value in np.random.default_rng(0).normal(25, 2, 60):
+        study.add({"x": 1}, value)
+    found = kembo.findings_of(study)
+    missed = found.sections["What to expect from one run"].plots[0].marks[1]
+    assert min(missed.y[missed.x[1] <= 23].sum(), missed.y[missed.x[0] >= 27].sum()) > 0.05
+    assert missed.y.sum() == pytest.approx(1 - found.recommendation.estimate, abs=0.03)
+    assert "Average against risk" not in found.sections | found.left_out
+
+
+def test_a_few_fresh_runs_do_not_outrank_a_clear_gain(reactor, react):
+    study = reactor(baseline={"x": 0.1})
+    study.confirm(react, budget=4, progress=False)
+    (gain,) = kembo.findings_of(study, sections=False).baseline.gains
+    assert (gain.source, gain.verdict, gain.estimate) == ("the model", "better", pytest.approx(9, abs=1))

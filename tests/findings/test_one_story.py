@@ -11,6 +11,8 @@ import kembo
 
 NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
 LIMIT = kembo.OutcomeConstraint(kembo.Mean(of="waste"), at_most=1.3)
+ALWAYS = kembo.OutcomeConstraint(kembo.WorstCase(kembo.Mean(of="waste")), at_most=1.5)
+DAYS = [{"load": 0.1, "weight": 6}, {"load": 0.4, "weight": 3}, {"load": 0.9, "weight": 1}]
 KINDS = {
     "plain": {},
     "limit": {"constraints": [LIMIT], "baseline": True, "confirm": True},
@@ -18,6 +20,10 @@ KINDS = {
     "chance": {"objective": kembo.Probability(above=250), "confirm": True},
     "front": {"objective": [kembo.Mean(), kembo.Mean(of="waste", direction="minimize")], "baseline": True},
     "conditions": {"context": {"load": kembo.Real(0, 1)}, "constraints": [LIMIT], "baseline": True},
+    "target": {"objective": kembo.Target(260), "baseline": True, "confirm": True},
+    "window": {"objective": kembo.Probability(between=(220, 260)), "scenarios": DAYS},
+    "scenarios": {"scenarios": DAYS, "constraints": [LIMIT], "baseline": True, "confirm": True},
+    "worst": {"objective": kembo.WorstCase(kembo.Mean()), "scenarios": DAYS, "constraints": [ALWAYS], "baseline": True},
 }
 
 
@@ -58,7 +64,14 @@ def leaves(content):
 def unexplained(words, content):
     """The numbers that are no rounding of one of the JSON's numbers, or of its percentage, and in none of its words."""
     sizes = [abs(each) for each in leaves(content) if isinstance(each, int | float)]
-    sizes = np.array([*sizes, *(100 * each for each in sizes if each <= 1), sum(content["counts"].values())])
+    sizes = np.array(
+        [
+            *sizes,
+            *(100 * each for each in sizes if each <= 1),
+            sum(content["counts"].values()),
+            len(content["scenarios"]),
+        ]
+    )
     quoted = {text for each in leaves(content) if isinstance(each, str) for text in NUMBER.findall(each)}
     for text in set(NUMBER.findall(re.sub(r"over 99%|under (0.0)?1%", "", words))) - quoted:
         digits, _, power = text.replace(",", "").partition("e")

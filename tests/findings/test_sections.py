@@ -89,7 +89,7 @@ def test_a_dry_day_is_not_credited_to_the_recipe(read):
 
 def test_the_range_of_single_runs_is_that_of_the_studys_own_samples(reactor, read):
     study = reactor()
-    ends = re.search(r"8 runs in 10 should lie between ([\d.]+) and ([\d.]*\d)", read(study)).groups()
+    ends = re.search(r"8 runs in 10 should give a value between ([\d.]+) and ([\d.]*\d)", read(study)).groups()
     sampled = study.sample(study.recommend().params, 4000, seed=0).value.quantile([0.1, 0.9])
     np.testing.assert_allclose(np.array(ends, dtype=float), sampled, atol=0.1)
 

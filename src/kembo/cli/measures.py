@@ -6,6 +6,7 @@ from typing import Any
 
 from kembo.cli.settings import match_name
 from kembo.cli.study_file import built_measure
+from kembo.errors import InputError
 from kembo.objectives import Objective
 from kembo.tables.table import listed
 
@@ -14,10 +15,12 @@ _STATISTICS = {  # a flag's word for each, and the study file's type and key
     "quantile": ("quantile", "level"),
     "above": ("probability", "above"),
     "below": ("probability", "below"),
+    "between": ("probability", "between"),
+    "target": ("target", "value"),
     "aversion": ("mean-variance", "aversion"),
 }
 _MEASURE = re.compile(
-    rf"(?P<way>min|max)(?:imi[sz]e)?:(?P<of>.+?)(?::(?P<word>{'|'.join(_STATISTICS)})=(?P<number>[^:]*))?",
+    rf"(?P<way>min|max)(?:imi[sz]e)?:(?P<of>.+?)(?::(?P<word>{'|'.join(_STATISTICS)})=(?P<number>[^:]*))?(?P<worst>:worst)?",
     re.IGNORECASE,
 )
 
@@ -26,17 +29,18 @@ def read_measure(flag: str, text: str, value: str, states: Sequence[str]) -> Obj
     """Such as max:yield, or min:cost:cvar=0.1."""
     outputs, match = [value, *states], _MEASURE.fullmatch(text.strip())
     if not match or not (of := match_name(match["of"], outputs)):
-        raise ValueError(
+        raise InputError(
             f"{flag} {text}: write min: or max:, then one of {listed(outputs)}. For other than the mean, "
-            "add :cvar=0.1, :quantile=0.95, :above=20, :below=20 or :aversion=0.5"
+            "add :cvar=0.1, :quantile=0.95, :above=20, :below=20, :between=10..20, :target=15 or :aversion=0.5"
         )
     keys: dict[str, Any] = {"type": "mean", "of": of, "direction": f"{match['way'].lower()}imize"}
     try:
         if match["word"]:
             keys["type"], key = _STATISTICS[match["word"].lower()]
-            if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", match["number"]):
-                raise ValueError(f"{match['word']} needs a plain number, such as 0.1")
-            keys[key] = float(match["number"])
-        return built_measure(keys, value)
+            numbers = match["number"].split("..") if key == "between" else [match["number"]]
+            if not all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", each) for each in numbers):
+                raise InputError(f"{match['word']} needs a plain number, such as 0.1")
+            keys[key] = list(map(float, numbers)) if key == "between" else float(numbers[0])
+        return built_measure(keys | {"worst_case": bool(match["worst"])}, value)
     except ValueError as error:
-        raise ValueError(f"{flag} {text}: {error}") from None
+        raise InputError(f"{flag} {text}: {error}") from None

@@ -1,5 +1,6 @@
 """The numbers of a study's findings. The verdicts follow from these alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -7,11 +8,12 @@ from kembo.findings.measures import Measure, Wording
 from kembo.objectives import Direction, Objective
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.study.confirmation import Confirmation, Measurement
-from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation
+from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, ScenarioEstimate
 
 LEVEL = 0.9  # of every interval; and the chance at which a limit is known to hold
 LIKELY = 0.5  # a limit with less chance than this is probably broken
 LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"  # for the settings of a front
+_MOST_SCENARIOS = 12
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Facts:
     counts: dict[str, int]
     fixed: dict[str, Any]
     context: dict[str, Any]
-    averaged: tuple[str, ...]  # the conditions that are not given
+    averaged: tuple[str, ...]  # the measured conditions that are not given
     censored: dict[str, int]  # how many results of each output
     pending: tuple[dict[str, Any], ...]
     failed: tuple[dict[str, Any], ...]
@@ -93,11 +95,20 @@ class Facts:
     remaining_gains: tuple[float | None, ...] = ()
     baseline: Baseline | None = None
     own_confirmation: Confirmation | None = None
+    scenarios: tuple[ScenarioEstimate, ...] = ()
+    worst_scenarios: tuple[int, ...] = ()  # which of those, for each objective
     breaches: tuple[Forecast, ...] = ()
     checks: tuple[Check, ...] = ()
     contradictions: tuple[str, ...] = ()
     _wording: Wording = field(repr=False, compare=False)
     _goals: list[Measure] = field(repr=False, compare=False)
+
+
+def shown_scenarios(scenarios: Sequence[ScenarioEstimate], worst: Sequence[int]) -> list[int]:
+    """Of very many, the worst and the weightiest."""
+    return sorted(
+        sorted(range(len(scenarios)), key=lambda at: (at not in worst, -scenarios[at].weight))[:_MOST_SCENARIOS]
+    )
 
 
 def called(chosen: Forecast, choices: tuple[Forecast, ...]) -> str:

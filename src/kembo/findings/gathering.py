@@ -33,7 +33,7 @@ def gather(asked: Inquiry, direction: Direction, front: Sequence[Objective] | No
         counts=now.counts,
         fixed=asked.fixed,
         context=asked.context,
-        averaged=tuple(name for name in asked.problem.context.names if name not in asked.context),
+        averaged=tuple(name for name in asked.measured if name not in asked.context),
         censored={it.subject: count for it in asked.outputs if (count := int(np.sum(~asked.results(it).exact)))},
         pending=tuple(
             {"id": each.id, "seed": each.seed, "params": each.params, "context": each.context}
@@ -62,6 +62,8 @@ def gather(asked: Inquiry, direction: Direction, front: Sequence[Objective] | No
         remaining_gains=tuple(each.remaining_gain for each in asked.recommendations),
         baseline=_baseline(asked, asked.baseline) if asked.baseline else None,
         own_confirmation=asked.own,
+        scenarios=tuple(asked.scenarios),
+        worst_scenarios=asked.worst_scenarios,
         breaches=_breaches(asked) if asked.limits and chosen.feasible_probability >= LEVEL else (),
         checks=tuple(map(check, asked.outputs, asked.left_out)) if asked.model else (),
         contradictions=tuple(dict.fromkeys(_contradictions(asked))) if asked.model else (),
@@ -106,9 +108,16 @@ def broken_by_baseline(now: Snapshot, fresh: Confirmation) -> tuple[Measurement,
 
 
 def _gains(asked: Inquiry, base: Forecast) -> Iterator[Gain]:
-    """Paired fresh runs outrank the model."""
+    """Paired fresh runs outrank the model, if they are enough to give an interval."""
     own = asked.own
-    paired = own and own.finished and asked.same(base.params, own.against) and all(it.runs for it in own.differences)
+    paired = (
+        own
+        and own.finished
+        and asked.same(base.params, own.against)
+        and all(
+            not it.too_few and np.isfinite(it.upper - it.lower) or it.verdict != "undecided" for it in own.differences
+        )
+    )
     for at, measure in enumerate(asked.goals):
         if own and paired:
             lead, scale = own.differences[at], own.baseline[at].estimate
@@ -138,8 +147,12 @@ def _gains(asked: Inquiry, base: Forecast) -> Iterator[Gain]:
 
 
 def _breaches(asked: Inquiry) -> tuple[Forecast, ...]:
-    """The worst value of each condition that breaks a limit alone; or if none does, the worst mix that was seen."""
+    """The worst scenario, and value of each condition, that breaks a limit; or if none does, the worst mix seen."""
     groups = [each for name, each in asked.along_conditions.items() if name not in asked.context]
+    if len(asked.scenarios) > 1:
+        groups.append(
+            list(forecasts(asked.now, [(asked.chosen.params, asked.context | it.scenario) for it in asked.scenarios]))
+        )
     if len(groups) > 1 and not any(each.broken for group in groups for each in group):
         rows = np.unique(asked.history.contexts[asked.results(asked.goals[0]).ids], axis=0)
         rows = rows[np.random.default_rng(0).permutation(len(rows))[: FEW_POINTS * len(groups)]]
@@ -168,6 +181,7 @@ def _contradictions(asked: Inquiry) -> Iterator[str]:
         if first is None or not (fresh := asked.confirmation(first)):
             continue
         met = np.unique(asked.history.contexts[asked.now.confirmations[first]], axis=0)
+        met[:, asked.problem.context.is_set] = np.nan  # a confirmation covers the scenarios
         contexts = [{}, *map(asked.problem.context.decode, met[:: len(met) // FEW_POINTS + 1])]
         views = [
             (*it.estimates, *it.constraints) for it in forecasts(asked.now, [(fresh.params, at) for at in contexts])

@@ -18,7 +18,7 @@ from kembo.policies.base import Decides
 from kembo.policies.goal import Goal, Results, output_ends, results
 from kembo.space import Choice, Int
 from kembo.study.confirmation import Confirmation
-from kembo.study.recommendation import Estimate, Recommendation, TradeOff
+from kembo.study.recommendation import Estimate, Recommendation, ScenarioEstimate, TradeOff
 from kembo.study.retyped import as_tried
 from kembo.study.snapshot import Snapshot
 
@@ -73,6 +73,7 @@ class Inquiry:
         self.wording = Wording(now, value_name)
         self.goals = [self.wording.measure(settled(goal)) for goal in now.problem.goals]
         self.limits = [self.wording.limit(limit.constraint) for limit in now.problem.limits]
+        self.measured = [name for name in now.problem.context.names if name not in now.problem.context.scenarios.names]
         self.several = len(self.goals) > 1
         every = self.goals + self.limits
         self.outputs = [next(each for each in every if each.objective.of == of) for of in now.problem.subjects]
@@ -181,10 +182,10 @@ class Inquiry:
 
     @cached_property
     def along_conditions(self) -> dict[str, list[Forecast]]:
-        """The chosen setting across the values seen of each condition that has several."""
+        """The chosen setting across the values seen of each measured condition that has several."""
         recorded, found = self.history.contexts[self.results(self.goals[0]).ids], {}
         for (name, variable), seen in zip(self.problem.context.variables.items(), recorded.T, strict=True):
-            if len(levels := np.unique(seen[~np.isnan(seen)])) < 2:
+            if len(levels := np.unique(seen[~np.isnan(seen)])) < 2 or name not in self.measured:
                 continue
             given = [variable._encode(self.context[name], name)] if name in self.context else []
             if not isinstance(variable, Choice):
@@ -194,6 +195,19 @@ class Inquiry:
             cases = [self.context | {name: variable._decode(level)} for level in np.union1d(levels, given).tolist()]
             found[name] = list(forecasts(self.now, [(self.chosen.params, each) for each in cases]))
         return found
+
+    @cached_property
+    def scenarios(self) -> list[ScenarioEstimate]:
+        """The chosen setting in each that agrees with the conditions given."""
+        return self.now.by_scenario(self.point, None, LEVEL) if self.problem.context.scenarios else []
+
+    @property
+    def worst_scenarios(self) -> tuple[int, ...]:
+        rewards = [
+            [it.sign * own.estimate for it, own in zip(self.goals, each.estimates, strict=True)]
+            for each in self.scenarios
+        ]
+        return tuple(np.argmin(rewards, axis=0).tolist()) if rewards else ()
 
     @cached_property
     def left_out(self) -> list[LeftOut]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from kembo.findings.words import joined, number, shortened
-from kembo.objectives import CVaR, Objective, Probability, sign_of
+from kembo.objectives import CVaR, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.space import Candidates
 from kembo.study.snapshot import Snapshot
@@ -47,8 +47,12 @@ class Measure:
         return f"{self.subject}, {self.objective._tail_name[4:]}" if isinstance(self.objective, CVaR) else self.name
 
     @property
+    def in_a_scenario(self) -> "Measure":
+        return replace(self, objective=self.objective._each)
+
+    @property
     def is_chance(self) -> bool:
-        return isinstance(self.objective, Probability)
+        return self.objective._is_chance
 
     @property
     def bound(self) -> float:

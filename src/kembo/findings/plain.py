@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from kembo.objectives import CVaR, Objective
+from kembo.objectives import CVaR, Objective, WorstCase
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.study.confirmation import Confirmation, Measurement
 
@@ -18,6 +18,8 @@ def plain(value: Any) -> Any:
         return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
+    if isinstance(value, WorstCase):
+        return plain(value.objective) | {"worst_case": True}
     if not is_dataclass(value):
         value = getattr(value, "__name__", repr(value)) if callable(value) else value
         return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -21,7 +21,7 @@ from kembo.study.study import Study, snapshot
 class Findings(Facts):
     """Every number, verdict and note for one moment of a study. `print` it, or pass it to `kembo.report.to_html`.
 
-    `verdicts` has those that apply of "decision", "gain", "limits", "confirmed", "model", "more_runs" and "next".
+    `verdicts` has those that apply of "decision", "gain", "limits", "scenarios", "confirmed", "model", "more_runs" and "next".
     The model is not `reliable` if it fails its own check or fresh runs contradict it. `sections` holds the report's
     evidence by its headings, and `left_out` says why any of that is missing.
     """
@@ -61,8 +61,9 @@ def findings_of(
     for the trade-offs between these objectives. Of many states, those named in `states` are estimated first.
     Without the report's `sections` it is quicker.
 
-        found = kembo.findings_of(study, value_name="cost")
-        print(found.verdicts["decision"].answer, found.chosen.params)
+    >>> study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize")
+    >>> kembo.findings_of(study, value_name="cost").verdicts["decision"].answer
+    'No recommendation yet'
     """
     if not isinstance(study, Study):
         raise TypeError(f"study must be a kembo.Study, got {type(study).__name__}")
@@ -83,13 +84,14 @@ def _contents(asked: Inquiry) -> dict[str, Callable[[Inquiry], Section]]:
     """The sections that this kind of study has."""
     every = (
         ("The choices", trade_offs.trade_off, asked.several),
+        ("What each scenario gives", evidence.scenarios, asked.problem.context.scenarios),
         ("How much room the limits leave", evidence.limits, asked.limits),
         ("What fresh runs showed", evidence.fresh_runs, asked.confirmations),
         ("What to expect from one run", distribution.distribution, True),
         ("How the search went", runs.progress, True),
         ("What each control does", effects.effects, True),
-        ("What the conditions do", effects.conditions, asked.problem.context),
-        ("Average against risk", trade_offs.trade_off, not asked.several),
+        ("What the conditions do", effects.conditions, asked.measured),
+        ("Average against risk", trade_offs.trade_off, not asked.several and asked.goals[0].objective._slope),
         ("Can the predictions be trusted?", runs.held_out, True),
         ("What else was measured", runs.states, asked.history.state_names),
         ("Failed runs", failures.failures, asked.now.counts["failed"]),

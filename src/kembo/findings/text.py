@@ -4,17 +4,18 @@ import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from textwrap import indent
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from kembo._words import counted
-from kembo.findings.facts import LETTERS, LEVEL, Baseline, Facts, Forecast
+from kembo.findings.facts import LETTERS, LEVEL, Baseline, Facts, Forecast, shown_scenarios
 from kembo.findings.measures import Wording
 from kembo.findings.verdicts import Verdict
 from kembo.findings.words import printable
-from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation
+from kembo.study.recommendation import ConstraintEstimate, Estimate, Recommendation, ScenarioEstimate
 from kembo.study.wording import chance, rounded, with_interval
 from kembo.tables.table import listed
 
@@ -37,6 +38,8 @@ def as_text(facts: Facts, verdicts: Mapping[str, Verdict]) -> str:
     if facts.front:
         lines += _front(facts, facts.front)
     lines += ["", *others, ""] * bool(others)
+    if len(facts.scenarios) > 1:
+        lines += _scenarios(facts)
     if facts.baseline:
         lines += _baseline(wording, facts.baseline)
     for found in {id(each): each for each in (facts.own_confirmation, facts.confirmation) if each}.values():
@@ -91,12 +94,30 @@ def _front(facts: Facts, front: Sequence[Forecast]) -> Iterator[str]:
         for label, each in zip(labels, front, strict=True)
     ]
     yield f"Best trade-offs ({'; '.join(aims)}), with {LEVEL:.0%} intervals:"
-    yield from (f"  {line}" for line in tabulated([list(rows[0]), *(list(row.values()) for row in rows)]).split("\n"))
+    yield _indented(rows)
     if first.constraints:
         yield f"  Limits: {'; '.join(wording.named(each.constraint) for each in first.constraints)}."
     for note in dict.fromkeys(note for each in front for note in each.notes):
         where = [label for label, each in zip(labels, front, strict=True) if note in each.notes]
         yield f"  Note{'' if len(where) == len(front) else ' on ' + ', '.join(where)}: {note}"
+
+
+def _scenarios(facts: Facts) -> Iterator[str]:
+    wording, shown, rows = facts._wording, shown_scenarios(facts.scenarios, facts.worst_scenarios), []
+    for at in shown:
+        each = facts.scenarios[at]
+        counts = {
+            "weight": f"{each.weight:.3g}",
+            "runs ": f"{each.runs:,}",
+            "": "worst" * (at in facts.worst_scenarios),
+        }
+        rows.append(wording.cells(each.scenario) | _cells(wording, each) | counts)
+    yield f"In {'each scenario' if len(shown) == len(facts.scenarios) else 'the worst and the weightiest scenarios'}:"
+    yield _indented(rows)
+
+
+def _indented(rows: Sequence[Mapping[str, str]]) -> str:
+    return indent(tabulated([list(rows[0]), *(list(row.values()) for row in rows)]), "  ")
 
 
 def _baseline(wording: Wording, base: Baseline) -> Iterator[str]:
@@ -111,7 +132,7 @@ def _baseline(wording: Wording, base: Baseline) -> Iterator[str]:
             yield f"  gain over the baseline ({name}, by {each.source}): {_interval(each)}"
 
 
-def by_heading(wording: Wording, case: Forecast) -> dict[str, Estimate | ConstraintEstimate]:
+def by_heading(wording: Wording, case: Forecast | ScenarioEstimate) -> dict[str, Estimate | ConstraintEstimate]:
     """The figures of one row of a table. A measure that is both an objective and limited comes once."""
     columns: dict[str, Estimate | ConstraintEstimate] = {}
     for estimate in case.estimates:
@@ -123,12 +144,15 @@ def by_heading(wording: Wording, case: Forecast) -> dict[str, Estimate | Constra
     return columns
 
 
-def figure_cells(wording: Wording, case: Forecast) -> dict[str, str]:
-    cells = {
+def _cells(wording: Wording, case: Forecast | ScenarioEstimate) -> dict[str, str]:
+    return {
         name: "{} ({} to {})".format(*(rounded(at, it.upper - it.lower) for at in (it.estimate, it.lower, it.upper)))
         for name, it in by_heading(wording, case).items()
     }
-    return cells | ({"limits hold": chance(case.feasible_probability)} if case.constraints else {})
+
+
+def figure_cells(wording: Wording, case: Forecast) -> dict[str, str]:
+    return _cells(wording, case) | ({"limits hold": chance(case.feasible_probability)} if case.constraints else {})
 
 
 def tabulated(rows: Sequence[Sequence[object]]) -> str:

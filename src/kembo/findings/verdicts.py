@@ -19,6 +19,7 @@ _QUESTIONS = {
     "next": "What should be run next?",
     "gain": "Is it better than the baseline?",
     "limits": "Do the limits hold?",
+    "scenarios": "Which scenario is worst?",
     "confirmed": "Is it confirmed by fresh runs?",
     "model": "Can the model be trusted?",
     "more_runs": "Are more runs worth making?",
@@ -86,6 +87,7 @@ class _Judge:
             "next": self.next(confirmed),
             "gain": self.gain(base) if base else None,
             "limits": self.limits() if self.chosen.constraints else None,
+            "scenarios": self.scenarios() if len(self.facts.scenarios) > 1 else None,
             "confirmed": confirmed,
             "model": self.model() if self.facts.checks else None,
             "more_runs": self.more_runs(),
@@ -189,6 +191,23 @@ class _Judge:
         said = [f"the {it.name} is expected to be {it.texts(found)[0]}" for it, found in broken]
         return f"With {self._where(case)}, {joined(said)}."
 
+    def scenarios(self) -> Answer:
+        """One is clearly worst if its interval lies clear of every other's."""
+        every, names, said, is_clear = self.facts.scenarios, [], [], True
+        for goal, worst in enumerate(self.facts.worst_scenarios):
+            measure, own = self.goals[goal].in_a_scenario, every[worst].estimates[goal]
+            others = [each.estimates[goal] for each in every if each is not every[worst]]
+            is_clear &= all(each.lower > own.upper or each.upper < own.lower for each in others)
+            names.append(self.wording.phrase(every[worst].scenario))
+            estimate, lower, upper = measure.texts(own)
+            said.append(f"With {names[-1]}, the {measure.name} is expected to be {estimate} ({lower} to {upper}).")
+        answer = (
+            f"{'That' if is_clear else 'Perhaps that'} with {names[0]}"
+            if len(set(names)) == 1
+            else "It depends on the objective"
+        )
+        return answer, " ".join(said) + " Another scenario could be as bad." * (not is_clear), "plain"
+
     def confirmed(self) -> Answer:
         latest, own, base = self.facts.confirmation, self.facts.own_confirmation, self.facts.baseline
         if latest is None:
@@ -284,7 +303,7 @@ class _Judge:
 
 def _changed(measure: Measure, gain: Gain) -> str:
     text = f"the {measure.name} is {measure.change(gain.estimate, gain.upper - gain.lower)}"
-    text += f", or {abs(gain.share):.0%}" if gain.share and 0.01 <= abs(gain.share) < 1 else ""
+    text += f", or {abs(gain.share):.0%}" if gain.share and 0.01 <= abs(gain.share) < 0.995 else ""
     if gain.upper - gain.lower <= ROUNDING * abs(gain.estimate):
         return text
     return f"{text} ({gain.level:.0%} interval: {measure.between(gain.lower, gain.upper)})"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.findings.facts import called
 from kembo.findings.study import Findings, findings_of
 from kembo.findings.words import capitalised, joined, sentence
@@ -30,7 +31,7 @@ def to_html(
     if not isinstance(found := study, Findings):
         found = findings_of(found, value_name=value_name, baseline=baseline, fixed=fixed, context=context)
     elif value_name != "value" or baseline or fixed or context:
-        raise ValueError("these findings are already made, so give every option but title to findings_of instead")
+        raise InputError("these findings are already made, so give every option but title to findings_of instead")
     sections = [
         section(heading, Chart(each.text, panels(each.plots), each.table, each.notes))
         for heading, each in found.sections.items()

@@ -14,7 +14,7 @@ from kembo.cli.identity import identify
 from kembo.cli.settings import read_flags
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.findings.facts import LEVEL
 from kembo.findings.gathering import broken_by_baseline
 from kembo.findings.measures import Wording
@@ -41,14 +41,14 @@ def confirm(
 ) -> None:
     file = StudyFile(path)
     if out and (workers > 1 or dask or as_json):
-        raise ValueError("--out writes a sheet and runs nothing, so leave out --workers, --dask and --json")
+        raise InputError("--out writes a sheet and runs nothing, so leave out --workers, --dask and --json")
     if not (out or file.contents.simulator):
-        raise ValueError(f"{path.name} has no [simulator]; for a sheet of runs to make by hand, add --out SHEET")
+        raise InputError(f"{path.name} has no [simulator]; for a sheet of runs to make by hand, add --out SHEET")
     if file.contents.baseline and not alone and budget < 4:
-        raise ValueError("--budget is shared with the baseline, so it must be at least 4; or add --alone")
+        raise InputError("--budget is shared with the baseline, so it must be at least 4; or add --alone")
     if out:
         if budget > _LONGEST_SHEET:
-            raise ValueError(f"a sheet holds at most {_LONGEST_SHEET:,} runs, and --budget is {budget:,}")
+            raise InputError(f"a sheet holds at most {_LONGEST_SHEET:,} runs, and --budget is {budget:,}")
         check_writable(out)
         _hand_out(file, *_plan(file, budget, at, alone), out)
         return
@@ -82,14 +82,14 @@ def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any]
         space = now.space
         if not at:
             if len(file.objectives) > 1:
-                raise ValueError("with several objectives, choose a setting from `kembo show` and give it with --at")
+                raise InputError("with several objectives, choose a setting from `kembo show` and give it with --at")
             if not now.counts["done"] and now.confirmation(LEVEL) is None:
-                raise ValueError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
+                raise InputError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
             return None
     given = read_flags("--at", at, space.parameters)
     shorthand = Shorthand(space, given)
     if not shorthand.may_do:
-        raise ValueError(
+        raise InputError(
             f"give --at NAME=VALUE once for each control; there is none for {listed(shorthand.missing)}"
             + _best_completion(file, study, given)
         )

@@ -29,6 +29,7 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
         check_new_sheet(out)
     with snapshot(file.open(create=False)) as now:
         space, conditions = now.space, now.problem.context.variables
+        scenarios = now.problem.context.scenarios.names
         given = read_held(now, (), context).context
         source, plans = read_plans(table, space, conditions)
         if not now.counts["done"]:
@@ -46,7 +47,8 @@ def predict(path: Path, table: Path, *, context: Sequence[str], out: Path | None
     elif not out:
         _say(words, source, plans, found, known)
     if unknown := [name for name in conditions if name not in known]:
-        say(f"No row gives {listed(unknown)}, so the figures average over the conditions seen.", aside=True)
+        over = "cover the scenarios" if set(unknown) <= set(scenarios) else "average over the conditions seen"
+        say(f"No row gives {listed(unknown)}, so the figures {over}.", aside=True)
     if outside := [row for row in found if row.outside]:
         say(
             f"Outside the space: {counted(len(outside), 'row')} ({outside[0].outside[0]}). "

@@ -8,6 +8,7 @@ from kembo.cli.identity import identify
 from kembo.cli.settings import read_plans
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say
+from kembo.errors import InputError
 from kembo.runs.watch import Watch
 from kembo.study.retyped import as_tried
 from kembo.study.study import Study, select_job, snapshot
@@ -27,12 +28,12 @@ def select(
 ) -> None:
     file = StudyFile(path)
     if len(file.objectives) > 1:
-        raise ValueError("select needs one objective; make the others limits")
+        raise InputError("select needs one objective; make the others limits")
 
     def entrants(study: Study) -> list[dict[str, object]] | None:
         with snapshot(study) as now:
             if not (among or now.counts["done"]):
-                raise ValueError(f"{path.name} has no results to choose finalists from yet; give them with --among")
+                raise InputError(f"{path.name} has no results to choose finalists from yet; give them with --among")
             plans = read_plans(among, now.space, {})[1] if among else []
             return [as_tried(now.space, now.history, plan.params) for plan in plans] or None
 

@@ -9,6 +9,7 @@ from kembo.cli.measures import read_measure
 from kembo.cli.settings import read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say
+from kembo.errors import InputError
 from kembo.findings.forecasts import faults_of
 from kembo.findings.study import Findings, findings_of
 from kembo.objectives import Objective
@@ -91,22 +92,22 @@ def say_outdated(now: Snapshot, *, aside: bool = False) -> None:
 
 def _measures(file: StudyFile, now: Snapshot, flags: Sequence[str]) -> list[Objective]:
     if flags and not 2 <= len(flags) <= MOST_OBJECTIVES:
-        raise ValueError(
+        raise InputError(
             f"give --front once for each of 2 to {MOST_OBJECTIVES} measures, as in "
             "--front max:yield --front min:impurity"
         )
     states = list(dict.fromkeys([*file.columns.state, *now.history.state_names]))
     measures = [read_measure("--front", text, file.columns.value, states) for text in flags]
     if len(set(measures)) < len(measures):
-        raise ValueError("--front gives the same measure twice")
+        raise InputError("--front gives the same measure twice")
     return measures
 
 
 def check_report(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"{path.name}: a report's name must end in .html")
+        raise InputError(f"{path.name}: a report's name must end in .html")
     if not path.parent.is_dir():
-        raise ValueError(f"the folder {path.parent} does not exist")
+        raise InputError(f"the folder {path.parent} does not exist")
 
 
 def _write_report(file: StudyFile, found: Findings, path: Path) -> None:

@@ -82,12 +82,15 @@ def effects(asked: Inquiry) -> Section:
 
 
 def conditions(asked: Inquiry) -> Section:
-    if not (variables := asked.problem.context.variables):
+    variables = asked.problem.context.variables
+    if not asked.measured:
         raise NotReady("the study has no context")
     recorded, curves, notes = asked.history.contexts[asked.results(asked.goals[0]).ids], [], []
     for (name, variable), seen, here in zip(
         variables.items(), recorded.T, asked.problem.context.encode(asked.context), strict=True
     ):
+        if name not in asked.measured:
+            continue
         if not (cases := asked.along_conditions.get(name)):
             notes.append(f"The runs cannot show the effect of {name}: they recorded fewer than two values of it.")
             continue

@@ -7,7 +7,7 @@ import numpy as np
 
 from kembo._words import counted
 from kembo.errors import NotReady
-from kembo.findings.facts import LEVEL
+from kembo.findings.facts import LEVEL, shown_scenarios
 from kembo.findings.inquiry import Inquiry
 from kembo.findings.measures import Measure, Ranged
 from kembo.findings.sections.parts import Cell, Mark, Noted, Plot, Scale, Section, Table, cell_of, scale_of
@@ -26,7 +26,7 @@ def limits(asked: Inquiry) -> Section:
             shown["fresh runs"] = asked.own.constraints[at]
         if asked.baseline:
             shown["baseline"] = asked.baseline.constraints[at]
-        plots.append(gauge(f"The {measure.name} beside its limit", measure, shown))
+        plots.append(_gauge(f"The {measure.name} beside its limit", measure, shown))
         margin = measure.sign * (found.estimate - measure.bound)
         room = Noted(measure.gap(margin, found.upper - found.lower), "to spare" if margin >= 0 else "past the limit")
         rows.append([_limit(measure), cell_of(measure, found), room, chance(found.probability)])
@@ -34,7 +34,36 @@ def limits(asked: Inquiry) -> Section:
     return Section(text, plots, Table(("Limit", "Expected", "Margin", "Chance that it holds"), rows))
 
 
-def gauge(description: str, measure: Measure, shown: Mapping[str, Ranged]) -> Plot:
+def scenarios(asked: Inquiry) -> Section:
+    every, worst, measures = (
+        asked.scenarios,
+        asked.worst_scenarios,
+        [it.in_a_scenario for it in asked.goals + asked.limits],
+    )
+    shown, rows = [every[at] for at in shown_scenarios(every, worst)], []
+    for each in shown:
+        mark = "worst" * (every.index(each) in worst)
+        figures = map(cell_of, measures, each.estimates + each.constraints)
+        rows.append([asked.wording.cells(each.scenario), *figures, f"{100 * each.weight:.3g}%", f"{each.runs:,}", mark])
+    named = {", ".join(asked.wording.cells(it.scenario).values()): it.estimates + it.constraints for it in shown}
+    plots = [
+        _gauge(
+            f"The {it.name} in each scenario",
+            it,
+            {name: own[at] for name, own in named.items()},
+            ", ".join(every[0].scenario),
+        )
+        for at, it in enumerate(measures)
+    ]
+    text = f"What {asked.called} is expected to give in each scenario, with {LEVEL:.0%} intervals."
+    if any(each.objective._each == each.objective for each in asked.limits):
+        text += " A limit that is not on the worst case applies to the scenarios together, so one of them may break it."
+    text += f" Only the worst and the weightiest of the {len(every):,} are shown." * (len(shown) < len(every))
+    headings = ["", *(capitalised(each.name) for each in measures), "Weight", "Runs", ""]
+    return Section(text, plots, Table(headings, rows, shown.index(every[worst[0]])))
+
+
+def _gauge(description: str, measure: Measure, shown: Mapping[str, Ranged], name: str = "") -> Plot:
     """Some named figures of one measure, and its limit if it has one."""
     bands = np.array([[each.estimate, each.lower, each.upper] for each in shown.values()]).T
     every, places = np.r_[bands[np.isfinite(bands)], [measure.bound] if measure.limit else []], np.arange(len(shown))
@@ -47,7 +76,7 @@ def gauge(description: str, measure: Measure, shown: Mapping[str, Ranged]) -> Pl
             Mark("rule", "broken", y=measure.bound),
             Mark("shade", "broken", y=(measure.bound, ends[measure.sign < 0])),
         ]
-    return Plot(description, Scale("", options=list(shown)), scale_of(measure, ends), marks, flat=True)
+    return Plot(description, Scale(name, options=list(shown)), scale_of(measure, ends), marks, flat=True)
 
 
 def fresh_runs(asked: Inquiry) -> Section:

@@ -65,6 +65,8 @@ def _front(asked: Inquiry) -> Section:
 
 def _average_against_risk(asked: Inquiry) -> Section:
     tried, (goal,) = asked.tried, asked.goals
+    if not goal.objective._slope:
+        raise NotReady("the objective wants results neither high nor low, so no side is the worst")
     (*measures, tail), others = mean_and_risk(goal), tried.eligible & np.any(tried.points != asked.point, axis=1)
     within = " that is known to meet the limits" * bool(asked.limits)
     if not others.any():
