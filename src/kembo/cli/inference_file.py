@@ -13,7 +13,7 @@ from kembo.cli import schema
 from kembo.cli.function import imported
 from kembo.cli.observed import read_observed
 from kembo.cli.schema import Keyword, Number, Section, Types, Whole, built, keyed
-from kembo.errors import Failed
+from kembo.errors import Failed, InputError
 from kembo.inference.fitting import stored_posterior
 from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior, prior_of
@@ -21,20 +21,20 @@ from kembo.inference.priors import Prior, prior_of
 
 def _width(low: float, high: float) -> float:
     if not low < high:
-        raise ValueError(f"low must be below high, got {low:g} and {high:g}; to fix a parameter, give only a number")
+        raise InputError(f"low must be below high, got {low:g} and {high:g}; to fix a parameter, give only a number")
     return high - low
 
 
 def _loguniform(low: float, high: float) -> Any:
     if low <= 0:
-        raise ValueError(f"low must be above 0, got {low:g}")
+        raise InputError(f"low must be above 0, got {low:g}")
     _width(low, high)
     return stats.loguniform(low, high)
 
 
 def _int(low: float, high: float) -> Any:
     if low % 1 or high % 1:
-        raise ValueError(f"low and high must be whole numbers, got {low:g} and {high:g}")
+        raise InputError(f"low and high must be whole numbers, got {low:g} and {high:g}")
     _width(low, high)
     return stats.randint(int(low), int(high) + 1)
 
@@ -48,9 +48,9 @@ def _normal(mean: float, sd: float, low: float = -np.inf, high: float = np.inf) 
 
 def _joint_normal(mean: list[float], covariance: list[list[float]]) -> Any:
     if {len(covariance), *map(len, covariance)} != {len(mean)}:
-        raise ValueError(f"covariance must be {len(mean)} lists of {len(mean)} numbers, as many as the mean has")
+        raise InputError(f"covariance must be {len(mean)} lists of {len(mean)} numbers, as many as the mean has")
     if not np.allclose(covariance, np.transpose(covariance), atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
-        raise ValueError("covariance must be symmetric and positive definite")
+        raise InputError("covariance must be symmetric and positive definite")
     return stats.multivariate_normal(mean, covariance)
 
 
@@ -58,7 +58,7 @@ def _positive(make: Callable[..., Any]) -> Callable[..., Any]:
     def checked(**keys: float) -> Any:
         for key, number in keys.items():
             if number <= 0:
-                raise ValueError(f"{key} must be above 0, got {number:g}")
+                raise InputError(f"{key} must be above 0, got {number:g}")
         return make(**keys)
 
     return checked
@@ -86,7 +86,7 @@ def _spelled_out(given: Any) -> Any:
     if is_number(given):
         return {"type": "constant", "value": given}
     if not isinstance(given, dict):
-        raise ValueError('should be a number, or such as { type = "uniform", low = 0, high = 1 }')
+        raise InputError('should be a number, or such as { type = "uniform", low = 0, high = 1 }')
     return given
 
 
@@ -151,10 +151,10 @@ class InferenceFile:
 
     def __init__(self, path: Path, later: tuple[Path, ...] = ()) -> None:
         if path.resolve() in later:
-            raise ValueError(f"prior_from leads from {path.name} back to itself; it must name an earlier fit")
+            raise InputError(f"prior_from leads from {path.name} back to itself; it must name an earlier fit")
         data = schema.read_toml(path, "an inference file", "the manual's page on inference has one to copy")
         if "direction" in data and "observed" not in data:
-            raise ValueError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
+            raise InputError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
         self.path, self.contents = path, schema.validated(_Contents, _SECTIONS, data, path)
         self.folder, self.store = path.absolute().parent, path.with_suffix(".db")
         self.runs, self.checks = (path.absolute().with_suffix(suffix) for suffix in (".runs", ".checks"))
@@ -176,10 +176,10 @@ class InferenceFile:
         for number, joint in enumerate(self.contents.joint, 1):
             with keyed(self.path, f"joint.{number}"):
                 if tuple(joint.names) in parts:
-                    raise ValueError(f"the parameter {joint.names[0]!r} has two priors")
+                    raise InputError(f"the parameter {joint.names[0]!r} has two priors")
                 parts[tuple(joint.names)] = built(joint.model_dump(exclude_none=True, exclude={"names"}), _JOINT)
         if not parts:
-            raise ValueError(
+            raise InputError(
                 f'{self.path.name} needs parameters under [prior], such as rate = {{ type = "uniform", low = 0, '
                 "high = 1 }"
             )
@@ -199,4 +199,4 @@ class _Blamed:
         except Failed:
             raise
         except Exception as error:
-            raise ValueError(f"summarise raised {type(error).__name__}: {error}") from error
+            raise InputError(f"summarise raised {type(error).__name__}: {error}") from error

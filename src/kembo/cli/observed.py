@@ -10,6 +10,7 @@ import numpy as np
 
 from kembo._arrays import Vector
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.inference.dates import find_moments
 from kembo.inference.times import Times, checked
 from kembo.tables import Numbers, Table, read_table
@@ -28,7 +29,7 @@ def read_observed(
     A blank cell is NaN. The column of times is sought, unless `time` names it or is False.
     """
     if len(set(names)) < len(names):
-        raise ValueError("the observed columns must each be listed once")
+        raise InputError("the observed columns must each be listed once")
     table = read_table(path, expect=names)
     found = table.find(names)
     table.require(found, names)
@@ -38,9 +39,9 @@ def read_observed(
         cells = [numbers.read(row, column, _REMEDY) for row in rows]
         readings = np.array(cells, dtype=float)
         if np.isnan(readings).all():
-            raise ValueError(f"{table.name}: the column {name!r} has no readings")
+            raise InputError(f"{table.name}: the column {name!r} has no readings")
         if np.isinf(readings).any():
-            raise ValueError(f"{table.place(rows[np.isinf(readings).argmax()], column)} is infinite; leave it blank")
+            raise InputError(f"{table.place(rows[np.isinf(readings).argmax()], column)} is infinite; leave it blank")
         data[name] = readings if len(rows) > 1 else float(readings[0])
     for remark in numbers.remarks:
         warn(remark)
@@ -54,7 +55,7 @@ def _times(table: Table, rows: list[Row], taken: set[int], name: str | None) -> 
     cells = {heading: [row[1][at] for row in rows] for heading, at in columns.items()}
     if (moments := find_moments(cells, any_heading=bool(name))) is None:
         if name:
-            raise ValueError(f"{table.name}: the column {name!r} holds neither dates nor numbers")
+            raise InputError(f"{table.name}: the column {name!r} holds neither dates nor numbers")
         return None
     return Times(checked(moments, table.name, _UNTIMED), forward=bool(name), remedy=_UNTIMED)
 
@@ -63,19 +64,19 @@ def _readings(table: Table, columns: list[int]) -> list[Row]:
     """A reading is known by its place, so a row that may or may not be one is refused."""
     rows = table.rows
     if len(rows) > 1 and is_summary(rows[-1]) and not any(map(is_summary, rows[:-1])):
-        raise ValueError(
+        raise InputError(
             f"{table.place(rows[-1])} seems to sum up the rows above it; delete it, or if it is a reading, rename it"
         )
     is_blank = len(rows) > 1 and all(rows[-1][1][column] is None for column in columns)
     if is_blank and _pattern(rows[-1]) not in map(_pattern, rows[:-1]):
-        raise ValueError(
+        raise InputError(
             f"{table.place(rows[-1])} has no readings, and seems to be a note; delete it, or if its readings are "
             "missing, write nan there"
         )
     if sum(map(bool, table.header)) == len(columns):
         for before, after in pairwise([table.header_row, *(number for number, _ in rows)]):
             if after > before + 1:
-                raise ValueError(
+                raise InputError(
                     f"{table.name}, row {after - 1} is empty; if its readings are missing, write nan there, and "
                     "otherwise delete it"
                 )

@@ -5,16 +5,18 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kembo.cli.command import Command, read_json, stated_failure
 from kembo.cli.function import Function, plain
-from kembo.errors import Failed
-from kembo.inference.layout import Layout
-from kembo.inference.times import Times
+from kembo.errors import Failed, InputError
 from kembo.runs.trials import Trial
+
+if TYPE_CHECKING:  # a run in a process of its own starts sooner without them
+    from kembo.inference.layout import Layout
+    from kembo.inference.times import Times
 
 
 class ProgramError(Exception):
@@ -26,8 +28,8 @@ class Output:
     """The columns of the observed `layout`, and any of the `times` that the result gives too."""
 
     job: Command | Function
-    layout: Layout
-    times: Times | None
+    layout: "Layout"
+    times: "Times | None"
 
     def __call__(self, trial: Trial) -> Any:
         result = _called(self.job, trial) if isinstance(self.job, Function) else _written(self.job, trial)
@@ -38,17 +40,17 @@ class Output:
             result = table.set_axis(index).reset_index(drop=not set(index.names) <= {*times} - {*table.keys()})
         if not (isinstance(result, Mapping) or hasattr(result, "iloc") or hasattr(result, "columns")):
             if len(names) > 1 or result is None or isinstance(result, str):
-                raise ValueError(f"the result must give each of {names} by name, got {repr(result)[:60]}")
+                raise InputError(f"the result must give each of {names} by name, got {repr(result)[:60]}")
             result = {names[0]: result}
         own = {name: result[name] for name in times} if all(name in result for name in times) else {}
         return own | {name: self._column(result, name) for name in names}
 
     def _column(self, result: Any, name: str) -> Any:
         if name not in result:
-            raise ValueError(f"the result has no {name!r}, only {repr(list(result.keys()))[:200]}")
+            raise InputError(f"the result has no {name!r}, only {repr(list(result.keys()))[:200]}")
         readings = np.asanyarray(result[name], dtype=object)
         if readings.ndim > 1:
-            raise ValueError(f"the result's {name!r} is a list of lists, but the observed column is one list")
+            raise InputError(f"the result's {name!r} is a list of lists, but the observed column is one list")
         return readings.reshape(() if readings.size == 1 and not self.layout.arrays[name].ndim else -1)
 
 

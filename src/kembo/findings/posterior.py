@@ -1,12 +1,15 @@
 """What an inference has shown. The text, the JSON and the page all render this one value."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-from kembo._arrays import Vector
 from kembo._words import counted
-from kembo.study.wording import rounded
+from kembo.findings.plain import plain
+from kembo.findings.sections.parts import Section, Table
+from kembo.findings.text import tabulated
+from kembo.findings.verdicts import Verdict
+from kembo.findings.words import number
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Peak:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterEstimate:
     """With several `peaks`, read those: the mean may lie between them. `informed` is unlike its prior."""
 
     mean: float
@@ -31,6 +34,7 @@ class Parameter:
     median: float
     upper: float
     fixed: bool
+    whole: bool
     informed: bool
     peaks: tuple[Peak, ...]
 
@@ -47,22 +51,14 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Check:
-    """A predictive check. `outside` names the statistics beyond their central `level` of runs, furthest off first."""
+class PredictiveCheck:
+    """`outside` names the statistics beyond their central `level` of runs, furthest off first."""
 
     runs: int
     p_value: float
     level: float
     statistics: Mapping[str, Reading]
     outside: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    question: str
-    answer: str
-    text: str
-    tone: Literal["good", "unsure", "bad", "plain"]
 
 
 @dataclass(frozen=True)
@@ -74,32 +70,6 @@ class Cause:
     evidence: bool
 
 
-class Draws(NamedTuple):
-    """Of one parameter, for plots."""
-
-    name: str
-    posterior: Vector
-    prior: Vector
-    whole: bool
-    log: bool
-
-
-class Series(NamedTuple):
-    """An observed array's statistics, each at a place along an axis. With `labels`, the places are times."""
-
-    name: str
-    statistics: Sequence[str]
-    axis: str
-    places: Vector
-    labels: Sequence[str] | None
-
-
-class Plots(NamedTuple):
-    draws: Sequence[Draws]
-    pairs: Sequence[tuple[Draws, Draws]]  # the most closely linked first
-    series: Sequence[Series]
-
-
 @dataclass(frozen=True)
 class PosteriorFindings:
     """`Posterior.findings` makes it. `failures` account for every failed run, and `observed` counts the statistics."""
@@ -107,49 +77,48 @@ class PosteriorFindings:
     counts: Mapping[str, int]
     observed: int
     level: float
-    parameters: Mapping[str, Parameter]
-    check: Check | None
+    parameters: Mapping[str, ParameterEstimate]
+    check: PredictiveCheck | None
     verdict: Verdict
     failures: tuple[Cause, ...]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-    _plots: Plots = field(repr=False, compare=False)
+    sections: Mapping[str, Section]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `kembo infer --json` prints."""
-        entries = asdict(replace(self, _plots=Plots((), (), ())))
-        return {name: entry for name, entry in entries.items() if name != "_plots"}
+        """What `kembo infer --json` prints: everything but the points of the plots."""
+        return plain(self)
 
     def __str__(self) -> str:
         runs, failed = counted(self.counts["done"] + self.counts["failed"], "simulation"), self.counts["failed"]
-        lines = [f"Posterior from {runs} ({failed:,} failed):", *_aligned(parameter_rows(self))]
+        lines = [f"Posterior from {runs} ({failed:,} failed):", *_indented(parameter_table(self))]
         if self.check:
             lines.append(f"{self.verdict.question} {self.verdict.answer}. {self.verdict.text}")
-        lines += _aligned(failure_rows(self)) if self.failures else []
+        lines += _indented(failure_table(self.failures)) if self.failures else []
         lines += [f"Warning: {text}" for text in self.warnings]
         return "\n".join([*lines, *(f"Note: {text}" for text in self.notes)])
 
 
-def parameter_rows(found: PosteriorFindings) -> list[list[str]]:
-    """Under their headings, with a row for each peak."""
-    rows = [["Parameter", "Median", f"{found.level:.0%} interval", "Mean", "Standard deviation"]]
+def parameter_table(found: PosteriorFindings) -> Table:
+    """With a row for each peak."""
+    rows = []
     for name, parameter in found.parameters.items():
         if parameter.fixed:
             rows.append([name, f"{parameter.median:.12g} (fixed)", "", "", ""])
             continue
         for peak in parameter.peaks:
-            numbers = peak.median, peak.lower, peak.upper, peak.mean, peak.sd
-            median, lower, upper, mean, sd = (rounded(each, peak.upper - peak.lower) for each in numbers)
+            width = peak.upper - peak.lower
+            ends = peak.median, peak.lower, peak.upper
+            median, lower, upper = (f"{each:,.0f}" if parameter.whole else number(each, width) for each in ends)
             heading = name if len(parameter.peaks) == 1 else f"{name}, a peak of {peak.share:.0%}"
-            rows.append([heading, median, f"{lower} to {upper}", mean, sd])
-    return rows
+            rows.append([heading, median, f"{lower} to {upper}", number(peak.mean, width), number(peak.sd, width)])
+    return Table(["Parameter", "Median", f"{100 * found.level:g}% interval", "Mean", "Standard deviation"], rows)
 
 
-def failure_rows(found: PosteriorFindings) -> list[list[str]]:
-    rows = [[f"{each.runs:,}", "evidence" if each.evidence else "left out", each.reason] for each in found.failures]
-    return [["Failed runs", "Taken as", "Reason"], *rows]
+def failure_table(causes: Sequence[Cause]) -> Table:
+    rows = [[f"{each.runs:,}", "evidence" if each.evidence else "left out", each.reason] for each in causes]
+    return Table(["Failed runs", "Taken as", "Reason"], rows)
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def _indented(table: Table) -> list[str]:
+    return [f"  {line}" for line in tabulated([table.headings, *table.rows]).splitlines()]

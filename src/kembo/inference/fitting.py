@@ -13,7 +13,7 @@ from kembo._arrays import Vector, own_errstate
 from kembo._checks import whole_number
 from kembo._threads import one_thread
 from kembo._warn import warn
-from kembo.errors import KeepsFailing
+from kembo.errors import InputError, KeepsFailing
 from kembo.inference.centred.rounds import Rounds
 from kembo.inference.diagnostics import Note, predictive_table
 from kembo.inference.failures import failure_notes
@@ -77,7 +77,7 @@ def infer(
     if not isinstance(rerun, bool | str):
         raise TypeError(f"rerun must be True, False, or text to find in the reasons for failure; got {rerun!r}")
     if rerun and path is None:
-        raise ValueError("rerun repeats the failed runs that a file holds, so it needs path=")
+        raise InputError("rerun repeats the failed runs that a file holds, so it needs path=")
     watch = None
     if budget or simulator is not None:
         job, identify = (
@@ -121,7 +121,7 @@ def conclude(log: Log, search: Search) -> Posterior:
         text = "simulations lie outside the prior's support, and are not used"
         notes.append(Note(f"{outside} of the {runs.settled} {text}"))
     if not allowed.any():
-        raise ValueError(
+        raise InputError(
             "; ".join([*(note.text for note in notes), "there are no simulations to learn from; raise the budget"])
         )
     if not succeeded(statistics).any():

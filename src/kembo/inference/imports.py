@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kembo.errors import InputError
 from kembo.inference.failures import is_accident
 from kembo.inference.log import Log
 from kembo.inference.observation import Observation
@@ -37,7 +38,7 @@ def read_simulations(source: Any, parameters: tuple[str, ...], observation: Obse
         values = [numbers.read(row, column) for column in columns[: len(parameters)]]
         for column, value in zip(columns, values, strict=False):
             if value is None or not math.isfinite(value):
-                raise ValueError(f"{table.place(row, column)} must hold the finite value that was simulated")
+                raise InputError(f"{table.place(row, column)} must hold the finite value that was simulated")
         remedy = "if the run failed, leave it blank"
         results = np.array([numbers.read(row, column, remedy) for column in columns[len(parameters) :]], dtype=float)
         known = np.isfinite(results)  # the log keeps an infinity as missing

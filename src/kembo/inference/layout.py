@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kembo._arrays import Indices, unmasked
+from kembo.errors import InputError
 from kembo.runs.trials import Outcome, stored_value
 
 _Form: TypeAlias = Literal["array", "mapping", "series", "table"]
@@ -28,7 +29,7 @@ def _array(entries: Any, what: str) -> NDArray[Any]:
     except ValueError:
         raise TypeError(f"{what} has rows of different lengths; give each row a name of its own") from None
     if array.size > _MOST_NUMBERS:
-        raise ValueError(f"{what} has {array.size:,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
+        raise InputError(f"{what} has {array.size:,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if array.dtype.kind in "iub" and not np.ma.is_masked(array):
         return np.asarray(array)
     if array.dtype.kind in "iubf":
@@ -64,9 +65,9 @@ def _flat(arrays: _Arrays, what: str) -> dict[str, float]:
     for name, array in arrays.items():
         numbers.update(zip(_names(name, array.shape), array.astype(float).ravel().tolist(), strict=True))
     if len(numbers) > _MOST_NUMBERS:
-        raise ValueError(f"{what} has {len(numbers):,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
+        raise InputError(f"{what} has {len(numbers):,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if len(numbers) < sum(array.size for array in arrays.values()):
-        raise ValueError(f"a name in {what} is also that of an array's entry; rename it")
+        raise InputError(f"a name in {what} is also that of an array's entry; rename it")
     return numbers
 
 
@@ -119,7 +120,7 @@ class Layout:
         for name, array in other.arrays.items():
             if name in self.arrays and array.size != self.arrays[name].size:
                 which = other.what if name is None else f"{name!r} in {other.what}"
-                raise ValueError(
+                raise InputError(
                     f"{which} has {array.size} numbers, but the observed data have {self.arrays[name].size}"
                 )
 
@@ -127,7 +128,7 @@ class Layout:
         """Raise unless it has the same arrays, each with as many axes."""
         axes, expected = ({name: each.ndim for name, each in of.arrays.items()} for of in (other, self))
         if axes != expected:
-            raise ValueError(f"{other.what} has {_described(axes)}, but the observed data have {_described(expected)}")
+            raise InputError(f"{other.what} has {_described(axes)}, but the observed data have {_described(expected)}")
 
 
 def _described(axes: dict[str | None, int]) -> str:

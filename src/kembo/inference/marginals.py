@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Vector
-from kembo.findings.posterior import Parameter, Peak
+from kembo.findings.posterior import ParameterEstimate, Peak
+from kembo.findings.words import number
 from kembo.inference.diagnostics import Note
-from kembo.study.wording import rounded
 
 _WINDOW = 0.025  # of the draws, over which a density is taken. No smaller peak is seen
 _DEPTH = 3.0  # times as dense as the valley between them, for two peaks to count as two
@@ -26,7 +26,7 @@ class Marginal:
     whole: bool
     log: bool
 
-    def described(self, level: float) -> Parameter:
+    def described(self, level: float) -> ParameterEstimate:
         def figures(draws: Vector) -> list[float]:
             shares = [(1 - level) / 2, 0.5, (1 + level) / 2]
             ends = np.quantile(draws, shares, method="inverted_cdf" if self.whole else "linear")
@@ -34,7 +34,7 @@ class Marginal:
 
         peaks = tuple(Peak(len(each) / len(self.draws), *figures(each)) for each in self.peaks)
         mean, sd, lower, median, upper = figures(self.draws)
-        return Parameter(mean, sd, lower, median, upper, self.is_fixed, self.is_informed, peaks)
+        return ParameterEstimate(mean, sd, lower, median, upper, self.is_fixed, self.whole, self.is_informed, peaks)
 
     @property
     def is_fixed(self) -> bool:
@@ -79,7 +79,7 @@ def marginal_notes(marginals: list[Marginal]) -> Iterator[Note]:
     for each in marginals:
         if len(each.peaks) > 1:
             peaks = each.described(0.9).peaks
-            places = ", ".join(f"{at.share:.0%} near {rounded(at.median, at.upper - at.lower)}" for at in peaks)
+            places = ", ".join(f"{at.share:.0%} near {number(at.median, at.upper - at.lower)}" for at in peaks)
             text = f"the posterior of {each.name!r} has {len(peaks)} peaks ({places}), so no one mean describes it"
             yield Note(text, serious=False)
     if silent := [repr(each.name) for each in marginals if not each.is_fixed and not each.is_informed]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kembo._arrays import Indices, Vector
 from kembo._checks import same_names
-from kembo.errors import Failed
+from kembo.errors import Failed, InputError
 from kembo.inference.failures import telling_reasons
 from kembo.inference.layout import Layout, named_numbers
 from kembo.inference.times import Times, checked, without_times
@@ -42,11 +42,11 @@ class Observation:
             layout = Layout.of(summarise(self.output.restored(self.output.numbers)), what)
         for name, number in (*self.output.numbers.items(), *layout.numbers.items()):
             if math.isinf(number):
-                raise ValueError(f"the observed {name!r} is {number}; if that reading is missing, make it NaN")
+                raise InputError(f"the observed {name!r} is {number}; if that reading is missing, make it NaN")
         self.layout = layout
         self.statistics = {name: number for name, number in layout.numbers.items() if not math.isnan(number)}
         if not self.statistics:
-            raise ValueError(f"{what} must hold at least one statistic that is not missing")
+            raise InputError(f"{what} must hold at least one statistic that is not missing")
 
     @property
     def arrays(self) -> dict[str | None, Indices]:

@@ -14,6 +14,7 @@ import secrets
 from kembo._arrays import own_errstate
 from kembo._checks import same_names
 from kembo._warn import warn
+from kembo.errors import InputError, worded
 from kembo.inference.imports import Imported, add_simulations
 from kembo.inference.log import Log
 from kembo.inference.method import Method, Search
@@ -30,6 +31,10 @@ _MOST_KEPT = 50_000_000  # numbers, of which each takes about a hundred bytes of
 def aim_of(prior: Prior, observation: Observation, method: Method) -> Description:
     observed = {name: None if math.isnan(number) else number for name, number in observation.output.numbers.items()}
     return {"prior": prior.description(), "observed": observed, "method": method._description()}
+
+
+def _afresh() -> str:
+    return f"To start another inference, {worded('use another path', 'rename its .toml file')}"
 
 
 def _times_of(observation: Observation) -> Description:
@@ -52,7 +57,7 @@ def prepare(
 ) -> tuple[Log, Search]:
     """The log, with these rows imported, and the method ready to go on from it. `watch` is the simulator's."""
     if budget * (size := len(observation.output.numbers)) > _MOST_KEPT:
-        raise ValueError(
+        raise InputError(
             f"{budget:,} runs of {size:,} numbers are more than the limit of {_MOST_KEPT:,} numbers in all; "
             "thin or bin the data, or summarise them within the simulator"
         )
@@ -73,13 +78,13 @@ def prepare(
     if store and stored.get("times") != _times_of(observation).get("times"):
         _retime(store, stored, log, is_same_data=aim["observed"] == stored["observed"])
     if watch and (change := watch.change(log.ledger, failures=rerun is None)):
-        raise ValueError(
+        raise InputError(
             f"the simulator is not the one that made the runs in {path}, which was left untouched: {change}. {VOUCH}. "
-            "If only its failures were mended, pass rerun=True (--rerun). To start another inference, use another path"
+            "If only its failures were mended, pass rerun=True (--rerun). {_afresh()}"
         )
     if rerun is not None:
         if budget < (made := sum(ask["origin"] != "import" for ask in log.ledger.asks)):
-            raise ValueError(f"rerun needs a budget that covers the {made} simulations made so far, got {budget}")
+            raise InputError(f"rerun needs a budget that covers the {made} simulations made so far, got {budget}")
         log.reopen_failures(rerun)
     if rows is not None:
         add_simulations(log, rows)
@@ -103,11 +108,10 @@ def _check_resumable(store: FileStore, stored: Description, aim: Description, se
         same_names(aim["prior"], stored["prior"], "the parameters differ from the file's")
         same_names(aim["observed"], stored["observed"], "the statistics differ from the file's")
         if seed not in (None, stored["seed"]):
-            raise ValueError(f"its seed is {stored['seed']}, not {seed}")
+            raise InputError(f"its seed is {stored['seed']}, not {seed}")
     except ValueError as error:
-        raise ValueError(
-            f"{store.path} cannot be resumed like this, and was left untouched: {error}. "
-            "To start another inference, use another path"
+        raise InputError(
+            f"{store.path} cannot be resumed like this, and was left untouched: {error}. {_afresh()}"
         ) from None
 
 
@@ -119,12 +123,12 @@ def _retime(store: FileStore, stored: Description, log: Log, *, is_same_data: bo
     elif times and is_same_data and not stored.get("times"):
         warn(
             f"the observed {times.doubt}, but the runs in {store.path} were matched to the rows by position. Unless "
-            "the simulator knew of that, their posterior is wrong. To start another inference, use another path"
+            f"the simulator knew of that, their posterior is wrong. {_afresh()}"
         )
     else:
-        raise ValueError(
+        raise InputError(
             f"{store.path} cannot be resumed like this, and was left untouched: its runs were matched to rows with "
-            "other times, or in another order. To start another inference, use another path"
+            f"other times, or in another order. {_afresh()}"
         )
 
 

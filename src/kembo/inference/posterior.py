@@ -10,6 +10,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number, interval_level, same_names, whole_number
 from kembo._threads import one_thread
+from kembo.errors import InputError
 from kembo.findings.posterior import PosteriorFindings
 from kembo.inference import sampling
 from kembo.inference.diagnostics import Note, coverage_table, predictive_table
@@ -96,7 +97,7 @@ class Posterior(Belief):
 
         found = [each.described(interval_level(level)) for each in self._marginals]
         rows = [vars(each) | {"peaks": len(each.peaks)} for each in found]
-        return pd.DataFrame(rows, index=list(self._prior.names)).drop(columns=["fixed", "informed"])
+        return pd.DataFrame(rows, index=list(self._prior.names)).drop(columns=["fixed", "whole", "informed"])
 
     @own_errstate()
     def findings(self, *, check: "pd.DataFrame | None" = None, level: float = 0.9) -> PosteriorFindings:
@@ -179,7 +180,7 @@ class Posterior(Belief):
         with one_thread():
             logs = self._likelihood.of_others(runs.statistics[done], self._prior.scores(pool))
             if not logs:
-                raise ValueError("none of the new runs is of the same kind as the observed data; see `check`")
+                raise InputError("none of the new runs is of the same kind as the observed data; see `check`")
             truths, pool = self._frame(runs.values[done])[names], self._frame(pool)[names].to_numpy()
             return coverage_table(truths, pool, logs, level, _generator(seed))
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kembo._arrays import Indices, Vector
+from kembo.errors import InputError
 from kembo.inference.dates import Moments, find_moments
 
 _LEEWAY = 0.2  # of a step: months differ in length, and a weekly report may be a day late
@@ -67,7 +68,7 @@ class Times:
             if None not in found:
                 return np.array(found)
             if self.doubt or not any_length:
-                raise ValueError(
+                raise InputError(
                     f"the result has no reading for {self.name} {self.moments.labels[found.index(None)]}; "
                     f"its own run from {own.labels[0]} to {own.labels[-1]}"
                 )
@@ -81,7 +82,7 @@ class Times:
         if not self.doubt:
             return as_given
         full = f", with a reading for each of the {slots.max() + 1} steps" if slots is not None and are_distinct else ""
-        raise ValueError(
+        raise InputError(
             f"the observed {self.doubt}, so the result's {count} readings cannot be matched to the {len(places)} rows. "
             f"Have the simulator give each reading's {self.name} too; or sort the rows oldest first{full}. "
             f"{self.remedy}"
@@ -127,7 +128,7 @@ def _tells_time(name: object, entry: Any, known: Collection[str]) -> bool:
 
 def checked(moments: Moments, place: str, remedy: str = _REMEDY) -> Moments:
     if len(unread := np.flatnonzero(~np.isfinite(moments.places))):
-        raise ValueError(
+        raise InputError(
             f"{place}: {moments.labels[unread[0]]!r}, in row {unread[0] + 1} of the readings, cannot be read as a "
             f"{' and '.join(moments.columns)} like the others; correct it. {remedy}"
         )

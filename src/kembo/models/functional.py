@@ -1,9 +1,10 @@
 """A question about an output, and the quick belief about it that a search can afford: the delta method."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_ndtr, softmax
 
 from kembo._arrays import Matrix
 from kembo.gp.process import Belief
@@ -11,6 +12,7 @@ from kembo.models.conditions import Mixture
 from kembo.models.output import OutputModel
 
 _NODE, _NODE_WEIGHT = np.sqrt(3), 1 / 6  # of three-point Gauss-Hermite quadrature
+_INNER = (2 / 3, 1 / 3)  # shares of that node, at which a peak between the nodes is sought
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,41 @@ class Functional:
     reward: Callable[[Matrix, Matrix], Matrix]
     is_mean: bool = False
     is_margin: bool = False  # which must be positive, where a goal's reward should be large
+    is_worst_case: bool = False  # it is taken in each scenario, and the least counts
+    is_peaked: bool = False  # results can be both too high and too low for it
+
+
+def over_scenarios(functionals: Sequence[Functional], mixture: Mixture) -> Iterator[tuple[list[int], list[Mixture]]]:
+    """The indices of some of the functionals, and the mixtures of which they want the worst."""
+    for is_worst_case in (False, True):
+        if rows := [row for row, each in enumerate(functionals) if each.is_worst_case == is_worst_case]:
+            yield rows, mixture.scenarios if is_worst_case else [mixture]
 
 
 def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
+    found: dict[int, Belief] = {}
+    for rows, parts in over_scenarios(functionals, mixture):
+        cases = [_beliefs(model, [functionals[row] for row in rows], part, anchors) for part in parts]
+        found |= {row: _least(own, functionals[row]) for row, *own in zip(rows, *cases, strict=True)}
+    return [found[row] for row in range(len(functionals))]
+
+
+def _least(cases: Sequence[Belief], functional: Functional) -> Belief:
+    """A goal has the least mean, and the errors of the cases that may be worst. A margin is its most doubtful case."""
+    if len(cases) == 1:
+        return cases[0]
+    means, variances = (np.array(part) for part in list(zip(*cases, strict=True))[:2])
+    if functional.is_margin:
+        shares = np.eye(len(cases))[np.argmin(means / np.sqrt(variances + 1e-18), axis=0)].T
+        mean = np.sum(shares * means, axis=0)
+    else:
+        mean, variance = (np.take_along_axis(each, means.argmin(axis=0)[None], 0)[0] for each in (means, variances))
+        shares = softmax(log_ndtr((mean - means) / np.sqrt(variance + variances + 1e-18)), axis=0)
+    first, *rest = (each.times(np.sqrt(share)) for each, share in zip(cases, shares, strict=True))
+    return sum(rest, first)._replace(mean=mean)
+
+
+def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
     """Each latent's slope is taken across its own uncertainty. Its error is taken to be alike under all conditions."""
     mean_only = all(each.is_mean for each in functionals)
     under = [
@@ -33,9 +67,10 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
         for inputs in mixture.inputs
     ]
     nodes = _NODE * np.eye(len(under[0]))
-    scores = np.hstack([np.zeros((len(nodes), 1)), nodes, -nodes])[..., None]
+    reaches = (1, *_INNER) if any(each.is_peaked for each in functionals) else (1,)
+    scores = np.hstack([np.zeros((len(nodes), 1)), *(side * each * nodes for each in reaches for side in (1, -1))])
     fields = (
-        [each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under
+        [each.mean + np.sqrt(each.variance) * row[:, None] for each, row in zip(own, scores, strict=True)] for own in under
     )
     sample = mixture.mix([model.sample(each, mean_only=mean_only, drawn=False) for each in fields])
     latents = under[0]
@@ -47,9 +82,12 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
     found = []
     for functional in functionals:
         rewards = functional.reward(*sample)
-        up, down = np.split(rewards[1:] - rewards[0], 2)
+        up, down, *inner = np.split(rewards[1:] - rewards[0], 2 * len(reaches))
         curvatures, slopes = _NODE_WEIGHT * (up + down), (up - down) / (2 * _NODE)
         mean = rewards[0] + curvatures.sum(axis=0)
+        best = np.maximum(up, down)
+        if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
+            best, slopes = np.max([best, *inner], axis=0).clip(0), np.copysign(np.hypot(slopes, 2**0.5 * curvatures), slopes)
         if functional.is_margin:
             slopes = model.settings.margin_doubt * slopes
         else:
@@ -59,7 +97,7 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
             mean = mean - np.sqrt(np.sum(risks**2, axis=0))
             # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
             # or a place that the guard has marked down would never look worth a second try.
-            slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
+            slopes = np.sign(slopes) * np.maximum(best + risks - curvatures, 0) / (_NODE + guards)
         first, *rest = (
             each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
         )

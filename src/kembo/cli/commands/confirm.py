@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from kembo._words import counted
-from kembo.cli.as_json import confirmation_json, say_json
-from kembo.cli.as_text import Words
+from kembo.cli.as_json import say_json
 from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.commands.sheets import check_writable, say_sheet_written, write_trials
 from kembo.cli.identity import identify
-from kembo.cli.outlook import LEVEL
 from kembo.cli.settings import read_flags
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
+from kembo.findings.facts import LEVEL
+from kembo.findings.gathering import broken_by_baseline
+from kembo.findings.measures import Wording
 from kembo.runs.watch import Watch
+from kembo.study.retyped import as_tried
 from kembo.study.shorthand import Shorthand
 from kembo.study.study import Study, ask_confirmation, confirm_job, snapshot
 from kembo.tables.table import listed
@@ -39,14 +41,14 @@ def confirm(
 ) -> None:
     file = StudyFile(path)
     if out and (workers > 1 or dask or as_json):
-        raise ValueError("--out writes a sheet and runs nothing, so leave out --workers, --dask and --json")
+        raise InputError("--out writes a sheet and runs nothing, so leave out --workers, --dask and --json")
     if not (out or file.contents.simulator):
-        raise ValueError(f"{path.name} has no [simulator]; for a sheet of runs to make by hand, add --out SHEET")
+        raise InputError(f"{path.name} has no [simulator]; for a sheet of runs to make by hand, add --out SHEET")
     if file.contents.baseline and not alone and budget < 4:
-        raise ValueError("--budget is shared with the baseline, so it must be at least 4; or add --alone")
+        raise InputError("--budget is shared with the baseline, so it must be at least 4; or add --alone")
     if out:
         if budget > _LONGEST_SHEET:
-            raise ValueError(f"a sheet holds at most {_LONGEST_SHEET:,} runs, and --budget is {budget:,}")
+            raise InputError(f"a sheet holds at most {_LONGEST_SHEET:,} runs, and --budget is {budget:,}")
         check_writable(out)
         _hand_out(file, *_plan(file, budget, at, alone), out)
         return
@@ -58,14 +60,20 @@ def confirm(
             watch = Watch(job, fingerprint, vouched=same_simulator, executor=executor, workers=workers)
             found = confirm_job(study, watch, **plan, level=LEVEL)
     if as_json:
-        say_json(confirmation_json(found))
-    else:
-        say(str(found))
+        say_json(found)
+        return
+    with snapshot(study) as now:
+        for each in broken_by_baseline(now, found):
+            say(f"The baseline breaks a limit, which the setting must keep to. It has {each}.")
+    say(str(found))
 
 
 def _plan(file: StudyFile, budget: int, at: Sequence[str], alone: bool) -> tuple[Study, dict[str, Any]]:
     study, params = file.begin(lambda study: _setting(file, study, at))
-    return study, {"budget": budget, "params": params, "against": {} if alone else study.baseline}
+    against = {} if alone else study.baseline
+    with snapshot(study) as now:
+        params, against = (each and as_tried(now.space, now.history, each) for each in (params, against))
+    return study, {"budget": budget, "params": params, "against": against}
 
 
 def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any] | None:
@@ -74,14 +82,14 @@ def _setting(file: StudyFile, study: Study, at: Sequence[str]) -> dict[str, Any]
         space = now.space
         if not at:
             if len(file.objectives) > 1:
-                raise ValueError("with several objectives, choose a setting from `kembo show` and give it with --at")
+                raise InputError("with several objectives, choose a setting from `kembo show` and give it with --at")
             if not now.counts["done"] and now.confirmation(LEVEL) is None:
-                raise ValueError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
+                raise InputError(f"{file.path.name} has no results to recommend from yet; give a setting with --at")
             return None
     given = read_flags("--at", at, space.parameters)
     shorthand = Shorthand(space, given)
     if not shorthand.may_do:
-        raise ValueError(
+        raise InputError(
             f"give --at NAME=VALUE once for each control; there is none for {listed(shorthand.missing)}"
             + _best_completion(file, study, given)
         )
@@ -95,8 +103,8 @@ def _best_completion(file: StudyFile, study: Study, given: dict[str, Any]) -> st
     except (NotReady, ValueError):
         return ""
     with snapshot(study) as now:
-        cells = Words(file, now.space).cells(best)
-    flags = [word for name, cell in zip(best, cells, strict=True) for word in ("--at", f"{name}={cell}")]
+        cells = Wording(now, file.columns.value).cells(best)
+    flags = [word for name, cell in cells.items() for word in ("--at", f"{name}={cell}")]
     return f". With those held, the recommendation is: {shlex.join(flags)}"
 
 
@@ -108,7 +116,7 @@ def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) ->
         return
     write_trials(file, study, trials, out)
     with snapshot(study) as now:
-        words = Words(file, now.space)
+        words = Wording(now, file.columns.value)
     runs = Counter(words.settings(trial.params) for trial in trials)
     baseline = plan["against"] and words.settings(plan["against"])
     for setting in sorted(runs, key=lambda setting: setting == baseline):

@@ -17,7 +17,7 @@ from kembo.cli.identity import identify
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.output import Output
 from kembo.cli.terminal import say
-from kembo.errors import KeepsFailing
+from kembo.errors import InputError, KeepsFailing
 from kembo.inference.centred.rounds import Rounds
 from kembo.inference.fitting import conclude, saved_check, simulate
 from kembo.inference.imports import read_simulations
@@ -71,7 +71,7 @@ def infer(
                 posterior = conclude(log, search)
         checked = _checked(file, posterior, job, check, cluster, workers) if job and check else None
     found = posterior.findings(check=checked)
-    say_json(found.to_dict()) if as_json else say(str(found))
+    say_json(found) if as_json else say(str(found))
     if draws:
         _write(draws, posterior.sample(_DRAWS, seed=0))
     if table:
@@ -90,7 +90,7 @@ def _check_destinations(html: Path | None, draws: Path | None, table: Path | Non
     for sheet in filter(None, (draws, table)):
         check_new_sheet(sheet)
     if draws and table and draws.resolve() == table.resolve():
-        raise ValueError("--draws and --table need a file each")
+        raise InputError("--draws and --table need a file each")
 
 
 @contextmanager

@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from kembo.cli.as_json import say_json, selection_json
+from kembo.cli.as_json import say_json
 from kembo.cli.commands.run import dask_executor, interrupted_by_signals, running, simulator_job
 from kembo.cli.identity import identify
 from kembo.cli.settings import read_plans
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import say
+from kembo.errors import InputError
 from kembo.runs.watch import Watch
+from kembo.study.retyped import as_tried
 from kembo.study.study import Study, select_job, snapshot
 
 
@@ -26,13 +28,14 @@ def select(
 ) -> None:
     file = StudyFile(path)
     if len(file.objectives) > 1:
-        raise ValueError("select needs one objective; make the others limits")
+        raise InputError("select needs one objective; make the others limits")
 
     def entrants(study: Study) -> list[dict[str, object]] | None:
         with snapshot(study) as now:
             if not (among or now.counts["done"]):
-                raise ValueError(f"{path.name} has no results to choose finalists from yet; give them with --among")
-            return [plan.params for plan in read_plans(among, now.space, {})[1]] if among else None
+                raise InputError(f"{path.name} has no results to choose finalists from yet; give them with --among")
+            plans = read_plans(among, now.space, {})[1] if among else []
+            return [as_tried(now.space, now.history, plan.params) for plan in plans] or None
 
     job = simulator_job(file)
     with interrupted_by_signals(), dask_executor(dask) as cluster:
@@ -42,6 +45,6 @@ def select(
             watch = Watch(job, fingerprint, vouched=same_simulator, executor=executor, workers=workers)
             found = select_job(study, watch, tolerance=tolerance, among=settings, level=level, budget=budget)
     if as_json:
-        say_json(selection_json(found))
+        say_json(found)
     else:
         say(str(found))

@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from kembo._arrays import Matrix, Vector
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.inference.centred.jumps import find_jumps, with_jumps
 from kembo.inference.centred.likelihood import CentredLikelihood
 from kembo.inference.centred.region import Ellipsoids, Frame
@@ -110,10 +111,10 @@ class Fit:
         runs, count = modelled.shape
         remedy = "compare models on a few statistics of your own, with summarise="
         if self.noiseless:
-            raise ValueError("the simulator has no noise, so the data have no density; add measurement error to it")
+            raise InputError("the simulator has no noise, so the data have no density; add measurement error to it")
         if not self.reduced.whole:
             if runs < _RUNS_EACH * count:
-                raise ValueError(
+                raise InputError(
                     f"the evidence needs the density of all {count} statistics, and the {runs} runs near the "
                     f"posterior are too few for that; raise the budget, or {remedy}"
                 )

@@ -11,6 +11,7 @@ from kembo._arrays import Matrix, Vector
 from kembo._checks import whole_number
 from kembo._maths_checks import failure_probability, not_negative, usable_ridge
 from kembo.embedding.smoother import ExactSmoother
+from kembo.errors import InputError
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import Band, KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
@@ -55,7 +56,7 @@ class ActiveKELFI(Method):
         for name, value in plain.items():
             object.__setattr__(self, name, value)
         if self.candidates > _MOST_CANDIDATES:
-            raise ValueError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
+            raise InputError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
 
     def _start(self, problem: Problem) -> Search:
         check_problem(problem)

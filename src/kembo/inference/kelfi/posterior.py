@@ -9,6 +9,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import whole_number
 from kembo.embedding.exact import ConditionalMeanEmbedding
+from kembo.errors import InputError
 from kembo.inference.diagnostics import beyond
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.posterior import Posterior
@@ -54,7 +55,7 @@ class KELFIPosterior(Posterior):
 
     def __init__(self, problem: Problem, model: KernelMeans, table: "pd.DataFrame", band: Band | None = None) -> None:
         if not model.marginal > 0:
-            raise ValueError(
+            raise InputError(
                 "KELFI's marginal likelihood is not positive, so there is no posterior; "
                 "use a wider bandwidth or a larger ridge"
             )
@@ -85,7 +86,7 @@ class KELFIPosterior(Posterior):
     def likelihood_interval(self, rows: Any) -> Prediction:
         """The likelihood with its confidence band (Chowdhury et al. 2020, eq. 19). Only `ActiveKELFI` has one."""
         if (band := self._band) is None:
-            raise ValueError("the likelihood's interval needs constants fixed in advance; use method=ActiveKELFI(...)")
+            raise InputError("the likelihood's interval needs constants fixed in advance; use method=ActiveKELFI(...)")
         share = self._estimator.mmd_radius(self._scores(rows), embedding_norm=band.embedding_norm, delta=band.delta)
         estimate, radius = self.likelihood(rows), np.exp(self._model.log_peak) * band.width_scale * share
         return Prediction(
@@ -106,7 +107,7 @@ class KELFIPosterior(Posterior):
         """`n` equally weighted super-samples, which often repeat. They are rows of `candidates`, or prior draws."""
         scores = self._prior.design(4096, self._problem.rng()) if candidates is None else self._scores(candidates)
         if not len(scores):
-            raise ValueError("candidates must hold at least one row")
+            raise InputError("candidates must hold at least one row")
         return self._frame(self._prior.values(self._model.herd(scores, whole_number(n, "n", at_least=0))))
 
     @cached_property
@@ -119,5 +120,5 @@ class KELFIPosterior(Posterior):
     def _scores(self, rows: Any) -> Matrix:
         values = self._values(rows)
         if not (allowed := self._prior.allows(values)).all():
-            raise ValueError(f"row {allowed.argmin()} lies outside the prior's support, where KELFI has no estimate")
+            raise InputError(f"row {allowed.argmin()} lies outside the prior's support, where KELFI has no estimate")
         return self._prior.scores(values)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.inference.priors.part import Part, standard_normal_log_density
 from kembo.inference.priors.prior import Distributions, Prior
 
@@ -39,7 +40,7 @@ def _entry(pair: tuple[Any, Any]) -> tuple[Any, Any]:
         return pair
     names = given._prior.names
     if sorted(map(str, key if isinstance(key, tuple) else [key])) != sorted(names):
-        raise ValueError(
+        raise InputError(
             f"the posterior given as the prior of {key!r} is of {names}; put it under all of those names. "
             "The simulator may ignore any that it does not need"
         )

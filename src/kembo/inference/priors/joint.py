@@ -7,6 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import gammaln, ndtr, stdtr, stdtrit, xlogy
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.inference.priors.part import EXTREME_SCORE, Part, standard_normal_log_density, tail_scores
 from kembo.inference.priors.single import Continuous
 
@@ -19,7 +20,7 @@ def joint(names: tuple[str, ...], distribution: Any) -> Part:
 
     if isinstance(distribution, type(stats.dirichlet([1, 1]))):
         if len(distribution.alpha) - len(names) not in (0, 1):
-            raise ValueError(
+            raise InputError(
                 f"the prior of {names} has {len(distribution.alpha)} shares; name them all, or all but the last"
             )
         return _Shares(distribution.alpha, len(names))
@@ -30,11 +31,11 @@ def joint(names: tuple[str, ...], distribution: Any) -> Part:
         )
     draws = np.asarray(distribution.rvs(size=_REFERENCE_DRAWS, random_state=np.random.default_rng(0)), dtype=float)
     if draws.shape != (_REFERENCE_DRAWS, len(names)):
-        raise ValueError(
+        raise InputError(
             f"the prior of {names} must have {len(names)} variables, but a draw has the shape {draws.shape[1:]}"
         )
     if not np.isfinite(draws).all() or np.ptp(draws, axis=0).min() == 0 or np.linalg.cond(np.corrcoef(draws.T)) > 1e12:
-        raise ValueError(f"the prior of {names} has no density; leave out a parameter that the others determine")
+        raise InputError(f"the prior of {names} has no density; leave out a parameter that the others determine")
     if isinstance(distribution, type(stats.multivariate_normal())):
         return _Elliptical(distribution.mean, distribution.cov, np.inf)
     if isinstance(distribution, type(stats.multivariate_t())):

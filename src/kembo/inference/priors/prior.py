@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from kembo._arrays import Mask, Matrix, Vector, own_errstate
+from kembo.errors import InputError
 from kembo.inference.priors.joint import joint
 from kembo.inference.priors.part import EXTREME_SCORE, Part
 from kembo.inference.priors.single import single
@@ -21,9 +22,9 @@ def _check(names: tuple[str, ...]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"a parameter's name must be text that is not blank, got {name!r}")
         if name.strip().casefold() in RESERVED_NAMES:
-            raise ValueError(f"a parameter cannot be called {name!r}: the table of runs has such a column; rename it")
+            raise InputError(f"a parameter cannot be called {name!r}: the table of runs has such a column; rename it")
         if name in names[:place]:
-            raise ValueError(f"the parameter {name!r} has two priors")
+            raise InputError(f"the parameter {name!r} has two priors")
 
 
 class Prior:
@@ -47,7 +48,7 @@ class Prior:
         self.members = by_name = {name: each for group, part in pairs for name, each in part.members(group).items()}
         self.width = sum(part.width for part in self._parts)
         if not self.width:
-            raise ValueError("every parameter of the prior is a constant, so there is nothing to infer")
+            raise InputError("every parameter of the prior is a constant, so there is nothing to infer")
         self.varying = tuple(name for name, part in by_name.items() if part.width)
         self.whole = tuple(name for name, part in by_name.items() if part.whole)
         self.logarithmic = tuple(name for name, part in by_name.items() if part.log)

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import finite_number, is_number
+from kembo.errors import InputError
 from kembo.inference.priors.part import EXTREME_SCORE, Part, tail_scores
 
 _KNOTS = np.linspace(-EXTREME_SCORE, EXTREME_SCORE, 3001)
@@ -35,14 +36,14 @@ def single(name: str, distribution: Any) -> Part:
     if family is distribution and not isinstance(distribution, stats.rv_histogram) and not hasattr(family, "xk"):
         raise TypeError(f"the prior of {name!r} is not frozen: call it with its arguments, {_EXAMPLE}")
     if family.name == "vonmises":  # its support is the whole line, on which its distribution function passes 1
-        raise ValueError(f"the prior of {name!r} is periodic; use vonmises_line, which covers one turn")
+        raise InputError(f"the prior of {name!r} is periodic; use vonmises_line, which covers one turn")
     with np.errstate(all="ignore"):
         if np.ndim(distribution.ppf(0.5)):
-            raise ValueError(f"the prior of {name!r} has array arguments; give each parameter a name of its own")
+            raise InputError(f"the prior of {name!r} has array arguments; give each parameter a name of its own")
         low, high = distribution.ppf([0.25, 0.75])
     discrete = isinstance(family, stats.rv_discrete)
     if not (np.isfinite([low, high]).all() and (discrete or low < high)):
-        raise ValueError(f"the prior of {name!r} has invalid arguments or no width; to fix a parameter, give a number")
+        raise InputError(f"the prior of {name!r} has invalid arguments or no width; to fix a parameter, give a number")
     return _discrete(name, distribution) if discrete else Continuous(distribution)
 
 
@@ -101,7 +102,7 @@ def _discrete(name: str, distribution: Any) -> Part:
                 break
             count *= 4
         if masses.sum() < 1 - _TOLERABLE:
-            raise ValueError(f"the prior of {name!r} has over {_MOST_LEVELS:,} likely values; use a continuous one")
+            raise InputError(f"the prior of {name!r} has over {_MOST_LEVELS:,} likely values; use a continuous one")
     levels, masses = levels[masses > 0], masses[masses > 0]
     whole = bool(np.all(levels == np.round(levels)))
     if len(levels) == 1:
