@@ -18,6 +18,7 @@ _LARGEST_SIZE = 4  # mean sizes: a rare huge error belongs to the residuals' tai
 _SOFTNESSES = (0.03, 0.3)  # where a warp turns from straight to logarithmic, as a share of the short side
 _WARP_COST = 5.0  # nats
 _ANSCOMBE = 3 / 8  # added to a count under its root, which steadies its variance
+_POISSON_ROOT_SD = 0.5  # the median error is two thirds of this, which leaves room for a rough fit's own
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,12 @@ def _warped(inputs: Matrix, raw: Vector) -> tuple[Vector, Vector]:
     if least > 0 and raw[:count].max() / 2 > raw[:count].min():  # a product of parameters is a sum in logs
         logs = np.log(np.where(raw > 0, raw, least))
         warps.append((logs, -logs))
-    # Counts, each spread over its cell. Their skew changes with their mean, but their roots' hardly does.
-    if raw[count] % 1 == 0 and least >= -0.5 and raw[:count].max() > 2 * max(raw[:count].min(), 1):
+    if raw[count] % 1 == 0 and least >= -0.5:
+        # Counts, each spread over its cell. A Poisson's skew changes with its mean, but its root's hardly does.
+        # That matters in the far tail, where too few runs lie to show it.
         roots = np.sqrt(np.maximum(raw, least) + 0.5 + _ANSCOMBE)
-        warps.append((roots, -np.log(2 * roots)))
+        if np.median(np.abs(roots[:count] - rough_fit(inputs, roots[:count]))) < _POISSON_ROOT_SD:
+            warps, plain = [plain, *warps], (roots, -np.log(2 * roots))
 
     def cost(option: tuple[Vector, Vector]) -> float:
         return _misfit(inputs, option[0][:count]) - option[1][:count].sum() + _WARP_COST * (option is not plain)
