@@ -45,7 +45,8 @@ def test_a_lab_table_becomes_a_study_a_sheet_and_a_recommendation(kembo, shown):
     expected = Study.open("s.db").recommend()
     assert found["recommendation"]["params"] == expected.params
     assert found["recommendation"]["lower"] == pytest.approx(expected.lower)
-    assert str(expected) in kembo("show", "s.toml", "--table", "all.csv", "--html", "report.html").out
+    said = kembo("show", "s.toml", "--table", "all.csv", "--html", "report.html").out
+    assert str(expected).splitlines()[0] in said and f"mean of Größe: {expected.estimate:.4g}," in said
     assert pd.read_csv("all.csv")["Größe"][12] == 3.25
     assert "highest average Größe" in Path("report.html").read_text("utf-8")
 

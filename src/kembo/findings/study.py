@@ -21,9 +21,9 @@ from kembo.study.study import Study, snapshot
 class Findings(Facts):
     """Every number, verdict and note for one moment of a study. `print` it, or pass it to `kembo.report.to_html`.
 
-    `verdicts` has those that apply of "decision", "gain", "limits", "scenarios", "confirmed", "model", "more_runs" and "next".
-    The model is not `reliable` if it fails its own check or fresh runs contradict it. `sections` holds the report's
-    evidence by its headings, and `left_out` says why any of that is missing.
+    `verdicts` has those that apply of "decision", "next", "gain", "limits", "scenarios", "confirmed", "model" and
+    "more_runs". The model is not `reliable` if it fails its own check or fresh runs contradict it. `sections` holds
+    the report's evidence by its headings, and `left_out` says why any of that is missing.
     """
 
     reliable: bool

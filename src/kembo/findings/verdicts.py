@@ -129,7 +129,8 @@ class _Judge:
             return f"Choose among {count} trade-offs", f"{capitalised(self.it)} {why}. {sure}", tone
         if base:
             return "Keep the baseline for now", f"{capitalised(self.it)} is not yet known to be better.", "unsure"
-        return f"Use {self.it}", f"It is the best that the runs so far can support. {sure}", tone
+        now = " for now" * (math.inf in self.facts.remaining_gains)
+        return f"Use {self.it}{now}", f"It is the best that the runs so far can support. {sure}", tone
 
     def gain(self, base: Baseline) -> Answer:
         if self.is_baseline:
@@ -285,14 +286,24 @@ class _Judge:
     def next(self, confirmed: Answer) -> Answer:
         facts, base, own = self.facts, self.facts.baseline, self.facts.own_confirmation
         check = f"Fresh runs of {self.it}" + ", paired with the baseline" * bool(base and not self.is_baseline)
+        is_early = math.inf in facts.remaining_gains
         steps = (
             (own and not own.finished, "The rest of the confirmation", "A verdict needs all of its runs."),
             (base and not base.runs_here, "The baseline", "No gain can be claimed until it has a result."),
             (not self.limits_met, "More of the search", "It looks for a setting that meets the limits."),
             (self.doubts and not own, check, "Use confirm: its answer owes nothing to the model."),
             (facts.pending, f"The {counted(len(facts.pending), 'pending trial')}", "They may change the answer."),
-            (math.inf in facts.remaining_gains, "More of the search", "It has not yet looked widely enough to stop."),
-            (not own, check, "Use confirm, before acting on the figures."),
+            (
+                not own and (self.ways == {"better"} or not is_early),
+                check,
+                "Use confirm, before acting on the figures.",
+            ),
+            (
+                is_early and confirmed[2] == "good",
+                "More of the search, if you want more",
+                "A better setting may exist.",
+            ),
+            (is_early, "More of the search", "The runs cannot yet say how much is left to gain."),
             (confirmed[2] == "unsure", check, "Use confirm again, with a larger budget if it was not settled."),
             (self.doubts or confirmed[2] == "bad", "More of the search", "It learns from the fresh runs too."),
         )

@@ -40,7 +40,7 @@ def scenarios(asked: Inquiry) -> Section:
         asked.worst_scenarios,
         [it.in_a_scenario for it in asked.goals + asked.limits],
     )
-    shown, rows = [every[at] for at in shown_scenarios(every, worst)], []
+    shown, rows = [every[at] for at in shown_scenarios(every, worst)], list[list[Cell]]()
     for each in shown:
         mark = "worst" * (every.index(each) in worst)
         figures = map(cell_of, measures, each.estimates + each.constraints)
