@@ -62,7 +62,7 @@ def _without_a_setting(facts: Facts) -> dict[str, Answer]:
         text = f"Every run has failed, {count:,} of them because of: {shortened(reason, 400)}"
         return {"decision": decision, "next": ("Nothing, until the failures are understood", text, "bad")}
     runs = f"The {counted(len(facts.pending), 'pending trial')}" if facts.pending else "More of the search"
-    return {"decision": decision, "next": (runs, "A recommendation needs their results.", "plain")}
+    return {"decision": decision, "next": (runs, "A recommendation needs more results.", "plain")}
 
 
 class _Judge:
@@ -145,6 +145,7 @@ class _Judge:
         source = "By the model" if first.source == "the model" else "In fresh runs"
         text = f"{source}, {'; '.join(map(_changed, self.goals, base.gains))}. {where}"
         size = f"by about {self.goals[0].gap(first.estimate, first.upper - first.lower)}"
+        size = f"by at least {self.goals[0].gap(first.lower)}" if first.lower > 0 and first.upper == math.inf else size
         size = "on every objective" if len(self.goals) > 1 else size
         if self.ways == {"better"} and not self.limits_met:
             return f"Better {size}, but only if the limits are ignored", text, "unsure"
@@ -180,6 +181,8 @@ class _Judge:
             return "Yes, as fresh runs show", text, "good"
         if self.limits_met:
             return "Very likely" + ", if the model is right" * bool(self.doubts), text, "good"
+        if self.facts.failed:
+            return "Not known", f"{text} That supposes the worst of the runs that failed.", "unsure"
         return ("Not known", text, "unsure") if chosen.feasible_probability >= LIKELY else ("Probably not", text, "bad")
 
     def _where(self, case: Forecast) -> str:
