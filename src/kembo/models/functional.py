@@ -12,7 +12,6 @@ from kembo.models.conditions import Mixture
 from kembo.models.output import OutputModel
 
 _NODE, _NODE_WEIGHT = np.sqrt(3), 1 / 6  # of three-point Gauss-Hermite quadrature
-_INNER = (2 / 3, 1 / 3)  # shares of that node, at which a peak between the nodes is sought
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,10 @@ class Functional:
 
 
 def over_scenarios(functionals: Sequence[Functional], mixture: Mixture) -> Iterator[tuple[list[int], list[Mixture]]]:
-    """The indices of some of the functionals, and the mixtures of which they want the worst."""
-    for is_worst_case in (False, True):
-        if rows := [row for row, each in enumerate(functionals) if each.is_worst_case == is_worst_case]:
-            yield rows, mixture.scenarios if is_worst_case else [mixture]
+    """The indices of the functionals of each kind, and the mixtures of which they want the worst."""
+    kinds = [(each.is_worst_case, each.is_peaked) for each in functionals]
+    for kind in dict.fromkeys(kinds):
+        yield [row for row, each in enumerate(kinds) if each == kind], mixture.scenarios if kind[0] else [mixture]
 
 
 def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
@@ -67,10 +66,9 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
         for inputs in mixture.inputs
     ]
     nodes = _NODE * np.eye(len(under[0]))
-    reaches = (1, *_INNER) if any(each.is_peaked for each in functionals) else (1,)
-    scores = np.hstack([np.zeros((len(nodes), 1)), *(side * each * nodes for each in reaches for side in (1, -1))])
+    scores = np.hstack([np.zeros((len(nodes), 1)), nodes, -nodes])[..., None]
     fields = (
-        [each.mean + np.sqrt(each.variance) * row[:, None] for each, row in zip(own, scores, strict=True)] for own in under
+        [each.mean + np.sqrt(each.variance) * row for each, row in zip(own, scores, strict=True)] for own in under
     )
     sample = mixture.mix([model.sample(each, mean_only=mean_only, drawn=False) for each in fields])
     latents = under[0]
@@ -82,13 +80,12 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
     found = []
     for functional in functionals:
         rewards = functional.reward(*sample)
-        up, down, *inner = np.split(rewards[1:] - rewards[0], 2 * len(reaches))
+        up, down = np.split(rewards[1:] - rewards[0], 2)
         curvatures, slopes = _NODE_WEIGHT * (up + down), (up - down) / (2 * _NODE)
         mean = rewards[0] + curvatures.sum(axis=0)
-        best = np.maximum(up, down)
-        if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
-            best, slopes = np.max([best, *inner], axis=0).clip(0), np.copysign(np.hypot(slopes, 2**0.5 * curvatures), slopes)
         if functional.is_margin:
+            if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
+                slopes = np.copysign(np.hypot(slopes, np.sqrt(2) * curvatures), slopes)
             slopes = model.settings.margin_doubt * slopes
         else:
             # Doubt about risk counts against a setting, or a search would chase each spot that has had no bad luck.
@@ -97,7 +94,7 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
             mean = mean - np.sqrt(np.sum(risks**2, axis=0))
             # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
             # or a place that the guard has marked down would never look worth a second try.
-            slopes = np.sign(slopes) * np.maximum(best + risks - curvatures, 0) / (_NODE + guards)
+            slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
         first, *rest = (
             each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
         )

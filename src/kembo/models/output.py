@@ -11,7 +11,9 @@ Each part's probit, the location, the log scales and the shape's tilts are the *
 be independent. Arrays of atoms and of weights are indexed by (draw, setting, atom).
 """
 
+import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -24,6 +26,7 @@ from kembo.models.censoring import completed
 from kembo.models.chance import Chance
 from kembo.models.extremes import standardised
 from kembo.models.location import LeftOut
+from kembo.models.precision import spread_factors
 from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.models.structure import Structure, choose_structure
@@ -58,6 +61,7 @@ class OutputModel:
         support, values, runs = structure.support, runs.values, runs.in_eras(structure.eras)
         loose = np.ones(len(runs), dtype=bool)
         self.ordinary, self.parts, self.body = support.ordinary(values), list[_Part](), None
+        self._factors: Matrix | float = 1.0  # of the drawn deviations
         self.centre, self.spread = float(values.min()), float(np.ptp(values)) or 1.0
         if support.levels:
             self._add_part(
@@ -119,6 +123,14 @@ class OutputModel:
         )
         return process.regression.kernel.seed_level + process.regression.kernel.seed_shape if process else 0.0
 
+    @cached_property
+    def perhaps_more_precise(self) -> Self:
+        """For draws alone: the same model, with doubt about how small the spread is."""
+        other = copy.copy(self)
+        if self.body and not self.structure.exact:
+            other._factors = spread_factors(self.body.direct.process.regression)
+        return other
+
     def standard(self, values: Vector) -> Vector:
         """In the units of the continuous component."""
         return (self.structure.warp(values) - self.centre) / self.spread
@@ -176,7 +188,7 @@ class OutputModel:
         means, warp = self.centre + self.spread * self.body.mean(fields)[..., None], self.structure.warp
         if warp or not mean_only:
             deviations, weights = self.body.deviations(fields, drawn=drawn)
-            atoms = warp.undo(means + self.spread * deviations)
+            atoms = warp.undo(means + self.spread * self._factors * deviations)
             means = np.vecdot(atoms, weights)[..., None]
             if not mean_only:
                 return self.structure.support.confine(means, atoms, weights)

@@ -41,7 +41,8 @@ def rewards(
     found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
     for rows, parts in over_scenarios(functionals, mixture):
         some = [functionals[row] for row in rows]
-        found[rows] = reduce(np.minimum, (_rewards(model, some, part, failing) for part in parts))
+        own = model.perhaps_more_precise if some[0].is_peaked else model
+        found[rows] = reduce(np.minimum, (_rewards(own, some, part, failing) for part in parts))
     return found
 
 

@@ -74,13 +74,10 @@ def functional_of(goal: Goal) -> Functional:
 
 def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
     """On the model's own warped scale, where a belief is nearest to normal. Trade-offs need the user's scale."""
-    objective = goal.objective._each
-    warped = alone and objective._in_own_units
+    warped = alone and goal.objective._in_own_units
 
     def reward(atoms: Matrix, weights: Matrix) -> Matrix:
         found = goal.reward(atoms, weights)
-        if isinstance(objective, Probability) and objective.between:  # which most of the space may miss altogether
-            return found + goal.sign * _beyond(objective, atoms) / model.spread
         return goal.sign * model.structure.warp(goal.sign * found) if warped and model.structure.warp else found
 
     values = model.runs.values[model.ordinary | (model.body is None), None]
@@ -88,12 +85,6 @@ def _reward(model: OutputModel, goal: Goal, *, alone: bool) -> Functional:
         reward(values, np.ones_like(values)), otherwise=1.0 if goal.objective._is_chance else model.spread
     )
     return replace(functional_of(goal), reward=lambda *sample: (reward(*sample) - centre) / spread)
-
-
-def _beyond(objective: Probability, atoms: Matrix) -> Matrix:
-    """The depth of the atom nearest to the event's edge, if they all lie on one side of it, and otherwise 0."""
-    depths = objective._depth(atoms)
-    return np.clip(0, depths.min(axis=-1), depths.max(axis=-1))
 
 
 def _margin(model: OutputModel, limit: Limit) -> Functional:
@@ -113,7 +104,9 @@ def _margin(model: OutputModel, limit: Limit) -> Functional:
 
     def probit(atoms: Matrix, weights: Matrix) -> Matrix:
         chances = np.clip(objective._of(atoms, weights, sign), _RESOLVED * bound, 1 - _RESOLVED * (1 - bound))
-        return sign * (ndtri(chances) - ndtri(bound)) + sign * _beyond(objective, atoms) / model.spread
+        depths = objective._depth(atoms)
+        beyond = np.clip(0, depths.min(axis=-1), depths.max(axis=-1))
+        return sign * (ndtri(chances) - ndtri(bound)) + sign * beyond / model.spread
 
     def depth(atoms: Matrix, weights: Matrix) -> Matrix:
         return sign * Quantile(level=1 - bound)._of(objective._depth(atoms), weights, 1) / model.spread
