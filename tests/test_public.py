@@ -31,6 +31,7 @@ RESULTS = {  # only kembo constructs these
     "KELFIPosterior",
     "Measurement",
     "Posterior",
+    "PosteriorFindings",
     "Prediction",
     "Recommendation",
     "ScenarioEstimate",

@@ -69,8 +69,8 @@ def _draw(plot: Plot, sideways: bool, axes: Axes) -> None:
     for letter, axis, scale in zip("xy", (axes.xaxis, axes.yaxis), scales, strict=True):
         axes.set(**{f"{letter}scale": "log" if scale.log else "linear"})
         number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent, room=_SIDE_BY_SIDE - beside)
-        if scale.options:
-            axis.set_ticks(range(len(scale.options)), scale.options, parse_math=False, usetex=False)
+        if ticks := scale.ticks or dict(enumerate(scale.options)):
+            axis.set_ticks(list(ticks), list(ticks.values()), parse_math=False, usetex=False)
         if ends := (-0.5, len(scale.options) - 0.5)[:: -1 if sideways else 1] if scale.options else scale.ends:
             axes.set(**{f"{letter}lim": ends})
     if sideways:

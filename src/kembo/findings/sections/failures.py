@@ -12,7 +12,7 @@ from kembo._words import counted
 from kembo.errors import NotReady
 from kembo.findings.inquiry import Inquiry
 from kembo.findings.sections.effects import MOST_OPTIONS
-from kembo.findings.sections.parts import Cell, Mark, Noted, Plot, Scale, Section, Table
+from kembo.findings.sections.parts import Mark, Noted, Plot, Scale, Section, Table
 from kembo.findings.words import shortened
 from kembo.runs.history import Status
 from kembo.space import Choice, Int
@@ -73,13 +73,13 @@ def _rounded(edges: Vector) -> Vector:
     return edges
 
 
-def reasons_table(reasons: Mapping[int, str]) -> Table:
-    """The commonest, each with its count and first few trials. Those that differ only in their details are one."""
+def reason_groups(reasons: Mapping[int, str]) -> list[tuple[str | Noted, list[int]]]:
+    """The commonest, each with its trials, and then the rest. Those that differ only in their details are one."""
     kinds: defaultdict[str, defaultdict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for id, reason in reasons.items():
         text = shortened(_RUN_FOLDER.sub("", reason), _LONGEST_REASON)
         kinds[_DETAIL.sub("#", text)][text].append(id)
-    groups: list[tuple[Cell, list[int]]] = []
+    groups: list[tuple[str | Noted, list[int]]] = []
     for variants in kinds.values():
         if len(variants) == 1 or (len(variants) <= _MOST_CODES and min(map(len, variants.values())) > 1):
             groups += variants.items()
@@ -89,8 +89,12 @@ def reasons_table(reasons: Mapping[int, str]) -> Table:
     groups.sort(key=lambda group: -len(group[1]))
     if len(rest := groups[_MOST_REASONS:]) > 1:
         groups[_MOST_REASONS:] = [(f"{len(rest):,} rarer reasons", [id for _, ids in rest for id in ids])]
+    return groups
+
+
+def reasons_table(reasons: Mapping[int, str]) -> Table:
     rows = [
         (reason, f"{len(ids):,}", ", ".join(map(str, sorted(ids)[:_TRIALS_NAMED])) + ", …" * (len(ids) > _TRIALS_NAMED))
-        for reason, ids in groups
+        for reason, ids in reason_groups(reasons)
     ]
     return Table(("Reason", "Runs", "Trials"), rows)

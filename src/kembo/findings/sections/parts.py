@@ -17,7 +17,10 @@ Shape: TypeAlias = Literal[
 
 
 class Scale(NamedTuple):
-    """An axis. With `options`, which only x can have, its places are those, numbered from 0."""
+    """An axis. With `options`, which only x can have, its places are those, numbered from 0.
+
+    `ticks` label chosen places, as with dates.
+    """
 
     name: str
     whole: bool = False
@@ -25,6 +28,7 @@ class Scale(NamedTuple):
     log: bool = False
     ends: tuple[float, float] | None = None
     options: Sequence[str] = ()
+    ticks: Mapping[float, str] = {}
 
 
 class Mark(NamedTuple):

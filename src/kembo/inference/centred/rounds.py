@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.inference.centred.fit import Fit, Focus, enough_runs
 from kembo.inference.centred.quality import review
 from kembo.inference.method import Method, Search
@@ -39,9 +39,9 @@ class Rounds(Method):
     def _start(self, problem: Problem) -> Search:
         width, total = problem.prior.width, problem.given + problem.planned
         if width > _MOST_PARAMETERS:
-            raise ValueError(f"the prior has {width} parameters, and at most {_MOST_PARAMETERS} are supported")
+            raise InputError(f"the prior has {width} parameters, and at most {_MOST_PARAMETERS} are supported")
         if total < fewest_runs(width):
-            raise ValueError(
+            raise InputError(
                 f"{width} parameters need at least {fewest_runs(width)} simulations, got {total}; raise the budget"
             )
         return _Search(problem)
