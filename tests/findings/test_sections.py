@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 
 import kembo
 from kembo import report
-from kembo.report.charts import RED
+from kembo.report.drawing import RED
 
 BOTH = [kembo.Mean(), kembo.Mean(of="waste", direction="minimize")]
 

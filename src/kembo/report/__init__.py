@@ -13,7 +13,7 @@ from kembo.findings.inquiry import Inquiry
 from kembo.findings.sections import distribution, effects, evidence, failures, runs, trade_offs
 from kembo.findings.sections.parts import Section
 from kembo.report.charts import figure
-from kembo.report.drawing import panels
+from kembo.report.drawing import fitted
 from kembo.report.page import to_html
 from kembo.report.posterior import posterior_to_html
 from kembo.study.study import Study, snapshot
@@ -80,4 +80,4 @@ def plot_failures(study: Study) -> Figure:
 
 def _figure(make: Callable[[Inquiry], Section], study: Study, value_name: str) -> Figure:
     with snapshot(study) as now:
-        return figure(panels(make(Inquiry(now, value_name)).plots))
+        return figure(fitted(make(Inquiry(now, value_name)).plots))

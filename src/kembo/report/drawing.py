@@ -1,4 +1,4 @@
-"""The findings' plots, as Matplotlib draws them."""
+"""One of the findings' plots, drawn on a pair of axes."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,36 +6,17 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from rich.cells import cell_len
 
 from kembo.findings.sections.parts import Mark, Plot
-from kembo.report.charts import (
-    AMBER,
-    BLUE,
-    GREY,
-    GRID,
-    INK,
-    LONGEST_LABEL,
-    ORANGE,
-    PALE,
-    RED,
-    Panel,
-    dots,
-    label,
-    legend,
-)
+from kembo.findings.words import shortened
 from kembo.report.ticks import number_axis
 from kembo.report.words import told_apart, wrapped
 
-_COLORS = {
-    "run": GREY,
-    "estimate": BLUE,
-    "interval": PALE,
-    "notable": ORANGE,
-    "reference": INK,
-    "in doubt": AMBER,
-    "broken": RED,
-}
+BLUE, PALE, GREY, INK, RED = "#1f5fa8", "#c9dcf2", "#8794a3", "#1c2733", "#b3261e"
+_COLORS = {"run": GREY, "estimate": BLUE, "interval": PALE, "reference": INK, "broken": RED}
+_COLORS |= {"notable": "#c8501e", "in doubt": "#d99a00"}
 _STYLES: dict[str, dict[str, Any]] = {
     "line": {},
     "beads": {"marker": "o", "markersize": 4},
@@ -43,42 +24,57 @@ _STYLES: dict[str, dict[str, Any]] = {
     "points": {"marker": "o", "linestyle": ""},
     "diamond": {"marker": "D", "linestyle": "", "markeredgecolor": "white", "markersize": 8, "zorder": 5},
 }
-_SIDE_BY_SIDE, _BESIDE, _LONGEST_OPTION = 30, 20, 54  # letters
-_LINE, _FRAME, _USUAL = 0.16, 1.2, 2.6  # inches: a line of text, all that surrounds the options, and a small panel
+_ACROSS, _BESIDE, _LONGEST_OPTION, _LONGEST_NAME = 30, 20, 54, 72  # letters
+_LINE, _FRAME = 0.16, 1.2  # inches: a line of text, and all that surrounds the options
+SMALL_SIZE = 3.5, 2.6  # inches: the text stays legible at a phone's width
+_MOST_VECTOR_DOTS = 400
 
 
-def panels(plots: Sequence[Plot]) -> list[Panel]:
+def fitted(plots: Sequence[Plot]) -> list[Plot]:
+    """With names and options that are short enough to draw, and still differ."""
+    names = list(dict.fromkeys(plot.x.name for plot in plots))
+    short = dict(zip(names, told_apart(names, _LONGEST_NAME), strict=True))
+    options = ([wrapped(name, _BESIDE) for name in told_apart(plot.x.options, _LONGEST_OPTION)] for plot in plots)
+    return [it._replace(x=it.x._replace(name=short[it.x.name], options=next(options))) for it in plots]
+
+
+def _is_sideways(plot: Plot) -> bool:
     """Options run along the bottom if they fit there, and otherwise down the side."""
-    made, names = [], list(dict.fromkeys(plot.x.name for plot in plots))
-    short = dict(zip(names, told_apart(names, LONGEST_LABEL), strict=True))
-    for plot in plots:
-        options = [wrapped(name, _BESIDE) for name in told_apart(plot.x.options, _LONGEST_OPTION)]
-        sideways = plot.flat or len(options) * (max(map(cell_len, options), default=0) + 1) > _SIDE_BY_SIDE
-        height = _FRAME + _LINE * len(options) * (max((name.count("\n") for name in options), default=0) + 1.4)
-        draw = partial(_draw, plot._replace(x=plot.x._replace(name=short[plot.x.name], options=options)), sideways)
-        made.append(Panel(plot.description, draw, height if plot.flat or (sideways and height > _USUAL) else None))
-    return made
+    return plot.flat or len(plot.x.options) * (max(map(cell_len, plot.x.options), default=0) + 1) > _ACROSS
 
 
-def _draw(plot: Plot, sideways: bool, axes: Axes) -> None:
-    count = sum(len(mark.x) for mark in plot.marks if mark.shape == "dots")
+def height_of(plot: Plot, usual: float = SMALL_SIZE[1]) -> float:
+    lines = max((name.count("\n") for name in plot.x.options), default=0) + 1.4
+    return max(_FRAME + _LINE * lines * len(plot.x.options) * _is_sideways(plot), 0 if plot.flat else usual)
+
+
+def draw(plot: Plot, axes: Axes) -> None:
+    sideways, count = _is_sideways(plot), sum(len(mark.x) for mark in plot.marks if mark.shape == "dots")
     for mark in plot.marks:
         _mark(axes, mark._replace(x=mark.y, y=mark.x) if sideways else mark, count)
     beside = max(cell_len(line) for name in plot.x.options for line in name.split("\n")) if sideways else 0
-    scales = (plot.y, plot.x) if sideways else (plot.x, plot.y)
-    for letter, axis, scale in zip("xy", (axes.xaxis, axes.yaxis), scales, strict=True):
-        axes.set(**{f"{letter}scale": "log" if scale.log else "linear"})
-        number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent, room=_SIDE_BY_SIDE - beside)
-        if ticks := scale.ticks or dict(enumerate(scale.options)):
-            axis.set_ticks(list(ticks), list(ticks.values()), parse_math=False, usetex=False)
-        if ends := (-0.5, len(scale.options) - 0.5)[:: -1 if sideways else 1] if scale.options else scale.ends:
-            axes.set(**{f"{letter}lim": ends})
-    if sideways:
-        axes.grid(axis="y", visible=False)
-        axes.grid(axis="x", color=GRID)
-    label(axes, scales[0].name, scales[1].name, crowded=beside > _BESIDE * 2 / 3)
+    for letter, axis, scale in zip(
+        "xy", (axes.xaxis, axes.yaxis), (plot.x, plot.y)[:: -1 if sideways else 1], strict=True
+    ):
+        ends = (-0.5, len(scale.options) - 0.5)[:: -1 if sideways else 1] if scale.options else scale.ends
+        axes.set(**{f"{letter}scale": "log" if scale.log else "linear"} | ({f"{letter}lim": ends} if ends else {}))
+        number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent, room=_ACROSS - beside)
+        if scale.options:
+            axis.set_ticks(range(len(scale.options)), scale.options, parse_math=False, usetex=False)
+        name = wrapped(shortened(scale.name, _LONGEST_NAME + 8), 24 if letter == "y" or beside > 13 else 34)
+        axis.set_label_text(name, color=INK, parse_math=False, usetex=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(GREY)
+    axes.tick_params(color=GREY, labelcolor=INK, labelsize=9)
+    axes.set_axisbelow(True)
+    axes.grid(axis="x" if sideways else "y", color="#e8ecf0")
     if any(mark.name for mark in plot.marks):
-        legend(axes)
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderpad": 0, "borderaxespad": 0.3}
+        for handle in axes.legend(
+            ncols=2, frameon=False, fontsize=9, columnspacing=1, handlelength=1.2, **place
+        ).legend_handles:
+            if isinstance(handle, PathCollection):
+                handle.set(alpha=1, sizes=[24])
 
 
 def _mark(axes: Axes, mark: Mark, count: int) -> None:
@@ -87,15 +83,20 @@ def _mark(axes: Axes, mark: Mark, count: int) -> None:
     across = y is None or np.ndim(x) == 2  # whether it is x that has the ends
     match mark.shape:
         case "dots":
-            dots(axes, x, y, color=color, name=mark.name, among=count, exact=mark.exact)
+            size, alpha = (18, 0.8) if count <= 150 else (9, 0.55) if count <= 1500 else (4, 0.3)
+            exact = np.ones(len(x), dtype=bool) if mark.exact is None else mark.exact
+            scatter = partial(axes.scatter, s=size, alpha=alpha, rasterized=count > _MOST_VECTOR_DOTS)
+            scatter(x[exact], y[exact], marker="x" if color == RED else "o", linewidths=int(color == RED), **look)
+            if not exact.all():
+                scatter(x[~exact], y[~exact], facecolors="none", edgecolors=color, linewidths=1)
         case "band":
             axes.fill_between(x, *y, linewidth=0, **look)
         case "ranges":
             look |= {"linewidth": 9} if color == PALE else {"linewidth": 3, "alpha": 0.3}
             axes.hlines(y, *x, zorder=0.8, **look) if across else axes.vlines(x, *y, zorder=0.8, **look)
         case "bars":
-            (start, end), size, draw = (x, y, axes.bar) if across else (y, x, axes.barh)
-            bars = draw(start, size, end - start, align="edge", edgecolor="white", **look)
+            (start, end), size, bar = (x, y, axes.bar) if across else (y, x, axes.barh)
+            bars = bar(start, size, end - start, align="edge", edgecolor="white", **look)
             if mark.texts:
                 axes.bar_label(bars, mark.texts, fontsize=8, padding=2)
         case "shade":
@@ -106,7 +107,8 @@ def _mark(axes: Axes, mark: Mark, count: int) -> None:
             axes.plot(x, 0 * x, marker=2, linestyle="", alpha=0.6, transform=axes.get_xaxis_transform(), **look)
         case "letters":
             axes.margins(0.08)
+            look = {"textcoords": "offset points", "ha": "center", "va": "center", "color": color, "size": 9}
             for text, *place in zip(mark.texts, x, y, strict=True):
-                axes.annotate(text, (place[0], place[1]), (5, 5), textcoords="offset points", color=color, size=9)
+                axes.annotate(text, (place[0], place[1]), (8 * mark.aside[0], 8 * mark.aside[1]), **look)
         case shape:
             axes.plot(x, y, linewidth=1 if color == GREY else 2, **look, **_STYLES[shape])

@@ -6,10 +6,7 @@ from typing import Any
 from kembo.errors import InputError
 from kembo.findings.facts import called
 from kembo.findings.study import Findings, findings_of
-from kembo.findings.words import capitalised, joined, sentence
-from kembo.report.charts import Chart
-from kembo.report.drawing import panels
-from kembo.report.layout import render, section
+from kembo.report.layout import render
 from kembo.study.study import Study
 
 
@@ -32,9 +29,6 @@ def to_html(
         found = findings_of(found, value_name=value_name, baseline=baseline, fixed=fixed, context=context)
     elif value_name != "value" or baseline or fixed or context:
         raise InputError("these findings are already made, so give every option but title to findings_of instead")
-    sections = [
-        section(heading, Chart(each.text, panels(each.plots), each.table, each.notes))
-        for heading, each in found.sections.items()
-    ]
-    helpers = {"called": called, "capitalised": capitalised, "joined": joined, "sentence": sentence}
-    return render("page.html", title=title, found=found, sections=sections, absent=found.left_out.items(), **helpers)
+    return render(
+        "page.html", title=title, found=found, sections=found.sections, absent=found.left_out.items(), called=called
+    )

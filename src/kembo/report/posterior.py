@@ -3,11 +3,8 @@
 from typing import TYPE_CHECKING
 
 from kembo.findings.posterior import parameter_table
-from kembo.findings.words import sentence
 from kembo.inference.posterior import Posterior
-from kembo.report.charts import Chart
-from kembo.report.drawing import panels
-from kembo.report.layout import render, section
+from kembo.report.layout import render
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +20,5 @@ def posterior_to_html(
     if not isinstance(posterior, Posterior):
         raise TypeError(f"posterior must be what kembo.infer returned, got {type(posterior).__name__}")
     found = posterior.findings(check=check)
-    sections = [
-        section(heading, Chart(each.text, panels(each.plots), each.table, each.notes))
-        for heading, each in found.sections.items()
-    ]
-    content = {"found": found, "parameters": parameter_table(found), "sentence": sentence}
-    return render("posterior.html", sections=sections, absent=[], title=title, **content)
+    content = {"found": found, "parameters": parameter_table(found)}
+    return render("posterior.html", sections=found.sections, absent=[], title=title, **content)

@@ -44,6 +44,7 @@ class Mark(NamedTuple):
     name: str | None = None
     exact: Mask | None = None
     texts: Sequence[str] = ()
+    aside: tuple[float, float] = (1, 1)  # the way from each place to its letter
 
 
 class Plot(NamedTuple):

@@ -43,7 +43,8 @@ def _front(asked: Inquiry) -> Section:
         (x, y), others = bands[[first, second]], [asked.at_eligible[at][0] for at in (first, second)]
         marks = [Mark("dots", "run", others[0], others[1], "other tried settings")]
         marks += _with_doubt(x[:, :count], y[:, :count], None, joined=len(goals) == 2)
-        marks += [Mark("letters", "reference", x[0, :count], y[0, :count], texts=LETTERS[:count])]
+        ahead = goals[first].sign, goals[second].sign  # no dots lie there
+        marks += [Mark("letters", "reference", x[0, :count], y[0, :count], texts=LETTERS[:count], aside=ahead)]
         marks += [Mark("diamond", "notable", x[0, place], y[0, place], asked.tag)]
         marks += [Mark("points", "reference", x[0, -1], y[0, -1], "baseline")] * bool(asked.baseline)
         description = f"The {goals[second].name} against the {goals[first].name}"
