@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
-    from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
+    from kembo.space import Candidates, CardinalityConstraint, Choice, ExpressionConstraint, Int, LinearConstraint, Real
     from kembo.study.confirmation import Confirmation, Measurement
     from kembo.study.recommendation import (
         Comparison,
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CVaR",
     "Candidates",
+    "CardinalityConstraint",
     "Censored",
     "Choice",
     "Comparison",
@@ -37,6 +38,7 @@ __all__ = [
     "Confirmation",
     "ConstraintEstimate",
     "Estimate",
+    "ExpressionConstraint",
     "Failed",
     "Int",
     "KeepsFailing",
@@ -72,7 +74,15 @@ _HOMES = {
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "inference": ("infer",),
     "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
-    "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
+    "space": (
+        "Candidates",
+        "CardinalityConstraint",
+        "Choice",
+        "ExpressionConstraint",
+        "Int",
+        "LinearConstraint",
+        "Real",
+    ),
     "study.confirmation": ("Confirmation", "Measurement"),
     "study.recommendation": (
         "Comparison",

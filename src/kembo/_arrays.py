@@ -1,6 +1,6 @@
 """Names for array types, which differ only in what they tell the reader, and how kembo uses NumPy."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,11 @@ Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]  # one point a row, unless a docstring says otherwise
 Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
+
+# What a model's first inputs are, as blocks of so many columns. Any later input is a range. A choice is its "options",
+# or else its "descriptors" and what they leave out, the "rest".
+Block: TypeAlias = Literal["range", "options", "descriptors", "rest"]
+Layout: TypeAlias = tuple[tuple[Block, int], ...]
 
 
 def own_errstate() -> np.errstate:

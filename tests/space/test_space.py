@@ -79,7 +79,7 @@ def test_candidates_keep_their_types_and_count_repeats_once():
         (lambda: Choice([1, 1.0]), "no repeats"),
         (lambda: Candidates([{"a": 1.0}, {"a": np.nan}]), "row 1 .* 'a'"),
         (lambda: Space({"a": Real(0, 1)}, [LinearConstraint({"b": 1}, at_most=1)]), "names 'b'"),
-        (lambda: Space({"a": Choice([1, 2])}, [LinearConstraint({"a": 1}, at_most=1)]), "the choice 'a'"),
+        (lambda: Space({"a": Choice([1, "two"])}, [LinearConstraint({"a": 1}, at_most=1)]), "the choice 'a'"),
     ],
 )
 def test_a_bad_definition_names_its_fault(make, message):

@@ -54,7 +54,7 @@ def on_outputs(count):
         (lambda: {"context": {"lot": kembo.Choice(range(5_001))}}, "'lot' has 5,001 options"),
         (lambda: {"space": dict.fromkeys("abcde", kembo.Choice(range(5_000)))}, "25,000 options in all"),
         (lambda: {"constraints": iter(on_outputs(101))}, "101 limits on outputs, and the limit is 100"),
-        (lambda: {"constraints": [kembo.LinearConstraint({"x": 1}, at_most=1)] * 2_001}, "2,001 linear constraints"),
+        (lambda: {"constraints": [kembo.LinearConstraint({"x": 1}, at_most=1)] * 2_001}, "2,001 constraints on"),
     ],
 )
 def test_an_absurd_study_is_refused_before_there_is_a_file(make_study, path, arguments, words):

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Indices, Layout, Matrix, Vector
 
 _STRETCH = 12
 _SAME = 1e-5  # inputs that round to the same multiple of this are one setting
@@ -38,9 +38,10 @@ class Design:
     block: Indices  # of each row, ascending
     row: Indices  # of each run
     seed: Indices  # of each run, numbered from 0
+    layout: Layout = ()
 
     @classmethod
-    def of(cls, inputs: Matrix, seeds: Indices | None = None) -> Self:
+    def of(cls, inputs: Matrix, seeds: Indices | None = None, layout: Layout = ()) -> Self:
         settings = setting_keys(inputs)
         seed = np.arange(len(inputs)) if seeds is None else _numbered(seeds)[0]
         met = np.zeros(len(seed), dtype=np.int64)
@@ -48,12 +49,13 @@ class Design:
         block = _numbered(met[seed])[0]
         row, firsts = _numbered(settings + block)
         order = np.argsort(block[firsts], kind="stable")
-        return cls(inputs[firsts[order]], block[firsts[order]], np.argsort(order)[row], seed)
+        return cls(inputs[firsts[order]], block[firsts[order]], np.argsort(order)[row], seed, layout)
 
     @classmethod
     def apart(cls, inputs: Matrix) -> Self:
         """A row and a block for each run, with no search for replicates."""
-        return cls(inputs, *[np.arange(len(inputs))] * 3)
+        each = np.arange(len(inputs))
+        return cls(inputs, each, each, each)
 
     @property
     def shares_seeds(self) -> bool:
@@ -72,5 +74,5 @@ class Design:
         return kept + kept // stretch * (len(self.inputs) - len(kept)) // max(kept[-1] // stretch, 1)
 
     def at(self, inputs: Matrix) -> Self:
-        """The same rows and blocks, described by other inputs."""
+        """The same rows and blocks, with further inputs."""
         return replace(self, inputs=inputs)

@@ -11,6 +11,8 @@ The linear and curved parts let a few runs reveal a trend in many inputs. The sh
 inputs, for when they are of a kind. The `own` part is what a setting has to itself: unlike noise, it is the same in
 every run of that setting.
 
+An input that marks an option is 0 in the runs of all the others. Its only trend is a_d b_d: the option's main effect.
+
 The noise of two runs on one seed has the correlation seed_level + seed_shape * Matern52 (Pearce, Poloczek and Branke
 2022), so that what they share cancels in their difference.
 """
@@ -21,7 +23,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.gp.design import setting_keys
 
 _WAVES = 5
@@ -80,6 +82,8 @@ class LearnedKernel:
     own: float = 0.0
     seed_level: float = 0.25  # until runs have shared seeds
     seed_shape: float = 0.25
+    marks: Mask | None = None  # which inputs mark options
+    slopes: Vector | float = 1.0  # multiplies the standard deviation of each input's linear part
 
     @property
     def local_variance(self) -> float:
@@ -98,8 +102,13 @@ class LearnedKernel:
 
     def weighed(self, shapes: Matrix) -> tuple[Matrix, Matrix]:
         """The shapes times their prior standard deviations: in each input's own trend, and in the shared one."""
-        shapes = shapes / self.lengthscales[:, None]
-        return shapes * np.sqrt([self.linear] + [self.curved] * _WAVES)[:, None, None], shapes * self.shared**0.5
+        scaled = shapes / self.lengthscales[:, None]
+        own, common = scaled * np.sqrt([self.linear] + [self.curved] * _WAVES)[:, None, None], scaled * self.shared**0.5
+        if self.marks is not None and self.marks.any():
+            own[1:, self.marks] = common[:, self.marks] = 0
+            own[0] += (self.marks * 0.5 * self.linear**0.5 / self.lengthscales)[:, None]
+            own[0] *= np.reshape(self.slopes, (-1, 1))
+        return own, common
 
     def trends(self, inputs: Matrix) -> Matrix:
         """Features whose inner products give the rest of the kernel."""

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from kembo._arrays import Matrix, Vector
 from kembo.gp.design import Design, setting_keys
 from kembo.gp.kernel import LearnedKernel, matern, trend_features, trend_shapes
-from kembo.gp.priors import SEED_ODDS, KernelPrior
+from kembo.gp.priors import SEED_ODDS, InputPrior, KernelPrior
 from kembo.gp.regression import JITTER, LEAST_NOISE
 
 _LENGTHSCALES, _VARIANCES, _NOISES = (0.01, 100.0), (1e-7, 1e4), (1e-7, 10.0)  # the range of each hyperparameter
@@ -64,12 +64,13 @@ class KernelPosterior:
         keys = setting_keys(self._inputs)
         self._shapes, self._same = trend_shapes(self._inputs), np.nonzero(keys[:, None] == keys)
 
-        self._typical, self._width = prior.lengthscale[0] * math.sqrt(len(self._varied)), self._inputs.shape[1]
+        self._all, self._width = prior.of_inputs(design.layout, len(self._varied)), self._inputs.shape[1]
+        self._own = own = InputPrior(*(each[self._varied] for each in self._all))
         width, beliefs = self._width, prior.variances | (SEED_ODDS if self._shares_seeds else {})
         self._names, (medians, deviations) = list(beliefs), np.transpose(list(beliefs.values()))
-        self.median = np.log(np.r_[np.full(width, self._typical), medians])  # the prior's
-        covariance = np.diag(np.r_[np.full(width, prior.lengthscale_scatter), deviations] ** 2)
-        covariance[:width, :width] += prior.lengthscale[1] ** 2
+        self.median = np.r_[own.median, np.log(medians)]  # the prior's
+        covariance = np.diag(np.r_[own.apart, deviations] ** 2)
+        covariance[:width, :width] += prior.lengthscale[1] ** 2 + (own.block[:, None] == own.block) * own.together**2
         self._root, self._precision = np.linalg.cholesky(covariance), np.linalg.inv(covariance)
         self._bounds = np.log(
             [_LENGTHSCALES] * width
@@ -77,10 +78,14 @@ class KernelPosterior:
         )
 
     def kernel(self, logs: Vector) -> LearnedKernel:
-        lengthscales = np.full(len(self._varied), self._typical)
-        found = self._on_varied(logs)
+        """An option that no run has tried takes after the others of its choice."""
+        found, every, own = self._on_varied(logs), self._all, self._own
+        totals, counts = (
+            np.bincount(own.block, each, len(every.block)) for each in (np.log(found.lengthscales) - own.median, None)
+        )
+        lengthscales = np.exp(every.median + (totals / np.maximum(counts, 1))[every.block])
         lengthscales[self._varied] = found.lengthscales
-        return replace(found, lengthscales=lengthscales)
+        return replace(found, lengthscales=lengthscales, marks=every.marks, slopes=every.slopes)
 
     def _on_varied(self, logs: Vector) -> LearnedKernel:
         """Past the end of its range, a hyperparameter acts as it does at that end."""
@@ -88,8 +93,9 @@ class KernelPosterior:
         if self._shares_seeds:
             values[-2:] /= 1 + values[-2:].sum()
         variances = dict(zip(self._names, values[self._width :].tolist(), strict=True))
+        (centre, spread), level, (*_, marks, slopes) = self._units, self.prior.level, self._own
         return LearnedKernel(
-            values[: self._width], centre=self._units[0], spread=self._units[1], level=self.prior.level, **variances
+            values[: self._width], centre=centre, spread=spread, level=level, marks=marks, slopes=slopes, **variances
         )
 
     def mode(self, near: LearnedKernel | None = None) -> tuple[Vector, float]:
@@ -98,7 +104,7 @@ class KernelPosterior:
 
         start = self.median
         if near is not None:
-            lengthscales = np.r_[near.lengthscales, [self._typical] * len(self._varied)][np.flatnonzero(self._varied)]
+            lengthscales = np.r_[near.lengthscales, np.zeros(len(self._varied))][np.flatnonzero(self._varied)]
             variances = np.array([getattr(near, name) for name in self._names])
             variances[-2:] /= 1 - self._shares_seeds * (near.seed_level + near.seed_shape)
             start = np.where((known := np.r_[lengthscales, variances]) > 0, np.log(known + 1e-300), start)

@@ -1,13 +1,41 @@
 """Every prior on a kernel. Each belief is log-normal, and given as (median, sd of the logarithm)."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kembo._arrays import Vector
+from kembo._arrays import Block, Indices, Layout, Mask, Vector
 
 LogNormal: TypeAlias = tuple[float, float]
+
+
+class BlockPrior(NamedTuple):
+    """The lengthscales of a choice's columns move together. Free ones would fit a few runs exactly, and be sure."""
+
+    ratio: float  # of their median to a range's
+    together: float  # the sd of the logarithm that they share
+    apart: float  # and that of each one's own
+    slope: float  # the sd of their linear parts over a range's, where `main_effects` are looked for
+
+
+# With descriptors, the runs decide how much they explain: either block can fade, and leave the other.
+BLOCKS: dict[Block, BlockPrior] = {
+    "options": BlockPrior(1.3, 0.4, 0.3, 3),
+    "descriptors": BlockPrior(2.5, 0.7, 0.5, 6),
+    "rest": BlockPrior(1.5, 0.5, 0.3, 3),
+}
+
+
+class InputPrior(NamedTuple):
+    """For each input: its block's number, its log lengthscale's median and two sds, and its part in the trends."""
+
+    block: Indices
+    median: Vector
+    together: Vector
+    apart: Vector
+    marks: Mask
+    slopes: Vector
 
 
 @dataclass(frozen=True)
@@ -17,7 +45,7 @@ class KernelPrior:
     Without `noise`, the runs' variances are known. Without `shared` or `own`, the kernel has no such part.
     """
 
-    lengthscale: LogNormal = (0.4, 0.8)  # the typical one, over the square root of the number of inputs
+    lengthscale: LogNormal = (0.4, 0.8)  # the typical one, over the square root of the number of controls
     lengthscale_scatter: float = 0.7  # sd of each input's log lengthscale about the typical one
     matern_variance: LogNormal = (0.6, 1.5)
     linear: LogNormal = (0.3, 2.0)
@@ -28,6 +56,17 @@ class KernelPrior:
     fixed_units: tuple[float, float] | None = None
     level: float = 1.0  # the variance of a constant
     landmarks: int = 60  # the features that such a function needs, once runs are too many for an exact fit
+    main_effects: bool = False  # whether an option is expected to add about as much, whatever the other controls
+
+    def of_inputs(self, layout: Layout, count: int) -> InputPrior:
+        """A choice counts as one control, however many columns it has."""
+        layout += (("range", 1),) * (count - sum(width for _, width in layout))
+        block = np.repeat(np.arange(len(layout)), [width for _, width in layout])
+        kinds, plain = np.array([kind for kind, _ in layout]), BlockPrior(1.0, 0.0, self.lengthscale_scatter, 1.0)
+        ratio, together, apart, slopes = np.array([BLOCKS.get(kind, plain) for kind, _ in layout])[block].T
+        median = np.log(self.lengthscale[0] * np.sum(kinds != "rest") ** 0.5 * ratio)
+        slopes = slopes if self.main_effects else np.ones(count)
+        return InputPrior(block, median, together, apart, np.isin(kinds, ["options", "rest"])[block], slopes)
 
     @property
     def variances(self) -> dict[str, LogNormal]:
@@ -45,7 +84,16 @@ STATISTIC = KernelPrior()  # of a simulator, in an inference
 
 # A short lengthscale and weak trends: a search that starts out smooth writes off regions that it has barely seen.
 LOCATION = KernelPrior(
-    (0.25, 0.7), 0.7, (0.8, 1.2), (0.07, 1.5), (0.03, 2), (0.3, 1.7), (0.1, 2), level=10, landmarks=200
+    (0.25, 0.7),
+    0.7,
+    (0.8, 1.2),
+    (0.07, 1.5),
+    (0.03, 2),
+    (0.3, 1.7),
+    (0.1, 2),
+    level=10,
+    landmarks=200,
+    main_effects=True,
 )
 # Few functions are as smooth as a kernel. Once a setting has been repeated, its own effect can be told from noise.
 REPEATED = replace(LOCATION, own=(0.003, 2.0))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo._arrays import Indices, Layout, Mask, Matrix, Vector
 from kembo.gp.design import Design, setting_keys
 
 
@@ -24,6 +24,7 @@ class Runs:
     listed: bool = False  # whether the settings are rows of a table, whose columns seldom describe them fully
     repeatable: bool = True  # unless conditions are among the inputs
     checks: tuple[int, ...] = ()  # the times at which confirmations began
+    layout: Layout = ()  # of the inputs
 
     def __len__(self) -> int:
         return len(self.values)
@@ -36,7 +37,7 @@ class Runs:
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.inputs, self.seeds)
+        return Design.of(self.inputs, self.seeds, self.layout)
 
     @cached_property
     def setting(self) -> Indices:

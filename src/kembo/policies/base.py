@@ -76,6 +76,9 @@ class Decides(Explains, Protocol):
     def plan(self, rng: np.random.Generator) -> Round:
         """The next runs. In a short study that is the one which `propose` gives."""
 
+    def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
+        """An allowed point, whose settings of these controls are the best for the next `count` runs to share."""
+
     def has_looked(self) -> bool:
         """Whether the runs are spread widely enough to say what is left to gain."""
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import is_number
-from kembo.space import RESERVED_NAMES, Choice, Parameter, changes
+from kembo.space import RESERVED_NAMES, Parameter
 
 
 def _is_missing(value: object, variable: Parameter) -> bool:
     if value is None:
-        return not (isinstance(variable, Choice) and None in variable.options)
+        return None not in variable._options
     return bool(np.ma.is_masked(value)) or (is_number(value) and math.isnan(value))  # type: ignore[arg-type]
 
 
@@ -80,9 +80,8 @@ class Context:
         """Each variable's coordinates, on a scale of 0 to 1. What is not known is put in the middle."""
         blocks = []
         for variable, numbers in zip(self.variables.values(), rows.T, strict=True):
-            known, scale = ~np.isnan(numbers), changes.scale(variable, None)
-            ends = np.arange(len(variable.options)) if isinstance(variable, Choice) else [variable.low, variable.high]
-            block = np.tile(scale._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))
+            known, scale = ~np.isnan(numbers), variable._scale()
+            block = np.tile(scale._unit(variable._ends).mean(axis=0), (len(rows), 1))
             block[known] = scale._unit(numbers[known])
             blocks.append(block)
         return blocks

@@ -1,9 +1,16 @@
-"""Linear limits on the controls."""
+"""Limits on the controls. Every suggestion obeys them."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self, TypeAlias
 
-from kembo._checks import finite_number
+import numpy as np
+
+from kembo._checks import finite_number, whole_number
+from kembo.space import syntax
+from kembo.space.formula import Formula
+from kembo.space.parameters import Parameter
+from kembo.space.rules import Count
 
 
 @dataclass(frozen=True)
@@ -30,18 +37,125 @@ class LinearConstraint:
         if self.at_most is not None and self.at_least is not None and self.at_least > self.at_most:
             raise ValueError(f"no setting can be at_least {self.at_least} and at_most {self.at_most}")
 
-    def _fault(self, total: float) -> tuple[tuple[str, ...], str]:
-        """The controls that are summed, and what is wrong with this total."""
-        weights = {name: weight for name, weight in self.weights.items() if weight}
+    def __str__(self) -> str:
+        return f"{self._sum} is {_bounds(self.at_least, self.at_most)}"
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.weights)
+
+    @property
+    def _sum(self) -> str:
         terms = " ".join(
             f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):.12g} * '}{name}"
-            for name, weight in weights.items()
+            for name, weight in self.weights.items()
+            if weight
         )
+        return terms[2:] if terms.startswith("+") else "-" + terms[2:]
+
+    def _fault(self, total: float) -> tuple[tuple[str, ...], str]:
+        """The controls that are summed, and what is wrong with this total."""
         if self.at_least == self.at_most:
             limit = f"{self.at_most:.12g}"
         elif self.at_most is not None and total > self.at_most:
             limit = f"at most {self.at_most:.12g}"
         else:
             limit = f"at least {self.at_least:.12g}"
-        terms = terms[2:] if terms.startswith("+") else "-" + terms[2:]
-        return tuple(weights), f"{terms} is {total:.12g}, and must be {limit}"
+        return tuple(filter(self.weights.get, self.weights)), f"{self._sum} is {total:.12g}, and must be {limit}"
+
+
+@dataclass(frozen=True)
+class ExpressionConstraint:
+    """An inequality such as "width * height <= 40", or a rule such as "solvent != 'water' or temperature < 100".
+
+    The text is parsed, and never run as Python. A name that has spaces goes in `backticks`.
+    """
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"an expression must be text, such as 'width * height <= 40', got {self.text!r}")
+        self._bound(None)
+
+    def __str__(self) -> str:
+        return " ".join(self.text.split())
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return syntax.parse(self.text)[1]
+
+    def _renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, text=syntax.renamed(self.text, names))
+
+    def _bound(self, controls: Mapping[str, Parameter] | None) -> Formula:
+        """On arrays with a column for each of these controls. Without them, only its form can be checked."""
+        try:
+            tree, names = syntax.parse(self.text)
+            options = {name: each._options for name, each in (controls or {}).items()}
+            labelled = [name for name, each in (controls or {}).items() if not each._is_quantity]
+            formula = Formula(tree, {name: at for at, name in enumerate(controls or names)}, options, labelled)
+            if not names:
+                raise ValueError("it names no control")
+        except ValueError as error:
+            raise ValueError(f"the expression {self.text[:80] + '...' * (len(self.text) > 80)!r}: {error}") from None
+        return formula
+
+
+@dataclass(frozen=True)
+class CardinalityConstraint:
+    """How many of these controls may be other than zero."""
+
+    names: Sequence[str]
+    _: KW_ONLY
+    at_most: int | None = None
+    at_least: int | None = None
+
+    def __post_init__(self) -> None:
+        names = tuple(self.names) if isinstance(self.names, Iterable) and not isinstance(self.names, str) else ()
+        if not names or not all(isinstance(name, str) for name in names):
+            raise TypeError(f"names must be a list of the controls to count, got {self.names!r}")
+        if len(set(names)) < len(names):
+            raise ValueError(f"names must give each control once, got {list(names)}")
+        object.__setattr__(self, "names", names)
+        if self.at_most is None and self.at_least is None:
+            raise ValueError("a constraint needs at_most, at_least or both")
+        for name in ("at_most", "at_least"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(getattr(self, name), name, at_least=0))
+        if (self.at_least or 0) > min(len(names), len(names) if self.at_most is None else self.at_most):
+            raise ValueError(f"no setting can have {self}")
+
+    def __str__(self) -> str:
+        return f"{_bounds(self.at_least, self.at_most)} of {', '.join(self.names)} other than zero"
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.names)
+
+    def _renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, names=[names.get(name, name) for name in self.names])
+
+    def _bound(self, controls: Mapping[str, Parameter]) -> Count:
+        check_quantities(self, controls)
+        columns = np.flatnonzero([name in self.names for name in controls])
+        return Count(columns, self.at_least or 0, len(columns) if self.at_most is None else self.at_most)
+
+
+ControlConstraint: TypeAlias = LinearConstraint | ExpressionConstraint | CardinalityConstraint
+
+
+def check_quantities(constraint: ControlConstraint, controls: Mapping[str, Parameter]) -> None:
+    for name in constraint._names:
+        if not controls[name]._is_quantity:
+            raise ValueError(
+                f"a constraint names the choice {name!r}, whose options are not all numbers, so it cannot be summed or "
+                "counted; for a rule about it, use an ExpressionConstraint"
+            )
+
+
+def _bounds(least: float | None, most: float | None) -> str:
+    if least == most:
+        return f"exactly {most:.12g}"
+    sides = {"at least": least, "at most": most}
+    return " and ".join(f"{side} {bound:.12g}" for side, bound in sides.items() if bound is not None)

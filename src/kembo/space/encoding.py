@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Mask, Matrix, Vector
+from kembo._arrays import Layout, Mask, Matrix, Vector
 from kembo._checks import is_number, same_names
 from kembo.space import changes
 from kembo.space.candidates import Candidates
-from kembo.space.constraints import LinearConstraint
-from kembo.space.parameters import ON_STEP, Choice, Option, Parameter
-from kembo.space.region import NO_SETTING, Region
+from kembo.space.constraints import ControlConstraint
+from kembo.space.parameters import ON_STEP, Option, Parameter
+from kembo.space.region import NO_SETTING, Fault
 from kembo.space.rows import Rows
+from kembo.space.ruled import region_for
 
 RESERVED_NAMES = ("id", "status", "value", "seed", "reason")
 _LARGEST_GRID = 100_000
@@ -46,7 +47,7 @@ class Space:
     def __init__(
         self,
         definition: Mapping[str, Parameter] | Candidates,
-        constraints: Iterable[LinearConstraint] = (),
+        constraints: Iterable[ControlConstraint] = (),
         *,
         retired: Mapping[str, Sequence[Option]] = {},
         spans: Mapping[str, Sequence[float]] = {},
@@ -60,31 +61,25 @@ class Space:
         for name, parameter in given.items():
             if not isinstance(parameter, Parameter):
                 raise TypeError(f"control {name!r} must be a kembo.Real, Int or Choice, got {parameter!r}")
-        self.constraints = (constraints,) if isinstance(constraints, LinearConstraint) else tuple(constraints)
-        if not all(isinstance(constraint, LinearConstraint) for constraint in self.constraints):
-            raise TypeError(f"constraints must be a list of kembo.LinearConstraint, got {constraints!r}")
+        self.constraints = tuple(constraints)
         if isinstance(definition, Candidates):
             given = given | {name: definition._as_choice(name) for name in given if retired.get(name)}
         self._given = given
-        self.retired = {
-            name: gone
-            for name, each in given.items()
-            if isinstance(each, Choice) and (gone := each._lacks(retired.get(name, ())))
-        }
+        self.retired = {name: gone for name, each in given.items() if (gone := each._lacks(retired.get(name, ())))}
         self.spans = {name: (float(spans[name][0]), float(spans[name][1])) for name in given if name in spans}
         self.parameters = {
-            name: changes.widened(each, self.retired.get(name), self.spans.get(name)) for name, each in given.items()
+            name: each._widened(self.retired.get(name, ()), self.spans.get(name)) for name, each in given.items()
         }
-        self.unordered = np.array([isinstance(each, Choice) for each in self.parameters.values()])
+        self.unordered = np.array([not each._ordered for each in self.parameters.values()])
         self._held: dict[int, float] = {}  # by column
         self._last_held: Space | None = None
         self._rows = Rows(definition, self.parameters) if isinstance(definition, Candidates) else None
         self._scales = {
-            column: (self._rows.scale if self._rows else changes.scale)(each, self.spans.get(name))
+            column: Rows.scale(each, self.spans.get(name)) if self._rows else each._scale(self.spans.get(name))
             for column, (name, each) in enumerate(self.parameters.items())
             if not (self._rows and column in self._rows.labels)
         }
-        self._region = Region(given, self.constraints, {}) if self.constraints else None
+        self._region = region_for(self.parameters, self.constraints, {}) if self.constraints else None
         if self._region and self.grid is None:
             self._region.check()
 
@@ -102,9 +97,9 @@ class Space:
                     spans.setdefault(name, span)
                     continue
                 now = self._given[name]
-                if isinstance(self.definition, Candidates) and isinstance(before, Choice):
-                    now = now if all(map(is_number, before.options)) else self.definition._as_choice(name)
-                if isinstance(now, Choice) and (gone := now._lacks(changes.options(before))):
+                if isinstance(self.definition, Candidates) and not all(map(is_number, before._options)):
+                    now = self.definition._as_choice(name)
+                if now._lacks(gone := before._settings):
                     retired[name] = now._lacks([*retired.get(name, ()), *gone])
         if (retired, spans) == (self.retired, self.spans):
             return self
@@ -118,7 +113,7 @@ class Space:
             return self
         held = dict(self._held)
         for name, value in fixed.items():
-            column, parameter = self._column(name), self.parameters[name]
+            column, parameter = self.column(name), self.parameters[name]
             number = parameter._encode(value, name)
             if fault := self._fault(column, number):
                 raise ValueError(f"{name} cannot be held there: {fault}")
@@ -131,14 +126,16 @@ class Space:
         settings = ", ".join(f"{name} = {value!r}" for name, value in fixed.items())
         if self._rows:
             assert self.grid is not None
-            space.grid = matching = self.grid[space._is_held(self.grid)]
+            space.grid = matching = self.grid[space.is_held(self.grid)]
             if not len(matching):
                 raise ValueError(
                     f"no candidate has {settings}" + (" and obeys the constraints" if self._region else "")
                 )
-        elif self._region:
+        elif self._region and not held.keys().isdisjoint(self._region.columns):
             try:
-                space._region = self._region.holding(held)
+                space._region = region_for(self.parameters, self.constraints, held)
+                if space.grid is None:
+                    space._region.check()
             except ValueError as error:
                 raise ValueError(f"with {settings}, {error}") from None
         self._last_held = space
@@ -168,6 +165,11 @@ class Space:
     def unit(self, points: Matrix) -> Matrix:
         """Coordinates in which every control spans 0 to 1. A candidate's label has none."""
         return np.hstack([each._unit(points[:, column]) for column, each in self._scales.items()])
+
+    @property
+    def layout(self) -> Layout:
+        """What the columns of `unit` are."""
+        return tuple(block for each in self._scales.values() for block in each._layout)
 
     def natural(self, points: Matrix) -> Matrix:
         """The user's own units: the logarithm of a log control, and one-hot for a choice."""
@@ -205,14 +207,14 @@ class Space:
             inside = self._rows.contains(points)
         else:
             inside = np.all([each._contains(column) for each, column in self._columns(points)], axis=0)
-        inside &= self._is_held(points)
+        inside &= self.is_held(points)
         return inside & self._region.tolerates(points) if self._region else inside
 
-    def faults(self, point: Vector) -> list[tuple[tuple[str, ...], str]]:
+    def faults(self, point: Vector) -> list[Fault]:
         """Each limit that a point breaks: the controls concerned, and a phrase. Empty for a point of the space."""
         if self.contains(point[None])[0]:
             return []
-        found: list[tuple[tuple[str, ...], str]] = [
+        found: list[Fault] = [
             ((name,), fault) for column, name in enumerate(self.names) if (fault := self._fault(column, point[column]))
         ]
         found += self._region.faults(point) if self._region else []
@@ -227,13 +229,24 @@ class Space:
 
     def perturb(self, points: Matrix, moves: Matrix, rng: np.random.Generator) -> Matrix:
         """Allowed points near these, shifted by `moves` in quantiles. Some may be dropped. Not for Candidates."""
-        quantiles = self.quantiles(points)
-        retired = quantiles > 1
-        redrawn = self.unordered & ((rng.random(moves.shape) < np.abs(moves)) | retired)
-        moves = self._region.along(points, moves) if self._region else moves
-        moved = np.where(redrawn, rng.random(moves.shape), quantiles + moves * ~self.unordered)
-        points = self._from_quantiles(np.clip(moved, 0, 1))
+        if self._region:
+            moves = np.where(self.unordered, moves, self._region.along(points, moves))
+        columns = zip(self._columns(points), moves.T, *rng.random((2, *moves.shape)).mT, strict=True)
+        points = self._hold(np.column_stack([each._moved(numbers, *rest) for (each, numbers), *rest in columns]))
         return self._region.repair(points, rng) if self._region else points
+
+    def switched(self, points: Matrix, most: int, rng: np.random.Generator) -> Matrix:
+        """Allowed points that differ from one of these in one option: all of them, or `most` at random."""
+        levels = [0 if each._ordered else int(each._levels) for each in self.parameters.values()]
+        if not any(levels):
+            return points[:0]
+        columns, options = np.repeat(np.arange(len(levels)), levels), np.concatenate([np.arange(n) for n in levels])
+        rows, at = np.nonzero(points[:, columns] != options)
+        chosen = rng.permutation(len(rows))[:most]
+        found = points[rows[chosen]]
+        found[np.arange(len(found)), columns[at[chosen]]] = options[at[chosen]]
+        found = found[self.is_held(found)]
+        return found[self.contains(found)] if self._rows else self.perturb(found, np.zeros_like(found), rng)
 
     def near(self, points: Matrix, rng: np.random.Generator) -> Matrix:
         """At least one allowed point, and where possible the one nearest to each of these."""
@@ -241,6 +254,18 @@ class Space:
             return self.sample(rng, len(self.definition))
         moved = self.perturb(points, np.zeros_like(points), rng)
         return moved if len(moved) else self.sample(rng, len(points))
+
+    def alike(self, point: Vector, shared: Mask, others: Matrix, rng: np.random.Generator) -> Matrix:
+        """Distinct allowed points that have this one's `shared` settings, and are otherwise like the `others`."""
+        points = np.where(shared, point, others)
+        if self._rows or (self._region and shared[self._region.columns].any()):
+            settings = zip(self.decode(point).items(), shared, strict=True)
+            try:
+                held = self.holding(dict(setting for setting, is_shared in settings if is_shared))
+            except ValueError:  # the point is all that a search can find there
+                return point[None]
+            points = held.sample(rng, 4 * len(others)) if self._rows else held.near(points, rng)
+        return np.unique(np.vstack([point, points]), axis=0)
 
     def path(self, point: Vector, name: str, count: int) -> Matrix:
         """Allowed points that take one control across all that it can really be, in ascending order of it.
@@ -253,7 +278,7 @@ class Space:
         form a grid, other controls then change too, so the path compares rows and is not this control's effect alone.
         A label gives the `count` rows most like the point.
         """
-        column, parameter = self._column(name), self.parameters[name]
+        column, parameter = self.column(name), self.parameters[name]
         if self._rows:
             assert self.grid is not None
             gaps = self.quantiles(self.grid) - self.quantiles(point[None])
@@ -262,15 +287,12 @@ class Space:
             point = self.near(point[None], np.random.default_rng(0))[0]
         if self._region and column in self._region.columns:
             return self._region.path(point, column, count)
-        if isinstance(parameter, Choice) or parameter._levels <= count:
-            settings = parameter._at_level(np.arange(parameter._levels, dtype=float))
-        else:
-            settings = np.union1d(parameter._from_quantiles(np.linspace(0, 1, count)), point[column])
+        settings = np.union1d(parameter._across(count), parameter._snap(point[[column]]))
         points = np.tile(point, (len(settings), 1))
         points[:, column] = settings
-        return points[self._is_held(points)]
+        return points[self.is_held(points)]
 
-    def _column(self, name: str) -> int:
+    def column(self, name: str) -> int:
         if name not in self.parameters:
             raise ValueError(f"{name!r} is not a control; the controls are {list(self.names)}")
         return self.names.index(name)
@@ -290,7 +312,7 @@ class Space:
             points[:, column] = number
         return points
 
-    def _is_held(self, points: Matrix) -> Mask:
+    def is_held(self, points: Matrix) -> Mask:
         matching = np.ones(len(points), dtype=bool)
         for column, number in self._held.items():
             step = getattr(self.parameters[self.names[column]], "step", None)

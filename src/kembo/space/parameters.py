@@ -2,6 +2,9 @@
 
 Inside kembo every setting is a number: the value itself, or a choice's position in its list.
 A quantile is a number in [0, 1] such that uniform quantiles give the control's natural random draw.
+A quantity is what a constraint sees: the value itself, if every setting is a number.
+
+Every kind has the same private methods, so that nothing else needs to ask which kind it has.
 """
 
 import math
@@ -9,21 +12,25 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
-from kembo._arrays import Mask, Matrix, Vector
+from kembo._arrays import Layout, Mask, Matrix, Vector
 from kembo._checks import finite_number, is_number, whole_number
+from kembo.space.descriptors import coordinates, described
 
 Option: TypeAlias = str | int | float | bool | None
+Span: TypeAlias = tuple[float, float]
 
 LARGEST_EXACT_INTEGER = 2**53
 ON_STEP = 1e-6  # of a step: how far from a setting a number may be, and still be that setting
+_MOST_RETIRED = 1000  # settings of a stepped range that became a choice
+_MOST_ONE_HOT, _MOST_DESCRIBED_ONE_HOT, _CODE_LENGTH = 1000, 128, 64
 _MOST_NAMED = 30  # options in one message
 
 
-def _listing(options: Sequence[Option]) -> str:
+def listing(options: Sequence[Option]) -> str:
     more = len(options) - _MOST_NAMED
     return repr(list(options[:_MOST_NAMED])) + (f" and {more:,} more" if more > 0 else "")
 
@@ -35,6 +42,12 @@ class _Range:
     high: float
     log: bool
     step: float | None
+
+    _ordered: ClassVar[bool] = True
+    _is_range: ClassVar[bool] = True  # its settings are evenly spaced
+    _is_quantity: ClassVar[bool] = True
+    _options: ClassVar[tuple[Option, ...]] = ()
+    _layout: ClassVar[Layout] = (("range", 1),)
 
     def _check(self) -> None:
         if self.low > self.high:
@@ -58,6 +71,20 @@ class _Range:
         decimals = max(-int(Decimal(repr(number)).as_tuple().exponent) for number in (self.low, self.step))
         values = self.low + np.clip(levels, 0, self._levels - 1) * self.step
         return np.clip(np.round(values, max(decimals, 0)), self.low, self.high) + 0.0  # nor -0.0
+
+    def _across(self, count: float) -> Vector:
+        """Up to this many settings, in order, from the lowest to the highest."""
+        if self._levels <= count:
+            return self._at_level(np.arange(self._levels, dtype=float))
+        return np.unique(self._from_quantiles(np.linspace(0, 1, int(count))))
+
+    def _next(self, numbers: Vector, directions: Vector) -> Vector:
+        """The setting one step up or down from each."""
+        return self._snap(numbers + directions * (self.step or 0))
+
+    def _moved(self, numbers: Vector, moves: Vector, chances: Vector, draws: Vector) -> Vector:
+        """Settings this many quantiles away. `chances` and `draws` are uniform, for a kind that must jump."""
+        return self._from_quantiles(np.clip(self._to_quantiles(numbers) + moves, 0, 1))
 
     def _snap(self, numbers: Vector) -> Vector:
         if self.step is None:
@@ -111,6 +138,52 @@ class _Range:
             raise ValueError(f"{name} is on a log scale, so it must be positive, got {value!r}")
         return number
 
+    def _decode(self, number: float) -> float:
+        return number
+
+    def _as_range(self) -> Self:
+        return self
+
+    def _quantities(self, numbers: Vector) -> Vector:
+        return numbers
+
+    _from_quantities = _quantities
+
+    @property
+    def _ends(self) -> Vector:
+        """Settings between which all the others lie."""
+        return np.array([self.low, self.high], dtype=float)
+
+    @property
+    def _extent(self) -> Span | None:
+        """The least and the greatest setting, if all are numbers."""
+        return float(self.low), float(self.high)
+
+    @property
+    def _settings(self) -> Sequence[Option]:
+        """Every setting, or none if they are too many to list."""
+        count = self._levels if self._levels <= _MOST_RETIRED else 0
+        return [self._decode(number) for number in self._at_level(np.arange(count, dtype=float)).tolist()]
+
+    def _lacks(self, options: Iterable[Option]) -> list[Option]:
+        """A range can encode any number, so it has nothing to retire."""
+        return []
+
+    def _widened(self, retired: Sequence[Option], span: Span | None) -> Self:
+        return self
+
+    def _scale(self, span: Span | None = None) -> "Self | Real":
+        """The control whose `_unit` coordinates models see."""
+        if span is None and self.low < self.high:
+            return self
+        return Real(*(span or span_around(self.low, self.log)), log=self.log)
+
+
+def span_around(value: float, log: bool) -> Span:
+    """With nothing else known, a value's own size is the best guess at how far it might be changed."""
+    reach = abs(value) / 2 or 0.5
+    return (value / 10, value * 10) if log else (value - reach, value + reach)
+
 
 @dataclass(frozen=True)
 class Real(_Range):
@@ -129,9 +202,6 @@ class Real(_Range):
         for name in ("low", "high") if self.step is None else ("low", "high", "step"):
             object.__setattr__(self, name, finite_number(getattr(self, name), name))
         self._check()
-
-    def _decode(self, number: float) -> float:
-        return number
 
 
 @dataclass(frozen=True)
@@ -160,9 +230,19 @@ class Int(_Range):
 
 @dataclass(frozen=True)
 class Listed(Real):
-    """A Choice of numbers that took the place of a range. It is still a quantity, so it can encode any number."""
+    """A Choice of numbers as a quantity: in a constraint, or where it took a range's place. It encodes any number."""
 
     settings: tuple[float, ...] = ()  # ascending
+
+    _is_range: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, numbers: Iterable[Any]) -> Self:
+        settings = sorted(numbers)
+        return cls(float(settings[0]), float(settings[-1]), tuple(settings))
+
+    def _next(self, numbers: Vector, directions: Vector) -> Vector:
+        return self._at_level(np.searchsorted(self.settings, numbers) + directions)
 
     @cached_property
     def _levels(self) -> float:
@@ -195,9 +275,15 @@ def plain(value: Any) -> Any:
 
 
 class Choice:
-    """One of a list of unordered options: text, numbers, True, False or None."""
+    """One of a list of unordered options: text, numbers, True, False or None.
 
-    def __init__(self, options: Iterable[Option]) -> None:
+    `descriptors` is a table with a row of numbers for each option, by name. Alike options then teach each other.
+    """
+
+    _ordered: ClassVar[bool] = False
+    _is_range: ClassVar[bool] = False
+
+    def __init__(self, options: Iterable[Option], *, descriptors: Any = None) -> None:
         if isinstance(options, str | Set | Mapping) or not isinstance(options, Iterable):
             raise TypeError(f"Choice takes a list of options, in a fixed order, not a {type(options).__name__}")
         self.options: tuple[Option, ...] = tuple(plain(option) for option in options)
@@ -213,12 +299,18 @@ class Choice:
         self._levels = len(self.options)
         if not self.options or len(self._positions) < self._levels:
             raise ValueError(f"Choice needs at least one option and no repeats, got {list(self.options)}")
+        self._rows = None if descriptors is None else described(self.options, descriptors)
+
+    @property
+    def descriptors(self) -> dict[Option, dict[str, float | None]] | None:
+        return dict(zip(self.options, map(dict, self._rows), strict=False)) if self._rows else None
 
     def __repr__(self) -> str:
-        return f"Choice({list(self.options)!r})"
+        table = f", descriptors=<{len(self._rows[0])} for each>" if self._rows else ""
+        return f"Choice({list(self.options)!r}{table})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Choice) and self._positions == other._positions
+        return isinstance(other, Choice) and (self._positions, self._rows) == (other._positions, other._rows)
 
     def __hash__(self) -> int:
         return hash(self.options)
@@ -228,11 +320,64 @@ class Choice:
         given = {_identity(option): option for option in map(plain, options)}
         return [option for key, option in given.items() if key not in self._positions]
 
-    def _retiring(self, retired: Sequence[Option]) -> "Choice":
-        """This choice with further options, which have positions but are not among its `_levels`."""
+    def _widened(self, retired: Sequence[Option], span: Span | None) -> "Choice | Listed":
+        """The same settings, able to encode earlier runs. Retired options have positions beyond its `_levels`."""
+        if span:
+            return Listed.of(self.options)
+        if not retired:
+            return self
         choice = Choice([*self.options, *retired])
-        choice._levels = self._levels
+        choice._levels, choice._rows = self._levels, self._rows
         return choice
+
+    def _scale(self, span: Span | None = None) -> Self:
+        return self
+
+    @property
+    def _options(self) -> tuple[Option, ...]:
+        return self.options
+
+    _settings = _options
+
+    @property
+    def _ends(self) -> Vector:
+        return np.arange(len(self.options), dtype=float)
+
+    @property
+    def _extent(self) -> Span | None:
+        if not all(map(is_number, self.options)):
+            return None
+        return float(self._numbers.min()), float(self._numbers.max())
+
+    @cached_property
+    def _numbers(self) -> Vector:
+        """True and False count as 1 and 0, and text as NaN."""
+        return np.array([each if isinstance(each, int | float) else math.nan for each in self.options], dtype=float)
+
+    @cached_property
+    def _is_quantity(self) -> bool:
+        offered = self._numbers[: self._levels]
+        return bool(np.isfinite(offered).all()) and len(np.unique(offered)) == self._levels
+
+    def _as_range(self) -> "Listed | Int":
+        """The control whose settings are this one's `_quantities`. Those of labels are their positions."""
+        return Listed.of(self._numbers[: self._levels].tolist()) if self._is_quantity else Int(0, self._levels - 1)
+
+    def _quantities(self, numbers: Vector) -> Vector:
+        return np.nan_to_num(self._numbers[numbers.astype(int)]) if self._is_quantity else numbers
+
+    def _from_quantities(self, quantities: Vector) -> Vector:
+        if not self._is_quantity:
+            return quantities
+        order = np.argsort(self._numbers[: self._levels])
+        return order[np.searchsorted(self._numbers[order], quantities)].astype(float)
+
+    def _across(self, count: float) -> Vector:
+        return np.arange(self._levels, dtype=float)
+
+    def _moved(self, numbers: Vector, moves: Vector, chances: Vector, draws: Vector) -> Vector:
+        """A move's length is the chance of a jump to a random option. A retired one is always left."""
+        return np.where((chances < np.abs(moves)) | (numbers >= self._levels), self._from_quantiles(draws), numbers)
 
     def _at_level(self, levels: Vector) -> Vector:
         return levels
@@ -244,14 +389,38 @@ class Choice:
         return numbers < self._levels
 
     def _fault(self, number: float) -> str:
-        return f"{self._decode(number)!r} is no longer one of its options, {_listing(self.options[: self._levels])}"
+        return f"{self._decode(number)!r} is no longer one of its options, {listing(self.options[: self._levels])}"
 
     def _natural(self, numbers: Vector) -> Matrix:
         return (numbers[:, None] == np.arange(len(self.options))).astype(float)
 
     def _unit(self, numbers: Vector) -> Matrix:
-        """Two options lie as far apart as the two ends of a range."""
-        return numbers[:, None] if len(self.options) <= 2 else self._natural(numbers) / math.sqrt(2)
+        """Any descriptors, and then marks by which two options lie as far apart as the two ends of a range."""
+        if len(self.options) <= 2:
+            return numbers[:, None]
+        marks = self._natural(numbers) / math.sqrt(2) if self._codes is None else self._codes[numbers.astype(int)]
+        return np.hstack([0.5 + self._places[numbers.astype(int)], marks])
+
+    @property
+    def _layout(self) -> Layout:
+        if len(self.options) <= 2:
+            return (("range", 1),)
+        marks, described = len(self.options) if self._codes is None else _CODE_LENGTH, self._places.shape[1]
+        return (("descriptors", described), ("rest", marks)) if described else (("options", marks),)
+
+    @cached_property
+    def _places(self) -> Matrix:
+        """A retired option has lost its descriptors, so it lies in the middle."""
+        places = coordinates(self._rows) if self._rows else np.zeros((0, 0))
+        return np.pad(places, ((0, len(self.options) - len(places)), (0, 0)))
+
+    @cached_property
+    def _codes(self) -> Matrix | None:
+        """Random marks for very many options, since a column for each would take memory quadratic in their number."""
+        if len(self.options) <= (_MOST_DESCRIBED_ONE_HOT if self._rows else _MOST_ONE_HOT):
+            return None
+        marked = np.random.default_rng(0).random((len(self.options), _CODE_LENGTH)) < 0.5
+        return np.where(marked, math.sqrt(2 / _CODE_LENGTH), 0.0)
 
     def _from_quantiles(self, quantiles: Vector) -> Vector:
         return np.clip(np.floor(quantiles * self._levels), 0, self._levels - 1)
@@ -262,7 +431,7 @@ class Choice:
     def _encode(self, value: object, name: str) -> float:
         value = plain(value)
         if not isinstance(value, Option) or _identity(value) not in self._positions:
-            raise ValueError(f"{name} must be one of {_listing(self.options[: self._levels])}, got {value!r}")
+            raise ValueError(f"{name} must be one of {listing(self.options[: self._levels])}, got {value!r}")
         return float(self._positions[_identity(value)])
 
     def _decode(self, number: float) -> Option:

@@ -26,7 +26,7 @@ class Polytope:
         self.equal = lower == upper
         self.rounding = _ROUNDING * np.abs(weights) @ np.maximum(np.abs(self.low), np.abs(self.high))
         margin = np.minimum(_MARGIN * self.rounding, (upper - lower) / 2)
-        self._targets = lower + margin, np.maximum(upper - margin, lower + margin)
+        self.targets = lower + margin, np.maximum(upper - margin, lower + margin)
         # A part's weight in its blend, which is the first equality that has it.
         ordered = np.abs(weights[np.argsort(~self.equal, kind="stable")])
         ordered = ordered / np.maximum(ordered @ self.width, 1e-300)[:, None]
@@ -53,7 +53,7 @@ class Polytope:
         """
         values = self._project(values, shares * free / self._worth)
         if (outside := ~self.obeys(values)).any():
-            reach = np.tile(self.width * free / self._worth, (outside.sum(), 1))
+            reach = np.broadcast_to(self.width * free / self._worth, values.shape)[outside]
             values[outside] = self._project(values[outside], reach)
         return values
 
@@ -80,7 +80,7 @@ class Polytope:
         sides = np.vstack([np.eye(len(centre)), self.weights[~self.equal]])
         low, high = (
             np.r_[bound, limit[~self.equal]] - sides @ centre
-            for bound, limit in zip((self.low, self.high), self._targets, strict=True)
+            for bound, limit in zip((self.low, self.high), self.targets, strict=True)
         )
         rates = moves @ sides.T
         reach = np.divide(np.where(rates > 0, high, low), rates, out=np.ones_like(rates), where=rates != 0)
@@ -116,6 +116,8 @@ class Polytope:
         """An active-set projection: move by reach * (weights' multipliers), and pin whatever then meets a limit."""
         values = values.copy()
         rows = np.flatnonzero(~self.obeys(values))
+        if not len(rows):
+            return values
         reach, active = reach[rows], np.tile(self.equal, (len(rows), 1))
         diagonal = np.arange(len(self.weights))
         products = (self.weights[:, None] * self.weights).reshape(len(diagonal) ** 2, -1).T
@@ -124,7 +126,7 @@ class Polytope:
                 break
             before = values[rows]
             totals = before @ self.weights.T
-            gaps = np.clip(totals, *self._targets) - totals
+            gaps = np.clip(totals, *self.targets) - totals
             active |= gaps != 0
             system = (reach @ products).reshape(-1, len(diagonal), len(diagonal))
             sizes = system[:, diagonal, diagonal]

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.space.constraints import LinearConstraint
-from kembo.space.parameters import Choice, Int, Parameter, Real
+from kembo.space.constraints import ControlConstraint, LinearConstraint
+from kembo.space.parameters import Parameter, Real
 from kembo.space.polytope import Polytope
 from kembo.space.walk import Walk
 
@@ -18,8 +19,18 @@ _TRIES = 2**14  # random settings, of which those inside are the first walkers
 _MOVES, _FEWEST_SWEEPS = 40, 2  # from a walker to a draw
 # The most that one rounded number may be out by, as a share of the total. In a blend it is that of whole percentages:
 # 0.6, 0.3 and 0 is a part left out, not 1 rounded. A limit is often there for safety, so it gets a tenth of that.
-_COARSEST_PART, _COARSEST_AT_A_LIMIT = 0.005, 0.0005
+_COARSEST_PART, COARSEST_AT_A_LIMIT = 0.005, 0.0005
 _MOST_DECIMALS = 15
+
+
+Fault: TypeAlias = tuple[tuple[str, ...], str]  # the controls concerned, and a phrase
+
+
+def named_columns(parameters: Mapping[str, Parameter], constraints: Sequence[ControlConstraint]) -> list[int]:
+    named = {name for constraint in constraints for name in constraint._names}
+    if unknown := named - set(parameters):
+        raise ValueError(f"a constraint names {min(unknown)!r}, but the controls are {list(parameters)}")
+    return [column for column, name in enumerate(parameters) if name in named]
 
 
 class Region:
@@ -28,21 +39,12 @@ class Region:
     def __init__(
         self, parameters: Mapping[str, Parameter], constraints: Sequence[LinearConstraint], held: Mapping[int, float]
     ) -> None:
-        named = {name for constraint in constraints for name in constraint.weights}
-        if unknown := named - set(parameters):
-            raise ValueError(f"a constraint names {min(unknown)!r}, but the controls are {list(parameters)}")
-        self._parameters, self._constraints = parameters, constraints
-        self.columns = [column for column, name in enumerate(parameters) if name in named]
-        ranges: list[Real | Int] = []
-        exact = []
-        for column, (name, parameter) in enumerate(parameters.items()):
-            if name in named:
-                if isinstance(parameter, Choice):
-                    raise ValueError(f"a constraint names the choice {name!r}; only Real and Int can be summed")
-                ranges.append(Real(held[column], held[column]) if column in held else parameter)
-                exact.append(parameter.step is not None)
-        self._exact = np.array(exact)
-        weights = np.array([[c.weights.get(name, 0.0) for name in parameters if name in named] for c in constraints])
+        self.columns, self._constraints = named_columns(parameters, constraints), constraints
+        named = {name: each._as_range() for at, (name, each) in enumerate(parameters.items()) if at in self.columns}
+        pairs = zip(self.columns, named.values(), strict=True)
+        ranges = [Real(held[column], held[column]) if column in held else each for column, each in pairs]
+        self._exact = np.array([each.step is not None or not each._is_range for each in named.values()])
+        weights = np.array([[c.weights.get(name, 0.0) for name in named] for c in constraints])
         lower = np.array([-np.inf if c.at_least is None else c.at_least for c in constraints])
         upper = np.array([np.inf if c.at_most is None else c.at_most for c in constraints])
         self._stated = stated = Polytope(ranges, weights, lower, upper)
@@ -54,22 +56,14 @@ class Region:
                 f"no setting obeys the constraints: {constraints[row]._fault(weights[row] @ stated.low)[1]}"
             )
         totals = weights @ stated.low
-        self._polytope = Polytope(ranges, weights, np.where(fixed, totals, lower), np.where(fixed, totals, upper))
-
-    def holding(self, held: Mapping[int, float]) -> "Region":
-        """The part of this region with these values. Raises if there is none."""
-        if held.keys().isdisjoint(self.columns):
-            return self
-        region = Region(self._parameters, self._constraints, held)
-        region.check()
-        return region
+        self.polytope = Polytope(ranges, weights, np.where(fixed, totals, lower), np.where(fixed, totals, upper))
 
     def check(self) -> None:
         if not len(self._starts):
             raise ValueError(NO_SETTING)
 
     def obeys(self, points: Matrix) -> Mask:
-        return self._polytope.obeys(points[:, self.columns])
+        return self.polytope.obeys(points[:, self.columns])
 
     def tolerates(self, points: Matrix) -> Mask:
         """Which points obey the constraints, or may have done before their numbers were rounded."""
@@ -80,7 +74,7 @@ class Region:
         values, stated = points[:, self.columns], self._stated
         return np.all(~np.where(stated.equal, self._breaches(values), stated.excess(values) > 0), axis=1)
 
-    def faults(self, point: Vector) -> list[tuple[tuple[str, ...], str]]:
+    def faults(self, point: Vector) -> list[Fault]:
         values = point[self.columns]
         broken = np.flatnonzero(self._breaches(values[None])[0])
         return [self._constraints[row]._fault(self._stated.weights[row] @ values) for row in broken]
@@ -98,7 +92,7 @@ class Region:
         Only the controls that were to move make up for one another, so a part that is left out stays out.
         One that moves alone is left for `repair`, which rescales the rest.
         """
-        polytope, values, shifts = self._polytope, points[:, self.columns], moves[:, self.columns]
+        polytope, values, shifts = self.polytope, points[:, self.columns], moves[:, self.columns]
         slopes = np.tile(polytope.width, (len(points), 1))
         for column in np.flatnonzero(polytope.log):
             slopes[:, column] = values[:, column] * np.log(polytope.high[column] / polytope.low[column])
@@ -116,7 +110,7 @@ class Region:
 
         A control at one of its bounds stays there if it can, which is how a search reaches a face or a vertex.
         """
-        polytope, values = self._polytope, points[:, self.columns]
+        polytope, values = self.polytope, points[:, self.columns]
         free = polytope.width > 0
         values = polytope.rescale(values, (values - polytope.low) * (values < polytope.high), free)
         if (outside := ~polytope.obeys(values)).any():
@@ -126,7 +120,7 @@ class Region:
 
     def path(self, point: Vector, column: int, count: int) -> Matrix:
         """See `Space.path`."""
-        polytope, index, start = self._polytope, self.columns.index(column), point[self.columns]
+        polytope, index, start = self.polytope, self.columns.index(column), point[self.columns]
         varied, parameter = np.arange(len(start)) == index, polytope.ranges[index]
         ends = np.vstack([start, polytope.extreme(1.0 * varied), polytope.extreme(-1.0 * varied)])
         ends = ends[np.argsort(ends[:, index])[[0, -1]]]
@@ -153,12 +147,12 @@ class Region:
         if len(rows):
             values = values[rows]
             # A zero is a part left out, and a setting on a step is exact.
-            errors = (_rounding(values) * (values != 0) * ~self._exact)[:, None] * np.abs(stated.weights)
+            errors = (rounding_errors(values) * (values != 0) * ~self._exact)[:, None] * np.abs(stated.weights)
             errors *= stated.equal[:, None] | (values % 1 != 0)[:, None]  # 41 + 40 is simply over 80
             sizes = np.maximum(
                 np.abs(values) @ np.abs(stated.weights.T), np.abs(np.where(stated.equal, stated.upper, 0))
             )
-            coarsest = sizes * np.where(stated.equal, _COARSEST_PART, _COARSEST_AT_A_LIMIT)
+            coarsest = sizes * np.where(stated.equal, _COARSEST_PART, COARSEST_AT_A_LIMIT)
             errors = np.minimum(errors, coarsest[:, :, None])
             # Many errors do not all fall one way: allow three standard deviations of their sum.
             excess[rows] -= np.minimum(errors.sum(axis=2), np.sqrt(3 * np.sum(errors**2, axis=2)))
@@ -167,7 +161,7 @@ class Region:
     @cached_property
     def _starts(self) -> Matrix:
         """Some values inside, mostly on the edge; none if the region is empty."""
-        polytope, rng = self._polytope, np.random.default_rng(0)
+        polytope, rng = self.polytope, np.random.default_rng(0)
         values, free = polytope.low + polytope.width * rng.random((_WALKERS, len(self.columns))), polytope.width > 0
         values = polytope.round(polytope.rescale(values, values - polytope.low, free), free, rng)
         values = values[polytope.obeys(values)]
@@ -175,12 +169,12 @@ class Region:
 
     @cached_property
     def _walk(self) -> Walk:
-        return Walk(self._polytope, np.random.default_rng(0))
+        return Walk(self.polytope, np.random.default_rng(0))
 
     @cached_property
     def _walkers(self) -> Matrix:
         """Values spread evenly inside. They depend on the region alone, so a reopened study draws the same points."""
-        polytope, starts = self._polytope, self._starts
+        polytope, starts = self.polytope, self._starts
         if polytope.steps.any():
             # On steps the walk may not reach every setting, so it matters where it starts. Rejection is exact.
             quantiles = np.random.default_rng(2).random((len(self.columns), _TRIES))
@@ -194,7 +188,7 @@ class Region:
 
     def _or_else(self, values: Matrix, starts: Matrix) -> Matrix:
         """A walk's values, cleared of the rounding errors that it gathered; or its start, where they cannot be."""
-        polytope = self._polytope
+        polytope = self.polytope
         values = polytope.rescale(values, values - polytope.low, (polytope.width > 0) & (polytope.steps == 0))
         return np.where(polytope.obeys(values)[:, None], values, starts)
 
@@ -204,7 +198,7 @@ class Region:
         return points
 
 
-def _rounding(values: Matrix) -> Matrix:
+def rounding_errors(values: Matrix) -> Matrix:
     """Half a unit in the last decimal place of each number as it is written: 0.005 for 33.33, and 0.5 for 60."""
     errors = np.zeros(values.shape)
     small = np.where(np.abs(values) < 1e15, values, 0)  # or scaling them up could overflow

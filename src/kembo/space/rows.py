@@ -6,25 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
-from kembo.space import changes
 from kembo.space.candidates import Candidates
-from kembo.space.parameters import Choice, Parameter, Real
+from kembo.space.parameters import Parameter, Real, Span
 
 _TOLD_APART = 0.9  # the share of rows that other columns must tell apart, to describe them; a few twins do no harm
-_MOST_ONE_HOT, _CODE_LENGTH = 1000, 64  # options of a column; past that, each is a code of this many signs
-
-
-class _Codes:
-    """Very many options as random signs, since one-hot rows would take memory quadratic in the table's length.
-
-    Any two codes lie about 1 apart, as one-hot options do.
-    """
-
-    def __init__(self, count: int) -> None:
-        self._signs = np.random.default_rng(0).random((count, _CODE_LENGTH)) < 0.5
-
-    def _unit(self, numbers: Vector) -> Matrix:
-        return self._signs[numbers.astype(int)] * np.sqrt(2 / _CODE_LENGTH)
 
 
 class Rows:
@@ -36,20 +21,19 @@ class Rows:
         )
         self.points = points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
         count = len(self.points)
-        self._choices = {column: each for column, each in enumerate(parameters.values()) if isinstance(each, Choice)}
+        self._choices = {column: each for column, each in enumerate(parameters.values()) if not each._ordered}
         unique = [column for column, each in self._choices.items() if each._levels == count > 1]
         others = np.delete(self.points, unique, axis=1)
         described = bool(unique and others.size) and len(np.unique(others, axis=0)) >= _TOLD_APART * count
         self.labels = unique if described else unique[1:]
 
     @staticmethod
-    def scale(parameter: Parameter, span: changes.Span | None) -> Parameter | _Codes:
+    def scale(parameter: Parameter, span: Span | None) -> Parameter:
         """What gives a column its `unit` coordinates."""
-        if isinstance(parameter, Choice):
-            return _Codes(len(parameter.options)) if len(parameter.options) > _MOST_ONE_HOT else parameter
-        if span is None and parameter.low == parameter.high:
-            return Real(parameter.low, parameter.low + max(1, abs(parameter.low)))
-        return changes.scale(parameter, span)
+        if span is None and parameter._ordered and parameter._levels == 1:
+            only = parameter._ends[0]
+            return Real(only, only + max(1, abs(only)))
+        return parameter._scale(span)
 
     def contains(self, points: Matrix) -> Mask:
         return np.array([tuple(point) in self._set for point in points.tolist()], dtype=bool)

@@ -5,10 +5,12 @@ that a reopened study, or another process, goes on with it and fits no model: it
 the `question` for which it was made.
 """
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
-from kembo._arrays import Vector
-from kembo.policies.base import Engine, Round
+from kembo._arrays import Vector, own_errstate
+from kembo.policies.base import Decides, Engine, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -39,10 +41,9 @@ class Chooser:
         """`afresh` ends any round, so that every result so far counts. A batch of one is then no round."""
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
-        if self._baseline is not None and (given is None or given.space is ledger.space):
-            if not self._has_tried(self._baseline):
-                return [(self._baseline, {})]
-            self._baseline = None
+        baseline = self._untried_baseline()
+        if baseline is not None and (given is None or given.space.is_held(baseline[None])[0]):
+            return [(baseline, {})]
         try:
             if engine is not self.engine or (afresh and count == 1) or not hasattr(engine, "plan"):
                 return [(engine.propose(rng), {})]
@@ -57,6 +58,33 @@ class Chooser:
         plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing, "question": self._definition.digest}
         (point, marks), *others = self._turns(planned, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
+
+    def sharing(self, given: Given, names: Sequence[str], count: int) -> Given:
+        """What is given, with these controls held as well, at the best settings for the next `count` trials."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            raise TypeError(f"same must be a list of the controls that the batch shares, got {names!r}")
+        ledger, space, names = self._ledger, given.space, list(names)
+        for name in names:
+            space.column(name)
+        if not (names and count):
+            return given
+        with ledger.lock, own_errstate():
+            ledger.sync()
+            engine, rng = self.engine, np.random.default_rng([ledger.seed, len(ledger.asks), count])
+            if not isinstance(engine, Decides):
+                raise ValueError("same= needs the default policy, kembo.policies.Adaptive()")
+            baseline = self._untried_baseline()
+            if baseline is not None and space.contains(baseline[None])[0]:
+                point = baseline
+            else:
+                point = engine.under(given).shared(names, count, rng)
+        settings = space.decode(point)
+        return given._replace(space=space.holding({name: settings[name] for name in names}))
+
+    def _untried_baseline(self) -> Vector | None:
+        if self._baseline is not None and self._has_tried(self._baseline):
+            self._baseline = None
+        return self._baseline
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""

@@ -22,10 +22,10 @@ from kembo.runs.context import Context
 from kembo.runs.file import Description
 from kembo.runs.past import Past
 from kembo.runs.watch import SIMULATORS
-from kembo.space import Candidates, Choice, LinearConstraint, Parameter, Space
+from kembo.space import Candidates, Choice, ControlConstraint, Parameter, Space
 from kembo.study.shorthand import Shorthand
 
-Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
+Constraint: TypeAlias = ControlConstraint | OutcomeConstraint
 
 # A file can name the public classes of these modules, and nothing else.
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo.policies", "kembo.kernels")
@@ -64,9 +64,9 @@ class Definition:
         if not isinstance(policy, Policy | None):
             raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
         given = constraints or ()
-        linear = [each for each in given if isinstance(each, LinearConstraint)]
+        on_controls = [each for each in given if isinstance(each, ControlConstraint)]
         on_outputs = [each for each in given if isinstance(each, OutcomeConstraint)]
-        controls, earlier = with_past(Space(space, linear), previously)
+        controls, earlier = with_past(Space(space, on_controls), previously)
         goals = goals_for(Mean() if objective is None else objective, direction)
         problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names))
         seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
@@ -164,7 +164,7 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"entries": {name: to_json(entry) for name, entry in value.items()}}
     if isinstance(value, Choice):
-        fields: dict[str, Any] = {"options": value.options}
+        fields: dict[str, Any] = {"options": value.options} | ({"descriptors": value._rows} if value._rows else {})
     elif isinstance(value, Candidates):
         fields = {"table": {name: [row[name] for row in value.rows] for name in value.rows[0]}}
     elif dataclasses.is_dataclass(value):
@@ -207,7 +207,8 @@ def checked_constraints(constraints: Iterable[Constraint] | None) -> tuple[Const
     given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
     if not all(isinstance(each, Constraint) for each in given):
         raise TypeError(
-            f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
+            "constraints must be a list of kembo.LinearConstraint, ExpressionConstraint, CardinalityConstraint and "
+            f"OutcomeConstraint, got {constraints!r}"
         )
     return given
 
@@ -242,7 +243,7 @@ def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space
         if name not in space.names:
             raise ValueError(f"previously names {name!r}, but the controls are {list(space.names)}")
         control = space.parameters[name]
-        if isinstance(control, Choice) and (gone := control._lacks([value])):
+        if gone := control._lacks([value]):
             control, retired[name] = Choice(gone), gone
         checked[name] = control._decode(control._encode(value, f"previously[{name!r}]"))
     return Space(space.definition, space.constraints, retired=retired) if retired else space, checked

@@ -19,7 +19,7 @@ MOST = {  # of each thing, and what to do with more
     "controls": (1_000, "vary fewer, or a few numbers from which the rest follow"),
     "conditions": (200, "record a few summaries of them instead"),
     "limits on outputs": (100, "report the worst of several outputs as one state, and limit that"),
-    "linear constraints": (2_000, "leave out those that the others imply"),
+    "constraints on controls": (2_000, "leave out those that the others imply"),
     "options": (MOST_OPTIONS, _DESCRIBE),
     "options in all": (20_000, _DESCRIBE),
 }
@@ -60,7 +60,7 @@ def _sizes(space: Any, context: Any, constraints: Iterable[object]) -> Iterator[
     yield "the study", "controls", len(space.rows[0] if isinstance(space, Candidates) else controls)
     yield "the study", "conditions", len(conditions)
     yield "the study", "limits on outputs", on_outputs.count(True)
-    yield "the study", "linear constraints", on_outputs.count(False)
+    yield "the study", "constraints on controls", on_outputs.count(False)
     options = {name: len(each.options) for name, each in {**controls, **conditions}.items() if isinstance(each, Choice)}
     yield from ((repr(name), "options", count) for name, count in options.items())
     yield "the study", "options in all", sum(options.values())

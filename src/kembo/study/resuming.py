@@ -150,6 +150,8 @@ def _under(renamed: Mapping[str, str], stored: Description) -> Description:
             return list(map(restated, value))
         if not isinstance(value, dict):
             return value
+        if value.get("class") in ("ExpressionConstraint", "CardinalityConstraint"):
+            return to_json(from_json(value)._renamed(renamed))
         if "entries" in value:
             return {"entries": {renamed.get(name, name): restated(each) for name, each in value["entries"].items()}}
         fields = {name: restated(each) for name, each in value.get("fields", {}).items()}

@@ -175,12 +175,18 @@ class Study:
         self._review([event])
         return self._ledger.trial(event["id"])
 
-    def ask_batch(self, n: int, *, fixed: Settings | None = None, context: Settings | None = None) -> list[Trial]:
-        """`n` trials to run at the same time; fewer only if the policy must first hear results."""
+    def ask_batch(
+        self, n: int, *, same: Sequence[str] = (), fixed: Settings | None = None, context: Settings | None = None
+    ) -> list[Trial]:
+        """`n` trials to run at the same time; fewer only if the policy must first hear results.
+
+        The controls named in `same` take one value in the whole batch, which kembo chooses.
+        """
         given, marks = given_for(self._ledger, fixed, context), self._ledger.context.marks(context)
+        given = self._chooser.sharing(given, same, whole_number(n, "n", at_least=0))
         trials: list[Trial] = []
         try:
-            while len(trials) < whole_number(n, "n", at_least=0):
+            while len(trials) < n:
                 trials += self._ask(given, marks, n - len(trials), afresh=not trials)
         except NotReady:
             if not trials:

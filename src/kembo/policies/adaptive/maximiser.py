@@ -10,6 +10,7 @@ from kembo.space import Candidates, Space
 
 _WHOLE_GRID = 1000  # a grid up to this size is scored whole
 _RANDOM, _NEARBY = 128, 64  # points scored at first, and in each later round
+_SWITCHED = 256  # more in each round, that differ in one option: random moves would miss the best of a long list
 _BEST, _OTHERS = 4, 12  # the best points, which later rounds move from; and tried ones chosen at random
 _RADIUS_SCATTER = 0.7  # the sd of the logarithm of a move's length
 _SHARE_MOVED, _FEWEST_MOVED = 0.3, 3  # of the controls, on average
@@ -34,7 +35,9 @@ def explore(
         order = np.argsort(-scores, kind="stable")
         best = np.vstack([points[order[: _BEST * effort]], ranked[:1]])
         nearby = around(space, best, radius, rng, _NEARBY * effort, settings.joint_moves * effort)
-        points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
+        nearby = np.vstack([nearby, space.switched(best[[0, -1]], _SWITCHED * effort, rng)])
+        if len(nearby):
+            points, scores = np.vstack([points, nearby]), np.concatenate([scores, score(nearby)])
     order = np.argsort(-scores, kind="stable")
     return points[order], scores[order]
 

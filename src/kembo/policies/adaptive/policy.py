@@ -1,6 +1,7 @@
 """The default policy: a space-filling start, then the runs that the models of the outputs value most."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -16,6 +17,7 @@ from kembo.policies.adaptive.answers import Answers
 from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
+from kembo.policies.adaptive.sharing import shared_point
 from kembo.policies.adaptive.surrogate import Surrogate
 from kembo.policies.base import Engine, Policy, Round
 from kembo.policies.problem import Problem
@@ -86,6 +88,14 @@ class _Engine(Answers):
                 sharing = min(sharing, settings.sharing_for_tails) if seeds * tail >= settings.tail_seeds else 1
             runs = repeats / (1 - (sharing > 1) * settings.luck_gain * luck)
             return Round(self._search(models, rng).batch(size // repeats, runs), repeats, sharing)
+
+    def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
+        space, history = self._given.space, self._history
+        with one_thread():
+            taken = history.points[history.status != Status.CANCELLED]
+            models = self._search_models() if len(taken) >= self._start else None
+            veto = partial(self.vetoes, problem=self._problem)
+            return shared_point(space, names, count, taken, self._search(models, rng) if models else None, veto, rng)
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)

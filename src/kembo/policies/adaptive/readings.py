@@ -1,5 +1,6 @@
 """A history as the model of one output sees it: which runs, at which inputs."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +45,7 @@ class Readings:
         runs = Runs(
             inputs, values, states, seeds, ids, sides, values, listed, not self._context, tuple(history.checks[-3:])
         )
+        runs = replace(runs, layout=self._space.layout)
         firsts = np.zeros(len(ids), dtype=bool)
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]

@@ -98,6 +98,16 @@ class Search:
             beliefs, penalties[at] = beliefs.after(slice(skipped + at, skipped + at + 1), runs), -np.inf
         return np.array(chosen)
 
+    def worth(self, points: Matrix, count: int) -> float:
+        """The log of what the best `count` of these are worth together, each once those before it have been run."""
+        beliefs, penalties, gains = self._believe(points, len(points)), self._penalties(points), []
+        skipped = len(beliefs.goals[0].mean) - len(points)
+        for _ in range(min(count, len(points))):
+            scores = self.acquisition(beliefs)[skipped:] + penalties
+            gains.append(scores[at := int(np.argmax(scores))])
+            beliefs, penalties[at] = beliefs.after(slice(skipped + at, skipped + at + 1)), -np.inf
+        return float(np.logaddexp.reduce(gains))
+
     def _believe(self, points: Matrix, anchors: int) -> Beliefs:
         """About the incumbent, the runs without a result and then these points, once those runs have come in."""
         history, lacking, given = self._history, self._lacking, self._given.context

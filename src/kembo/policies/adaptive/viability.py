@@ -23,7 +23,7 @@ class Viability:
         failed = (history.status[ids] == Status.FAILED) | np.isin(ids, lapses)
         self._unit, self.failed, self._chance = space.unit, ids[failed], None
         if failed.any() and not failed.all():
-            design = Design.of(space.unit(history.points[ids]))
+            design = Design.of(space.unit(history.points[ids]), layout=space.layout)
             self._chance = Chance(
                 Learner(_MOST_ROWS), "failure", design, failed, priors.STEEP_CHANCE, settings, may_be_determined=True
             )
