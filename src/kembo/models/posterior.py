@@ -28,7 +28,14 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
         under = [model.sample(list(fields[:, :, at, rows]), mean_only=mean_only) for at in range(conditions)]
-        yield rows, mixture.some(rows).mix(under, np.random.default_rng(1))
+        atoms, weights = mixture.some(rows).mix(under, np.random.default_rng(1))
+        if doubt := model.runs.doubt:
+            levels, scales = np.random.default_rng(4).normal(size=(2, DRAWS, 1, 1))
+            moved = doubt.pivot + doubt.level * levels + np.exp(doubt.scale * scales) * (atoms - doubt.pivot)
+            atoms = np.clip(
+                moved, np.minimum(atoms, model.structure.support.low), np.maximum(atoms, model.structure.support.high)
+            )
+        yield rows, (atoms, weights)
 
 
 def rewards(

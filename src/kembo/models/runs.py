@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.gp.design import Design, setting_keys
+
+
+class Doubt(NamedTuple):
+    """About the units of runs that come from other campaigns: the sd of their level, and of their log scale."""
+
+    pivot: float  # the result that another scale would leave in place
+    level: float
+    scale: float
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Runs:
     listed: bool = False  # whether the settings are rows of a table, whose columns seldom describe them fully
     repeatable: bool = True  # unless conditions are among the inputs
     checks: tuple[int, ...] = ()  # the times at which confirmations began
+    doubt: Doubt | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -49,6 +58,11 @@ class Runs:
         latest = np.empty(len(self))
         latest[self.setting] = self.values
         return bool(np.all(self.values == latest[self.setting]))
+
+    @cached_property
+    def digest(self) -> int:
+        """A number that tells it from the same log's runs in other units, or from another choice of them."""
+        return hash((self.times.tobytes(), self.values.tobytes(), self.doubt))
 
     def pure_error(self, values: Vector) -> tuple[float, int]:
         """The squared distances of these from their settings' means, and the degrees of freedom."""

@@ -55,6 +55,18 @@ class Settings:
     state_trust: float = 4  # imagined evidence for a state that passed its test, against the controls alone
     state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
 
+    # Another campaign.
+    unlike: float = (
+        2.0  # the evidence on which it is set aside; less than `clearly`, since a wrong one misleads a search
+    )
+    least_signal: float = (
+        6.0  # by which its runs must predict each other: a kernel fitted to noise often finds half that
+    )
+    fewest_to_dismiss: int = 24  # fewer runs may show no signal alone, and still help
+    other_units: float = 1.5  # the evidence on which it is rescaled, which does little harm where it is not needed
+    reversal: float = 3.0  # and more for a negative scale, as between a yield and a loss
+    small_offset: float = 1.0  # of its own standard deviations, which the kernel's trend takes care of
+
     # The first design.
     longest_start: int = 12  # a model chooses better than chance long before there are two runs for each control
     start_for_risk: int = 20  # a scale takes more runs to see than a location

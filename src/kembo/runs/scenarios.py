@@ -54,7 +54,7 @@ class Scenarios:
     @cached_property
     def labels(self) -> list[str]:
         """Columns of text that only name the rows, since the other columns tell them apart."""
-        columns = dict(zip(self.names, zip(*self._keys, strict=True), strict=True)) if self else {}
+        columns = dict(zip(self.names, zip(*self._keys, strict=True), strict=True)) if len(self) > 1 else {}
         unique = [
             name for name, cells in columns.items() if {*map(type, cells)} == {str} and len({*cells}) == len(self)
         ]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ from kembo.policies.adaptive.surrogate import Surrogate, functional_of
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
 from kembo.policies.fronts import best_first
-from kembo.policies.goal import Goal
+from kembo.policies.goal import Goal, at_bounds, output_ends
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
 from kembo.runs.history import History, Status
@@ -71,6 +72,13 @@ class Answers:
         return Assessment(estimate, lower, upper, merit, "estimated", level)
 
     def draws(self, points: Matrix, goals: Sequence[Goal], *, guarded: bool = False) -> Matrix:
+        campaigns = self._context.campaigns(contexts := self._given.context)
+        if (others := np.any(campaigns != campaigns[:1], axis=1)).any():  # each has a model of its own
+            parts = [
+                self.under(self._given._replace(context=contexts[rows])).draws(points[rows], goals, guarded=guarded)
+                for rows in (~others, others)
+            ]
+            return np.concatenate(parts, axis=2)[..., np.argsort(np.argsort(others, kind="stable"))]
         found: dict[int, Matrix] = {}
         with one_thread():
             problem = Problem(tuple(goals))
@@ -150,7 +158,9 @@ class Answers:
     def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
         with one_thread():
             predicted, lower, upper = posterior.left_out(self._model(of), level)
-        return self._readings(of).runs.times, predicted, lower, upper
+        runs = self._readings(of).runs
+        own = runs.values == at_bounds(*output_ends(self._history, of, runs.times)) if runs.doubt else slice(None)
+        return runs.times[own], predicted[own], lower[own], upper[own]
 
     def _has_unseen(self, goals: Sequence[Goal]) -> bool:
         """Whether some run failed, or gave only a bound."""
@@ -172,7 +182,9 @@ class Answers:
         return found
 
     def _readings(self, of: Subject) -> Readings:
-        return self._cached(("readings", of), lambda: Readings(self._space, self._context, self._history, of))
+        (campaign,) = self._context.campaigns(self._given.context[:1])
+        make = partial(Readings, self._space, self._context, self._history, of, campaign, self._settings)
+        return self._cached(("readings", of, campaign.tobytes()), make)
 
     def _viability(self, problem: Problem, *, unmeasured: bool = True) -> Viability:
         """A run that left an output `unmeasured` is of no use to a search, but hides no bad result."""
@@ -189,7 +201,8 @@ class Answers:
         if (count := len(runs)) < 2:
             which = "" if of is None else f" of {getattr(of, '__name__', of)!r}"
             raise NotReady(f"an estimate needs at least two results{which}, and there {('are none', 'is one')[count]}")
-        return self._cached(("model", of), lambda: OutputModel.learn(runs, self._settings, _MOST_ROWS).updated(runs))
+        key = ("model", of, runs.digest)  # campaigns that see the same runs share a model
+        return self._cached(key, lambda: OutputModel.learn(runs, self._settings, _MOST_ROWS).updated(runs))
 
     def _mixture(self, of: Subject, points: Matrix) -> Mixture:
         return self._readings(of).mixture(self._model(of), points, self._given.context, _MOST_CONDITIONS)

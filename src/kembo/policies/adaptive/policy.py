@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
@@ -47,7 +47,7 @@ class _Engine(Answers):
     def propose(self, rng: np.random.Generator) -> Vector:
         space, history, problem, settings = self._given.space, self._history, self._problem, self._settings
         with one_thread():
-            taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
+            taken, veto = history.points[self._taken], partial(self.vetoes, problem=problem)
             if len(taken) < self._start:
                 return first_run(space, taken, self._start, problem, settings, rng)
             if (models := self._search_models()) is None:
@@ -91,13 +91,21 @@ class _Engine(Answers):
     def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
         history, problem, (given,) = self._history, self._problem, self._given.context
         with one_thread():
-            taken = history.contexts[history.status != Status.CANCELLED]
+            taken = history.contexts[self._taken]
             if len(taken) < self._start or (models := self._search_models()) is None:
                 return np.tile(least_met(problem, given, taken, rng), (len(points), 1))
             surrogate = Surrogate(problem, list(map(self._readings, problem.subjects)), models)
             # A run without a result counts as made, or a scenario that always fails would get every run.
             lacking = np.r_[self._viability(problem).failed[-_MOST_LACKING:], list(history.pending)[-_MOST_LACKING:]]
             return np.array([surrogate.lessons(point, given, lacking.astype(int), rng) for point in points])
+
+    @property
+    def _taken(self) -> Mask:
+        """The trials that have looked at some part of the space on this campaign's behalf, or are about to."""
+        taken = self._history.status != Status.CANCELLED
+        if self._problem.context:
+            taken[self._readings(self._problem.subjects[0]).unlike] = False
+        return taken
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)
@@ -137,7 +145,7 @@ class _Engine(Answers):
             count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         widths = runs.inputs.shape[1], runs.states.shape[1]
-        key = self._history.revision, widths, hash(early.times.tobytes()), runs.checks
+        key = self._history.revision, widths, early.digest, runs.checks
         if self._learned.get(index, (None,))[0] != key:
             model = OutputModel.learn(early, self._settings, _MOST_ROWS)
             asked = [goal.objective for goal in self._problem.questions if goal.objective.of == readings.of]

@@ -6,10 +6,12 @@ import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix
 from kembo.gp.design import setting_keys
+from kembo.models.campaigns import borrowed
 from kembo.models.conditions import Mixture, strata
 from kembo.models.extremes import sentinels
 from kembo.models.output import OutputModel
 from kembo.models.runs import Runs
+from kembo.models.settings import Settings
 from kembo.objectives import Subject
 from kembo.policies.goal import results
 from kembo.runs.context import Context
@@ -25,16 +27,46 @@ _CONDITION_SPAN = 0.4
 
 
 class Readings:
-    """A model's inputs are the controls, the conditions, and a flag for each condition that some run lacks."""
+    """A model's inputs are the controls, the conditions, and a flag for each condition that some run lacks.
 
-    def __init__(self, space: Space, context: Context, history: History, of: Subject) -> None:
+    `campaign` has, for each condition, the option in whose units the runs are to be, or -1.
+    """
+
+    def __init__(
+        self, space: Space, context: Context, history: History, of: Subject, campaign: Indices, settings: Settings
+    ) -> None:
+        self._campaign, self._settings = campaign, settings
         self._space, self._context, self._history, self.of = space, context, history, of
         self.usable = results(history, of)
         self._gaps = np.isnan(history.contexts[self.usable.ids].sum(axis=0))
         self._strata: dict[tuple[int, bytes], tuple[Matrix, Matrix]] = {}
 
-    @cached_property
+    @property
     def runs(self) -> Runs:
+        return self._borrowed[0]
+
+    @property
+    def unlike(self) -> Indices:
+        """The trials of campaigns that say nothing of this one. They are in `runs` only while it has too few to fit."""
+        return self._borrowed[1]
+
+    @cached_property
+    def _borrowed(self) -> tuple[Runs, Indices]:
+        runs, unlike = self._recorded, np.empty(0, dtype=np.intp)
+        for column in np.flatnonzero(self._campaign >= 0) if len(runs) else ():
+            contexts = self._history.contexts[runs.times]
+            campaigns = np.nan_to_num(contexts[:, column], nan=-1).astype(np.intp)
+            blocks = self._blocks(contexts)
+            inputs = np.hstack(
+                [self._space.unit(self._history.points[runs.times]), *blocks[:column], *blocks[column + 1 :]]
+            )
+            runs, is_unlike = borrowed(runs, campaigns, self._campaign[column], inputs, self._settings)
+            unlike = np.r_[unlike, runs.times[is_unlike]]
+            runs = runs[~is_unlike] if np.sum(~is_unlike) > 1 else runs
+        return runs, unlike
+
+    @cached_property
+    def _recorded(self) -> Runs:
         """Their `times` are the trials' ids. The same result from the same setting and seed is the same run."""
         history, (ids, values, sides, *_) = self._history, self.usable
         inputs = self.inputs(ids)
@@ -93,5 +125,5 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        spans = np.where(self._context.is_set, 1.0, _CONDITION_SPAN)
+        spans = np.where(self._context.varies, 1.0, _CONDITION_SPAN)
         return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]
