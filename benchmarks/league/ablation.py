@@ -19,8 +19,8 @@ from league import judge
 from playing import options, play, results
 from problems import PROBLEMS
 
-import kembo
 from kembo.models.settings import Settings
+from kembo.policies import Adaptive
 
 # A bench's problems, and the tasks of each.
 BENCHES = {
@@ -72,7 +72,7 @@ def outcome(bench, name, repeat):
 def ablated(label, repeat):
     warnings.simplefilter("ignore")
     rule, bench, name = label.split(":")
-    kembo.Adaptive._settings = replace(Settings(), **(RULES[rule][1] if rule else {}))
+    Adaptive._settings = replace(Settings(), **(RULES[rule][1] if rule else {}))
     return [float(each) for each in outcome(bench, name, repeat)]
 
 

@@ -102,7 +102,5 @@ def minimise(task, warps=(np.inf,)):
         incumbent = controls[np.argmin(means)]
         if len(costs) == task.budget:
             return incumbent, None
-        point = maximise(
-            lambda points, fit=process, least=means.min(): fit.log_improvement(points, least), incumbent, rng
-        )
+        point = maximise(lambda points, fit=process, at=means: fit.log_improvement(points, at.min()), incumbent, rng)
         controls, costs = np.vstack([controls, point]), np.r_[costs, task.simulate(point, len(costs))]

@@ -86,7 +86,7 @@ def test_a_change_of_plan_keeps_every_run_and_the_baseline(kembo, study_file):
 
 def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kembo, study_file):
     baseline = '[baseline]\nx = 0.5\ngas = "air"\n'
-    Path("past.csv").write_text("x,gas,value\n0.1,air,3\n0.6,argon,2\n0.3,air,1\n")
+    Path("past.csv").write_text("x,gas,value\n0.1,air,3\n0.6,argon,2\n0.5,air,1\n")
     kembo("tell", study_file('gas = { type = "choice", options = ["air", "argon"] }\n' + baseline), "past.csv")
     kembo("ask", "s.toml", "--fixed", "gas=air")
     study_file('gas = { type = "choice", options = ["argon"] }\n' + baseline)

@@ -170,7 +170,7 @@ def test_the_search_finds_the_front_of_two_directions():
 
 
 def test_each_of_four_values_has_its_own_direction_and_the_front_keeps_to_the_limits():
-    rows = [(x, [x, x, 1 - x, x * x], [0.25 - x]) for x in GRID] + [(0.55, [0, 9, math.inf, 0], [-1])]
+    rows = [(x, [x, x, 1 - x, x * x], [0.25 - x]) for x in GRID * 2] + [(1.0, [0, 9, math.inf, 0], [-1])]
     ceiling = kembo.OutcomeConstraint(kembo.Mean(of="values_2"), at_least=0.25)
     study = filled(rows, directions=["minimize", "maximize", "maximize", "minimize"], constraints=[ceiling])
     assert [each.params["x"] for each in pareto_front(study)] == GRID[3:8]

@@ -33,10 +33,10 @@ def test_it_gives_the_setting_its_gain_whether_it_is_confirmed_and_what_is_left(
 
 def test_on_a_noisy_plateau_nothing_is_clearly_better_and_a_gain_may_be_left(opening):
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="maximize")
-    for run in range(24):
-        study.add({"x": run // 2 / 11}, (-1) ** run * (1 + run % 5 / 10))
+    for run in range(48):
+        study.add({"x": run // 2 / 23}, (-1) ** run * (1 + run % 5 / 10))
     assert GAIN + "Not known" in opening(study, baseline={"x": 0.5})
-    words = opening(study, baseline={"x": 5 / 11})
+    words = opening(study, baseline={"x": 11 / 23})
     assert GAIN + "Not clearly" in words
     left = figure(MORE + "Only if a gain of up to ", words)
     assert left == pytest.approx(study.recommend().remaining_gain, rel=0.06)

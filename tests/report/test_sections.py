@@ -128,7 +128,6 @@ def test_a_quantity_that_was_never_negative_has_no_negative_range(read):
     study, rng = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize"), np.random.default_rng(0)
     for x in rng.random(10):
         study.add({"x": x}, (0.05 + x) * rng.exponential())
-    assert study.predict([{"x": x} for x in np.linspace(0, 1, 11)]).lower.min() < 0
-    words = read(study)
-    assert not re.search(r"−\d", words) and "cut off at 0" in words
+    assert study.predict([{"x": x} for x in np.linspace(0, 1, 11)]).lower.min() == 0
+    assert not re.search(r"−\d", read(study))
     assert report.plot_effects(study).axes[0].collections[0].get_paths()[0].vertices[:, 1].min() == 0

@@ -10,7 +10,7 @@ from kembo.gp.regression import Regression
 _LEAST_DISPERSION = 0.6  # about the variance of a normal error's size, over its mean squared
 _LOG_RANGE = 5.0  # a fitted size stays within e^5 of the typical one
 _STEPS, _DAMPING = 6, 0.6  # full Fisher steps overshoot around a single huge size
-_BEYOND_SEEN = 1.0  # how far the log scale may go past its greatest value at the runs
+_BEYOND_SEEN = 0.5  # how far the log scale may go past its greatest value at the runs
 
 
 class Scale:

@@ -55,7 +55,7 @@ class _Candidate:
 
     def __init__(self, structure: Structure, runs: Runs, learner: Learner, settings: Settings) -> None:
         self.structure, self._given, self.runs = structure, (runs, learner, settings), runs.in_eras(structure.eras)
-        self.targets, _, spread = standardised(structure.warp(runs.values))
+        self.learner, (self.targets, _, spread) = learner, standardised(structure.warp(runs.values))
         self.location = structure.location(learner, self.runs, self.targets, settings)
         self.misfit = (
             self.location.left_out.misfit(self.targets) + np.log(spread / structure.warp.slope(runs.values)).sum()
@@ -131,9 +131,18 @@ def _in_time(steady: _Candidate, settings: Settings) -> _Candidate:
     for eras, needed in offers:
         other = steady.but(eras=eras)
         gain = min(steady.misfit - other.misfit, steady.location.process.cost - other.location.process.cost) - needed
-        if gain > most:
+        if gain > most and (len(eras) > 1 or _is_its_own_doing(steady, eras[0], settings)):
             best, most = other, gain
     return best
+
+
+def _is_its_own_doing(steady: _Candidate, check: int, settings: Settings) -> bool:
+    """Whether a step at a confirmation shows without later runs at other settings, which may just be a new find."""
+    runs, earlier = steady.runs, steady.runs.times < check
+    if (own := runs[earlier | np.isin(runs.setting, runs.setting[~earlier][:2])]) is runs:
+        return True
+    alone = _Candidate(steady.structure, own, Learner(steady.learner.most_rows), settings)
+    return bool(alone.but(eras=(check,)).misfit < alone.misfit - settings.refutation)
 
 
 def _with_repeats(smooth: _Candidate, settings: Settings) -> _Candidate:

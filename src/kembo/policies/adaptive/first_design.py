@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import chdtr
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Indices, Matrix, Vector
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.maximiser import around
@@ -16,7 +16,7 @@ from kembo.space import Candidates, Space
 
 _FILLING, _CENTRAL = 32, 256  # random points from which the least crowded, or the most central, is taken
 _FINE = 10  # a range with more settings than this
-_MOST_AVOIDED = 1000
+_MOST_AVOIDED, _SURVEY = 1000, 384
 _LIKE_NOISE = 0.3  # the p-value from which repeats agree no better than noise would
 _REPULSION = 4.0  # the power of the squared distance
 
@@ -74,14 +74,25 @@ def _places(space: Space, points: Matrix) -> Matrix:
     return places
 
 
-def has_looked(space: Space, taken: Matrix, settings: Settings) -> bool:
-    """Whether the runs are spread over enough places to have touched any hill of a fair size.
+def _remoteness(space: Space, survey: Matrix, points: Matrix) -> Matrix:
+    """Indexed by (place of the survey, point). It rises so steeply with distance that a wide gap outweighs the rest."""
+    return cdist(space.unit(survey), space.unit(points[:: len(points) // _MOST_AVOIDED + 1]), "sqeuclidean") ** 3
 
-    A run's share of the space is what lies nearest to it. Their entropy counts a cluster of runs as one place.
-    """
-    survey, taken = space.sample(np.random.default_rng(0), 512), taken[:: len(taken) // _MOST_AVOIDED + 1]
-    shares = np.unique(cdist(space.unit(survey), space.unit(taken)).argmin(axis=1), return_counts=True)[1] / len(survey)
-    return bool(np.exp(-shares @ np.log(shares)) >= min(settings.places, 0.8 * len(np.unique(survey, axis=0))))
+
+def has_looked(space: Space, taken: Matrix, settings: Settings) -> bool:
+    """Whether the runs leave no wider gaps than a number of random settings would, in which a hill could hide."""
+    survey, others = np.split(space.sample(np.random.default_rng(0), 2 * _SURVEY), 2)
+    by_chance = _remoteness(space, survey, others[: _SURVEY // settings.places * settings.places])
+    by_chance = by_chance.reshape(_SURVEY, -1, settings.places).min(axis=2)
+    return bool(_remoteness(space, survey, taken).min(axis=1).mean() <= by_chance.mean())
+
+
+def widest_gap(space: Space, taken: Matrix, rng: np.random.Generator, veto: Callable[[Matrix], Vector]) -> Vector:
+    """The point that would bring the whole space nearest to some run."""
+    survey = space.sample(rng, _SURVEY)
+    now, points = _remoteness(space, survey, taken).min(axis=1, keepdims=True), survey[: 2 * _FILLING]
+    gains = np.maximum(now - _remoteness(space, survey, points), 0).sum(axis=0)
+    return points[np.argmax(veto(points) + np.log(gains + 1e-300))]
 
 
 def telling_repeat(model: OutputModel, sign: float, history: History, space: Space) -> Vector | None:
@@ -99,7 +110,22 @@ def telling_repeat(model: OutputModel, sign: float, history: History, space: Spa
     if is_settled or is_slight or repeats >= model.settings.noise_tests:
         return None
     luck = (-1) ** repeats * sign * errors if repeats else sign * runs.values
-    for point in history.points[runs.times[np.argsort(-luck)[: model.settings.noise_tests]]]:
+    return _to_repeat(runs.times[np.argsort(-luck)[: model.settings.noise_tests]], history, space)
+
+
+def windfall(model: OutputModel, sign: float, history: History, space: Space) -> Vector | None:
+    """A setting whose one result was far better than the model allows. It may be luck, or the foot of a narrow hill."""
+    if model.body is None or model.structure.exact or not model.runs.repeatable:
+        return None
+    runs = model.runs[model.ordinary]
+    luck = sign * (model.standard(runs.values) - model.body.direct.left_out.mean)
+    found = np.flatnonzero(luck > model.settings.startling * np.median(np.abs(luck)))
+    return _to_repeat(runs.times[found[np.argsort(-sign * runs.values[found])][:2]], history, space)
+
+
+def _to_repeat(ids: Indices, history: History, space: Space) -> Vector | None:
+    """The first of these trials' settings that has been run only once."""
+    for point in history.points[ids]:
         asked = history.status[np.all(history.points == point, axis=1)]
         if np.any(asked != Status.DONE):  # or one that cannot be made would be asked for again and again
             break

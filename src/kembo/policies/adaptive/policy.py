@@ -13,7 +13,7 @@ from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, KnowledgeGradient
 from kembo.policies.adaptive.answers import Answers
-from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat
+from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat, widest_gap, windfall
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
 from kembo.policies.adaptive.surrogate import Surrogate
@@ -62,9 +62,12 @@ class _Engine(Answers):
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
+                lucky = windfall(models[0], problem.goals[0].sign, history, space) if seeks_one_mean else None
+                if lucky is not None:
+                    return lucky
                 share = settings.surveys * (score < math.log(settings.negligible_gain))
                 if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
-                    gap = spread_out(space, taken, rng, veto)
+                    gap = widest_gap(space, taken, rng, veto)
                     return point if np.all(taken == gap, axis=1).any() else gap
             return point
 
