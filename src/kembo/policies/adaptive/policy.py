@@ -13,7 +13,8 @@ from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, KnowledgeGradient
 from kembo.policies.adaptive.answers import Answers
-from kembo.policies.adaptive.first_design import first_run, has_looked, least_met, spread_out, telling_repeat
+from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat, widest_gap, windfall
+from kembo.policies.adaptive.first_scenarios import least_met
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
 from kembo.policies.adaptive.surrogate import Surrogate
@@ -63,9 +64,12 @@ class _Engine(Answers):
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
+                lucky = windfall(models[0], problem.goals[0].sign, history, space) if seeks_one_mean else None
+                if lucky is not None:
+                    return lucky
                 share = settings.surveys * (score < math.log(settings.negligible_gain))
                 if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
-                    gap = spread_out(space, taken, rng, veto)
+                    gap = widest_gap(space, taken, rng, veto)
                     return point if np.all(taken == gap, axis=1).any() else gap
             return point
 
@@ -137,9 +141,10 @@ class _Engine(Answers):
         runs, count, settings = readings.runs, self._start // 2, self._settings
         while True:
             growth = settings.relearning if count < settings.first_round else settings.late_relearning
-            if (longer := max(count + 1, int(count * growth))) > len(runs):
+            if (longer := max(count + 1, int(count * growth))) > len(runs) - readings.inherited:
                 break
             count = longer
+        count += readings.inherited  # or a long earlier campaign would put off learning how this one differs
         if len(runs) < settings.first_round:  # the first few repeats say what is noise, which cannot wait
             repeated = np.setdiff1d(np.arange(len(runs)), np.unique(runs.setting, return_index=True)[1])
             count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count

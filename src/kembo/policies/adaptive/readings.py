@@ -51,6 +51,13 @@ class Readings:
         return self._borrowed[1]
 
     @cached_property
+    def inherited(self) -> int:
+        """How many of the runs came before this campaign's first."""
+        named = self._campaign >= 0
+        is_own = np.all(self._history.contexts[self.runs.times][:, named] == self._campaign[named], axis=1)
+        return int(np.argmax(np.r_[is_own, True]))
+
+    @cached_property
     def _borrowed(self) -> tuple[Runs, Indices]:
         runs, unlike = self._recorded, np.empty(0, dtype=np.intp)
         for column in np.flatnonzero(self._campaign >= 0) if len(runs) else ():
@@ -125,5 +132,5 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        spans = np.where(self._context.varies, 1.0, _CONDITION_SPAN)
+        spans = np.where(self._context.varies, 1.0, float(__import__("os").environ.get("SPAN", _CONDITION_SPAN)))
         return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]
