@@ -79,6 +79,9 @@ class Decides(Explains, Protocol):
     def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
         """An allowed point, whose settings of these controls are the best for the next `count` runs to share."""
 
+    def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        """For each point, what a run would teach in each of the context's `options`, in proportion."""
+
     def has_looked(self) -> bool:
         """Whether the runs are spread widely enough to say what is left to gain."""
 

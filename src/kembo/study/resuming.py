@@ -26,7 +26,7 @@ from kembo.study.definition import (
     to_json,
 )
 
-_INHERITED = ("objective", "constraints", "context", "policy", "seed")  # the file's, wherever they are left as None
+_INHERITED = ("objective", "constraints", "context", "scenarios", "policy", "seed")  # the file's, if left as None
 _ANOTHER = "To start another study, use another path"
 _IN_A_FILE = "(in a study file, under [renamed])"
 
@@ -113,8 +113,12 @@ def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Descrip
         if functions_in(stored[name]):
             raise ValueError(f"there is a function in its {name}, and functions are never stored; give {name}= again")
     own = {name: from_json(stored[name]) for name in left}
+    context, columns = optional(stored, "context"), [*(own.get("scenarios") or arguments["scenarios"] or [{}])[0]]
     if "context" in own:
-        own["context"] = {name: each for name, each in own["context"].items() if name not in given.space.names}
+        own["context"] = {name: each for name, each in context.items() if name not in given.space.names}
+    elif context.keys() & columns:  # an option that has left the scenarios must still encode the runs that met it
+        kept = {name: each for name, each in context.items() if name in columns or name in arguments["context"]}
+        own["context"] = kept | dict(arguments["context"])
     if own.keys() <= {"policy", "seed"}:  # a large space is slow to build again
         return replace(given, **own)
     try:

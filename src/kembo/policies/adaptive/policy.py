@@ -8,13 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from kembo._arrays import Vector
+from kembo._arrays import Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, KnowledgeGradient
 from kembo.policies.adaptive.answers import Answers
-from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat
+from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat, widest_gap, windfall
+from kembo.policies.adaptive.first_scenarios import least_met
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
 from kembo.policies.adaptive.sharing import shared_point
@@ -25,6 +26,7 @@ from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _MOST_ROWS = 132  # from which the search learns a kernel
+_MOST_LACKING = 64
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Engine(Answers):
     def propose(self, rng: np.random.Generator) -> Vector:
         space, history, problem, settings = self._given.space, self._history, self._problem, self._settings
         with one_thread():
-            taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
+            taken, veto = history.points[self._taken], partial(self.vetoes, problem=problem)
             if len(taken) < self._start:
                 return first_run(space, taken, self._start, problem, settings, rng)
             if (models := self._search_models()) is None:
@@ -64,9 +66,12 @@ class _Engine(Answers):
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
+                lucky = windfall(models[0], problem.goals[0].sign, history, space) if seeks_one_mean else None
+                if lucky is not None:
+                    return lucky
                 share = settings.surveys * (score < math.log(settings.negligible_gain))
                 if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
-                    gap = spread_out(space, taken, rng, veto)
+                    gap = widest_gap(space, taken, rng, veto)
                     return point if np.all(taken == gap, axis=1).any() else gap
             return point
 
@@ -92,10 +97,29 @@ class _Engine(Answers):
     def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
         space, history = self._given.space, self._history
         with one_thread():
-            taken = history.points[history.status != Status.CANCELLED]
+            taken = history.points[self._taken]
             models = self._search_models() if len(taken) >= self._start else None
             veto = partial(self.vetoes, problem=self._problem)
             return shared_point(space, names, count, taken, self._search(models, rng) if models else None, veto, rng)
+
+    def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        history, problem, (given,) = self._history, self._problem, self._given.context
+        with one_thread():
+            taken = history.contexts[self._taken]
+            if len(taken) < self._start or (models := self._search_models()) is None:
+                return np.tile(least_met(problem, given, taken, rng), (len(points), 1))
+            surrogate = Surrogate(problem, list(map(self._readings, problem.subjects)), models)
+            # A run without a result counts as made, or a scenario that always fails would get every run.
+            lacking = np.r_[self._viability(problem).failed[-_MOST_LACKING:], list(history.pending)[-_MOST_LACKING:]]
+            return np.array([surrogate.lessons(point, given, lacking.astype(int), rng) for point in points])
+
+    @property
+    def _taken(self) -> Mask:
+        """The trials that have looked at some part of the space on this campaign's behalf, or are about to."""
+        taken = self._history.status != Status.CANCELLED
+        if self._problem.context:
+            taken[self._readings(self._problem.subjects[0]).unlike] = False
+        return taken
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)
@@ -127,15 +151,16 @@ class _Engine(Answers):
         runs, count, settings = readings.runs, self._start // 2, self._settings
         while True:
             growth = settings.relearning if count < settings.first_round else settings.late_relearning
-            if (longer := max(count + 1, int(count * growth))) > len(runs):
+            if (longer := max(count + 1, int(count * growth))) > len(runs) - readings.inherited:
                 break
             count = longer
+        count += readings.inherited  # or a long earlier campaign would put off learning how this one differs
         if len(runs) < settings.first_round:  # the first few repeats say what is noise, which cannot wait
             repeated = np.setdiff1d(np.arange(len(runs)), np.unique(runs.setting, return_index=True)[1])
             count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         widths = runs.inputs.shape[1], runs.states.shape[1]
-        key = self._history.revision, widths, hash(early.times.tobytes()), runs.checks
+        key = self._history.revision, widths, early.digest, runs.checks
         if self._learned.get(index, (None,))[0] != key:
             model = OutputModel.learn(early, self._settings, _MOST_ROWS)
             asked = [goal.objective for goal in self._problem.questions if goal.objective.of == readings.of]
