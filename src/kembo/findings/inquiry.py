@@ -16,7 +16,7 @@ from kembo.findings.measures import Measure, Wording
 from kembo.objectives import Objective
 from kembo.policies.base import Decides
 from kembo.policies.goal import Goal, Results, output_ends, results
-from kembo.space import Choice, Int
+from kembo.space import Int
 from kembo.study.confirmation import Confirmation
 from kembo.study.recommendation import Estimate, Recommendation, ScenarioEstimate, TradeOff
 from kembo.study.retyped import as_tried
@@ -188,9 +188,9 @@ class Inquiry:
             if len(levels := np.unique(seen[~np.isnan(seen)])) < 2 or name not in self.measured:
                 continue
             given = [variable._encode(self.context[name], name)] if name in self.context else []
-            if not isinstance(variable, Choice):
+            if variable._ordered:
                 ends = np.r_[levels, given]
-                levels = (np.geomspace if variable.log else np.linspace)(ends.min(), ends.max(), FEW_POINTS)
+                levels = (np.geomspace if variable._as_range().log else np.linspace)(ends.min(), ends.max(), FEW_POINTS)
                 levels = levels.round() if isinstance(variable, Int) else levels
             cases = [self.context | {name: variable._decode(level)} for level in np.union1d(levels, given).tolist()]
             found[name] = list(forecasts(self.now, [(self.chosen.params, each) for each in cases]))

@@ -5,6 +5,7 @@ A row holds one number for each variable, as a point does for each control, and 
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ import numpy as np
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import is_number
 from kembo.runs.scenarios import Scenarios
-from kembo.space import RESERVED_NAMES, Choice, Parameter, changes
+from kembo.space import RESERVED_NAMES, Choice, Parameter
 
 
 def _is_missing(value: object, variable: Parameter) -> bool:
     if value is None:
-        return not (isinstance(variable, Choice) and None in variable.options)
+        return None not in variable._options
     return bool(np.ma.is_masked(value)) or (is_number(value) and math.isnan(value))  # type: ignore[arg-type]
 
 
@@ -110,6 +111,17 @@ class Context:
         weights = np.stack([np.r_[weights, np.zeros(most - len(weights))] for _, weights in options], axis=1)
         return np.where(self.is_set, tables[:, which], rows), weights[:, which]
 
+    @cached_property
+    def varies(self) -> Mask:
+        """Which variables differ between the scenarios."""
+        return self.is_set & np.any(self.table != self.table[:1], axis=0)
+
+    def campaigns(self, rows: Matrix) -> Indices:
+        """Each row's option, for every Choice that it or all the scenarios name, and otherwise -1."""
+        is_choice = np.array([isinstance(each, Choice) for each in self.variables.values()], dtype=bool)
+        rows = np.where(np.isnan(rows), self.table[0], rows) if self.scenarios else rows
+        return np.where(is_choice & ~self.varies & ~np.isnan(rows), rows, -1).astype(np.intp)
+
     def marks(self, conditions: Mapping[str, Any] | None) -> dict[str, Any]:
         """What an event must hold to record these conditions, and the rest of any scenario that they name."""
         if conditions is None:
@@ -141,9 +153,8 @@ class Context:
             if name in self.scenarios.labels:
                 blocks.append(np.empty((len(rows), 0)))
                 continue
-            known, scale = ~np.isnan(numbers), changes.scale(variable, None)
-            ends = np.arange(len(variable.options)) if isinstance(variable, Choice) else [variable.low, variable.high]
-            block = np.tile(scale._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))
+            known, scale = ~np.isnan(numbers), variable._scale()
+            block = np.tile(scale._unit(variable._ends).mean(axis=0), (len(rows), 1))
             block[known] = scale._unit(numbers[known])
             blocks.append(block)
         return blocks

@@ -14,7 +14,7 @@ _NEAR = 1e-4  # a share of a control's range, which is more than printing moves 
 
 def as_tried(space: Space, history: History, params: Mapping[str, Any]) -> dict[str, Any]:
     """These settings of some controls, or else those of the latest trial that would be printed as these."""
-    spans, columns = spans_of(space), [space._column(name) for name in params]
+    spans, columns = spans_of(space), [space.column(name) for name in params]
     typed = [space.parameters[name]._encode(value, name) for name, value in params.items()]
     gaps = np.abs(history.points[:, columns] - typed)
     if gaps.any(axis=1).all():

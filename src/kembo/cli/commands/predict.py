@@ -15,7 +15,7 @@ from kembo.findings.forecasts import forecasts
 from kembo.findings.measures import Wording
 from kembo.findings.plain import plain
 from kembo.findings.text import by_heading, figure_cells, tabulated
-from kembo.space import Choice, Parameter
+from kembo.space import Parameter
 from kembo.study.study import snapshot
 from kembo.tables import Table, check_new_sheet, write_sheet
 from kembo.tables.cells import spellings
@@ -87,9 +87,9 @@ def _sheet(
     figures = _figures(found[0], words)
     kept = [column for column in plans[0].others if source.header[column] not in figures]
     spelled = {
-        name: dict(zip(map(repr, each.options), spellings(each.options), strict=True))
+        name: dict(zip(map(repr, each._options), spellings(each._options), strict=True))
         for name, each in shown.items()
-        if isinstance(each, Choice)
+        if each._options
     }
     rows = []
     for plan, row in zip(plans, found, strict=True):

@@ -12,7 +12,7 @@ from kembo.findings.facts import LEVEL, LIKELY
 from kembo.findings.inquiry import FEW_POINTS, Inquiry
 from kembo.findings.sections.parts import Mark, Plot, Scale, Section, bands_of, scale_of
 from kembo.findings.words import joined
-from kembo.space import Candidates, Choice, Int, Parameter
+from kembo.space import Candidates, Int, Parameter
 
 MOST_OPTIONS = 30
 _MOST_PLOTS, _POINTS, _MOST_MARKED, _MOST_IN_A_RUG = 24, 33, 16, 200
@@ -69,8 +69,8 @@ def effects(asked: Inquiry) -> Section:
         )
     elif linked:
         notes.append(
-            f"Every setting shown obeys the constraints. As any one of {joined(linked)} changes, the others make up "
-            "for it, keeping their proportions as far as they can."
+            f"Every setting shown obeys the constraints. As any one of {joined(linked)} changes, others may have to "
+            "change too. The parts of a blend keep their proportions as far as they can."
         )
     if still := {name: at for name, at in asked.chosen.params.items() if name not in paths}:
         notes.append(f"Not free to change: {asked.wording.phrase(still)}.")
@@ -110,9 +110,7 @@ def conditions(asked: Inquiry) -> Section:
 def _path(asked: Inquiry, name: str) -> Matrix:
     """Of very many options, only those that could be among the best are worth a close look."""
     count = FEW_POINTS if len(asked.context) < len(asked.problem.context) else _POINTS
-    path = asked.space.path(
-        asked.point, name, MOST_OPTIONS if isinstance(asked.space.parameters[name], Choice) else count
-    )
+    path = asked.space.path(asked.point, name, count if asked.space.parameters[name]._ordered else MOST_OPTIONS)
     if len(path) <= 2 * _POINTS:
         return path
     return path[np.union1d(asked.now.contenders(path), np.flatnonzero(np.all(path == asked.point, axis=1)))]
@@ -144,8 +142,11 @@ def _section(asked: Inquiry, text: str, curves: Sequence[_Curve], notes: list[st
                 f"The {measure.name} changes {'most ' * (len(curves) > 1)}with {largest.name}: by about {size}."
             )
     for curve in shown:
-        if isinstance(curve.parameter, Choice) and (total := len(curve.parameter.options)) > MOST_OPTIONS:
+        if (total := len(curve.parameter._options)) > MOST_OPTIONS:
             notes.append(f"Only {len(_options(asked, curve))} of the {total:,} options for {curve.name} are shown.")
+        untried = [] if curve.parameter._ordered else np.setdiff1d(curve.settings[_options(asked, curve)], curve.seen)
+        if names := [asked.wording.cell(curve.name, curve.parameter._decode(each)) for each in untried]:
+            notes.append(f"Options for {curve.name} with no result, which are judged from the others: {joined(names)}.")
     if len(shown) < len(curves):
         notes.append(f"These are the {len(shown)} that matter most, of {len(curves)}.")
     plots = [plot for goal in range(count) for plot in _plots(asked, goal, shown)]
@@ -169,14 +170,14 @@ def _plots(asked: Inquiry, goal: int, curves: Sequence[_Curve]) -> Iterator[Plot
             curve.chance,
         )
         here = x == curve.here
-        if isinstance(parameter, Choice):
+        if not parameter._ordered:
             kept = _options(asked, curve)
             scale = Scale(name, options=[asked.wording.cell(name, parameter._decode(each)) for each in x[kept]])
             x, band, chance, here = np.arange(len(kept), dtype=float), band[:, kept], chance[kept], here[kept]
             edges, marks = np.arange(len(x) + 1) - 0.5, []
         else:
             scale, edges = (
-                Scale(name, whole=isinstance(parameter, Int), log=parameter.log),
+                Scale(name, whole=isinstance(parameter, Int), log=parameter._as_range().log),
                 np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]],
             )
             seen = np.unique(curve.seen[(x[0] <= curve.seen) & (curve.seen <= x[-1])])
