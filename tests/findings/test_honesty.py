@@ -146,7 +146,7 @@ def test_a_simulator_that_always_raises_has_its_message_shown_first():
 def test_the_next_step_follows_the_study(reactor, react):
     study = reactor(0, baseline={"x": 0.1})
     for run in range(33):
-        study.add(params := {"x": (2 + run % 9) / 10}, react(params, run))
+        study.add(params := {"x": (2 + run % 10) % 11 / 10}, react(params, run))
     assert verdicts(study)["next"].answer == "The baseline"
     study.add({"x": 0.1}, 21, state={"waste": 0.2})
     assert verdicts(study)["next"].answer == "Fresh runs of the recommended setting, paired with the baseline"

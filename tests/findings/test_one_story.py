@@ -75,7 +75,7 @@ def unexplained(words, content):
             *sizes,
             *(100 * each for each in sizes if each <= 1),
             sum(content["counts"].values()),
-            len(content["scenarios"]),
+            *map(len, (content["scenarios"], content["choices"])),
         ]
     )
     quoted = {text for each in leaves(content) if isinstance(each, str) for text in NUMBER.findall(each)}

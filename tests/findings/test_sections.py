@@ -149,9 +149,9 @@ def test_no_effect_is_drawn_across_settings_that_a_rule_forbids():
     study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", constraints=[rule])
     for x in (0, 0.1, 0.2, 0.25, 0.75, 0.8, 0.9, 1):
         study.add({"x": x}, x + 1)
-    x, y = report.plot_effects(study).axes[0].lines[0].get_data()
-    joined = np.isfinite(y[1:] + y[:-1])
-    assert x.min() < 0.1 < 0.9 < x.max() and not np.any(joined & (x[:-1] < 0.5) & (x[1:] > 0.5))
+    drawn = report.plot_effects(study).axes[0].lines[0]
+    x = drawn.get_xdata()
+    assert drawn.get_linestyle() == "None" and (x.min(), x.max()) == (0, 1) and np.all(abs(x - 0.5) >= 0.2)
 
 
 def test_options_that_are_judged_by_their_descriptors_alone_are_named(read):

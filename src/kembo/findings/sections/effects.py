@@ -1,6 +1,6 @@
 """What each control does to the objectives and the limits, and apart from that, what each condition does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from kembo.space import Candidates, Int, Parameter
 
 MOST_OPTIONS = 30
 _MOST_PLOTS, _POINTS, _MOST_MARKED, _MOST_IN_A_RUG = 24, 33, 16, 200
+_LONG_STEP = 2.5  # times the usual one; rounding to whole numbers can double a step
 
 
 class _Curve(NamedTuple):
@@ -50,6 +51,7 @@ def effects(asked: Inquiry) -> Section:
         at = space.names.index(name)
         moved = bool(np.delete(path != point, at, axis=1).any())
         linked += [name] * moved
+        apart = moved if rows else _has_gap(asked, path, at, moved)
         curves.append(
             _Curve(
                 name,
@@ -59,7 +61,7 @@ def effects(asked: Inquiry) -> Section:
                 chance,
                 point[at],
                 asked.run_points[:, at],
-                rows and moved,
+                apart,
             )
         )
     if linked and rows:
@@ -116,6 +118,16 @@ def _path(asked: Inquiry, name: str) -> Matrix:
     return path[np.union1d(asked.now.contenders(path), np.flatnonzero(np.all(path == asked.point, axis=1)))]
 
 
+def _has_gap(asked: Inquiry, path: Matrix, column: int, moved: bool) -> bool:
+    """Whether a rule forbids some of the way. If other controls have `moved`, only a long step can show that."""
+    space = asked.space
+    if not (space.constraints and (parameter := space.parameters[space.names[column]])._ordered and len(path) > 1):
+        return False
+    steps, between = np.diff(space.quantiles(path)[:, column]), path[:-1].copy()
+    between[:, column] = parameter._snap((path[:-1, column] + path[1:, column]) / 2)
+    return bool(steps.max() > _LONG_STEP * np.median(steps) if moved else not space.contains(between).all())
+
+
 def _section(asked: Inquiry, text: str, curves: Sequence[_Curve], notes: list[str]) -> Section:
     """The largest effects come first."""
     count = len(asked.goals)
@@ -144,7 +156,9 @@ def _section(asked: Inquiry, text: str, curves: Sequence[_Curve], notes: list[st
     for curve in shown:
         if (total := len(curve.parameter._options)) > MOST_OPTIONS:
             notes.append(f"Only {len(_options(asked, curve))} of the {total:,} options for {curve.name} are shown.")
-        untried = [] if curve.parameter._ordered else np.setdiff1d(curve.settings[_options(asked, curve)], curve.seen)
+        untried: Iterable[float] = (
+            [] if curve.parameter._ordered else np.setdiff1d(curve.settings[_options(asked, curve)], curve.seen)
+        )
         if names := [asked.wording.cell(curve.name, curve.parameter._decode(each)) for each in untried]:
             notes.append(f"Options for {curve.name} with no result, which are judged from the others: {joined(names)}.")
     if len(shown) < len(curves):
