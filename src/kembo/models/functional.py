@@ -29,10 +29,10 @@ class Functional:
 
 
 def over_scenarios(functionals: Sequence[Functional], mixture: Mixture) -> Iterator[tuple[list[int], list[Mixture]]]:
-    """The indices of some of the functionals, and the mixtures of which they want the worst."""
-    for is_worst_case in (False, True):
-        if rows := [row for row, each in enumerate(functionals) if each.is_worst_case == is_worst_case]:
-            yield rows, mixture.scenarios if is_worst_case else [mixture]
+    """The indices of the functionals of each kind, and the mixtures of which they want the worst."""
+    kinds = [(each.is_worst_case, each.is_peaked) for each in functionals]
+    for kind in dict.fromkeys(kinds):
+        yield [row for row, each in enumerate(kinds) if each == kind], mixture.scenarios if kind[0] else [mixture]
 
 
 def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, anchors: int) -> list[Belief]:
@@ -44,13 +44,13 @@ def beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mixt
 
 
 def _least(cases: Sequence[Belief], functional: Functional) -> Belief:
-    """A goal has the least mean, and the errors of the cases that may be worst. A margin is as its most doubtful case."""
+    """A goal has the least mean, and the errors of the cases that may be worst. A margin is its most doubtful case."""
     if len(cases) == 1:
         return cases[0]
     means, variances = (np.array(part) for part in list(zip(*cases, strict=True))[:2])
     if functional.is_margin:
         shares = np.eye(len(cases))[np.argmin(means / np.sqrt(variances + 1e-18), axis=0)].T
-        mean = np.vecdot(shares, means, axis=0)
+        mean = np.sum(shares * means, axis=0)
     else:
         mean, variance = (np.take_along_axis(each, means.argmin(axis=0)[None], 0)[0] for each in (means, variances))
         shares = softmax(log_ndtr((mean - means) / np.sqrt(variance + variances + 1e-18)), axis=0)
@@ -84,6 +84,8 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
         curvatures, slopes = _NODE_WEIGHT * (up + down), (up - down) / (2 * _NODE)
         mean = rewards[0] + curvatures.sum(axis=0)
         if functional.is_margin:
+            if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
+                slopes = np.copysign(np.hypot(slopes, np.sqrt(2) * curvatures), slopes)
             slopes = model.settings.margin_doubt * slopes
         else:
             # Doubt about risk counts against a setting, or a search would chase each spot that has had no bad luck.

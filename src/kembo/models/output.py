@@ -11,7 +11,9 @@ Each part's probit, the location, the log scales and the shape's tilts are the *
 be independent. Arrays of atoms and of weights are indexed by (draw, setting, atom).
 """
 
+import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -24,6 +26,7 @@ from kembo.models.censoring import completed
 from kembo.models.chance import Chance
 from kembo.models.extremes import standardised
 from kembo.models.location import LeftOut
+from kembo.models.precision import spread_factors
 from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.models.structure import Structure, choose_structure
@@ -58,6 +61,7 @@ class OutputModel:
         support, values, runs = structure.support, runs.values, runs.in_eras(structure.eras)
         loose = np.ones(len(runs), dtype=bool)
         self.ordinary, self.parts, self.body = support.ordinary(values), list[_Part](), None
+        self._factors: Matrix | float = 1.0  # of the drawn deviations
         self.centre, self.spread = float(values.min()), float(np.ptp(values)) or 1.0
         if support.levels:
             self._add_part(
@@ -92,9 +96,8 @@ class OutputModel:
             return self
         whole = completed(runs, learner := self._learner.copy())
         support, exact = Support.of(whole), self.structure.exact and whole.repeats_agree
-        if (support.kind, exact) != (self.structure.support.kind, self.structure.exact) and runs.thinned(
-            _MOST_TO_CHOOSE
-        ) is runs:
+        is_changed = (support.kind, exact) != (self.structure.support.kind, self.structure.exact)
+        if is_changed and runs.thinned(_MOST_TO_CHOOSE) is runs:
             return self.learn(runs, self.settings, learner.most_rows)
         return OutputModel(whole, replace(self.structure, support=support, exact=exact), learner, self.settings)
 
@@ -107,9 +110,8 @@ class OutputModel:
             self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high")
         )
         groups = np.array_split(np.sort(results), min(len(results), _MOST_ATOMS))
-        self.parts.append(
-            _Part(chance, among, *np.array([(group.mean(), len(group)) for group in groups]).T, name == "jump")
-        )
+        atoms, counts = np.transpose([(group.mean(), len(group)) for group in groups])
+        self.parts.append(_Part(chance, among, atoms, counts, name == "jump"))
 
     @property
     def luck(self) -> float:
@@ -120,6 +122,14 @@ class OutputModel:
             else (classifier := self.parts[0].chance.classifier) and classifier.process
         )
         return process.regression.kernel.seed_level + process.regression.kernel.seed_shape if process else 0.0
+
+    @cached_property
+    def perhaps_more_precise(self) -> Self:
+        """For draws alone: the same model, with doubt about how small the spread is."""
+        other = copy.copy(self)
+        if self.body and not self.structure.exact:
+            other._factors = spread_factors(self.body.direct.process.regression)
+        return other
 
     def standard(self, values: Vector) -> Vector:
         """In the units of the continuous component."""
@@ -141,7 +151,7 @@ class OutputModel:
         fits = [(part.chance.left_out, part.among) for part in self.parts]
         if self.body:
             spreads = (LeftOut.of(each.regression) for each in self.body.spreads(mean_only=False))
-            fits += [(each[:2], self.ordinary) for each in (self.body.location.left_out, *spreads)]
+            fits += [(np.array(each[:2]), self.ordinary) for each in (self.body.location.left_out, *spreads)]
         found = [np.empty((2, len(self.runs))) for _ in fits]
         for at, (own, (alone, used)) in enumerate(zip(found, fits, strict=True)):
             own[:, used] = alone
@@ -165,12 +175,12 @@ class OutputModel:
                 own = self.structure.support.clip(own + np.vecdot(atoms, weights)[..., None])
             pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
-        pieces = [np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)]]
-        return (
-            pieces[0]
-            if len(pieces) == 1
-            else tuple(np.concatenate(each, axis=-1) for each in zip(*pieces, strict=True))
-        )
+        if not pieces:
+            atoms, weights = np.broadcast_arrays(atoms, left * weights)
+            return atoms, weights
+        whole = (np.broadcast_arrays(*piece) for piece in [*pieces, (atoms, left * weights)])
+        atoms, weights = (np.concatenate(each, axis=-1) for each in zip(*whole, strict=True))
+        return atoms, weights
 
     def _continuous(self, fields: list[Matrix], mean_only: bool, drawn: bool) -> tuple[Matrix, Matrix]:
         if self.body is None:
@@ -178,7 +188,7 @@ class OutputModel:
         means, warp = self.centre + self.spread * self.body.mean(fields)[..., None], self.structure.warp
         if warp or not mean_only:
             deviations, weights = self.body.deviations(fields, drawn=drawn)
-            atoms = warp.undo(means + self.spread * deviations)
+            atoms = warp.undo(means + self.spread * self._factors * deviations)
             means = np.vecdot(atoms, weights)[..., None]
             if not mean_only:
                 return self.structure.support.confine(means, atoms, weights)

@@ -17,7 +17,7 @@ MOST_SCENARIOS = 500
 
 
 class Scenarios:
-    """The distinct `rows` of a table, and `weights` that add up to 1. A repeated row has its copies' weights together."""
+    """The distinct `rows` of a table, and `weights` that add up to 1. A repeated row has its copies' weights too."""
 
     def __init__(self, table: Any = None) -> None:
         self.given = given = [] if table is None else records(table)
@@ -54,7 +54,7 @@ class Scenarios:
     @cached_property
     def labels(self) -> list[str]:
         """Columns of text that only name the rows, since the other columns tell them apart."""
-        columns = dict(zip(self.names, zip(*self._keys, strict=True), strict=True)) if self else {}
+        columns = dict(zip(self.names, zip(*self._keys, strict=True), strict=True)) if len(self) > 1 else {}
         unique = [
             name for name, cells in columns.items() if {*map(type, cells)} == {str} and len({*cells}) == len(self)
         ]
