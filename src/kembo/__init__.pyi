@@ -25,7 +25,9 @@ from .runs.censored import Censored as Censored
 from .runs.trials import Outcome as Outcome, Trial as Trial
 from .space import (
     Candidates as Candidates,
+    CardinalityConstraint as CardinalityConstraint,
     Choice as Choice,
+    ExpressionConstraint as ExpressionConstraint,
     Int as Int,
     LinearConstraint as LinearConstraint,
     Real as Real,

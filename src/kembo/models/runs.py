@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo._arrays import Indices, Layout, Mask, Matrix, Vector
 from kembo.gp.design import Design, setting_keys
 
 
@@ -33,6 +33,7 @@ class Runs:
     repeatable: bool = True  # unless conditions are among the inputs
     checks: tuple[int, ...] = ()  # the times at which confirmations began
     doubt: Doubt | None = None
+    layout: Layout = ()  # of the inputs
 
     def __len__(self) -> int:
         return len(self.values)
@@ -45,7 +46,7 @@ class Runs:
 
     @cached_property
     def design(self) -> Design:
-        return Design.of(self.inputs, self.seeds)
+        return Design.of(self.inputs, self.seeds, self.layout)
 
     @cached_property
     def setting(self) -> Indices:

@@ -13,12 +13,12 @@ import numpy as np
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import is_number
 from kembo.runs.scenarios import Scenarios
-from kembo.space import RESERVED_NAMES, Choice, Parameter, changes
+from kembo.space import RESERVED_NAMES, Choice, Parameter
 
 
 def _is_missing(value: object, variable: Parameter) -> bool:
     if value is None:
-        return not (isinstance(variable, Choice) and None in variable.options)
+        return None not in variable._options
     return bool(np.ma.is_masked(value)) or (is_number(value) and math.isnan(value))  # type: ignore[arg-type]
 
 
@@ -153,9 +153,8 @@ class Context:
             if name in self.scenarios.labels:
                 blocks.append(np.empty((len(rows), 0)))
                 continue
-            known, scale = ~np.isnan(numbers), changes.scale(variable, None)
-            ends = np.arange(len(variable.options)) if isinstance(variable, Choice) else [variable.low, variable.high]
-            block = np.tile(scale._unit(np.array(ends, dtype=float)).mean(axis=0), (len(rows), 1))
+            known, scale = ~np.isnan(numbers), variable._scale()
+            block = np.tile(scale._unit(variable._ends).mean(axis=0), (len(rows), 1))
             block[known] = scale._unit(numbers[known])
             blocks.append(block)
         return blocks
