@@ -16,13 +16,13 @@ def as_tried(space: Space, history: History, params: Mapping[str, Any]) -> dict[
     """These settings of some controls, or else those of the latest trial that would be printed as these."""
     spans, columns = spans_of(space), [space.column(name) for name in params]
     typed = [space.parameters[name]._encode(value, name) for name, value in params.items()]
-    gaps = np.abs(history.points[:, columns] - typed)
-    if gaps.any(axis=1).all():
-        for point in history.points[np.all(gaps <= [_NEAR * spans.get(name, 0) for name in params], axis=1)][::-1]:
-            tried = space.decode(point)
-            if all(
-                setting(tried[name], spans.get(name, 0)) == setting(at, spans.get(name, 0))
-                for name, at in params.items()
-            ):
-                return {name: tried[name] for name in params}
+    reach = [_NEAR * spans.get(name, 0) * (space.parameters[name]._levels == np.inf) for name in params]
+
+    def printed(numbers: list[float]) -> list[float]:
+        return [float(setting(float(at), spans.get(name, 0))) for name, at in zip(params, numbers, strict=True)]
+
+    if any(reach) and printed(typed) == typed and (gaps := abs(history.points[:, columns] - typed)).any(axis=1).all():
+        for point in history.points[np.all(gaps <= reach, axis=1)][::-1]:
+            if printed(point[columns].tolist()) == typed:
+                return {name: space.decode(point)[name] for name in params}
     return dict(params)
