@@ -13,7 +13,10 @@ NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
 LIMIT = kembo.OutcomeConstraint(kembo.Mean(of="waste"), at_most=1.3)
 ALWAYS = kembo.OutcomeConstraint(kembo.WorstCase(kembo.Mean(of="waste")), at_most=1.5)
 DAYS = [{"load": 0.1, "weight": 6}, {"load": 0.4, "weight": 3}, {"load": 0.9, "weight": 1}]
+RULES = [kembo.ExpressionConstraint("gas != 'argon' or x * x < 0.5"), kembo.CardinalityConstraint(["x"], at_least=1)]
+DESCRIBED = kembo.Choice(["air", "neon", "argon"], descriptors={"air": [29], "neon": [20], "argon": [40]})
 KINDS = {
+    "rules": {"constraints": RULES, "gas": DESCRIBED, "baseline": True},
     "plain": {},
     "limit": {"constraints": [LIMIT], "baseline": True, "confirm": True},
     "tail": {"objective": kembo.CVaR(tail=0.25), "baseline": True},
@@ -27,7 +30,7 @@ KINDS = {
 }
 
 
-def random_study(seed, *, baseline=False, confirm=False, **options):
+def random_study(seed, *, baseline=False, confirm=False, gas=None, **options):
     rng = np.random.default_rng(seed)
     best, noise = rng.random(), rng.uniform(2, 20)
 
@@ -41,7 +44,10 @@ def random_study(seed, *, baseline=False, confirm=False, **options):
         )
 
     settings = [{"x": rng.random(), "gas": ["air", "neon"][run % 2]} for run in range(rng.integers(18, 24))]
-    space, direction = {"x": kembo.Real(0, 1), "gas": kembo.Choice(["air", "neon"])}, ["minimize", "maximize"][seed % 2]
+    space, direction = (
+        {"x": kembo.Real(0, 1), "gas": gas or kembo.Choice(["air", "neon"])},
+        ["minimize", "maximize"][seed % 2],
+    )
     study = kembo.Study(space, direction=direction, baseline=settings[0] if baseline else None, seed=seed, **options)
     for params in settings:
         trial = study.ask(params=params)
@@ -69,7 +75,7 @@ def unexplained(words, content):
             *sizes,
             *(100 * each for each in sizes if each <= 1),
             sum(content["counts"].values()),
-            len(content["scenarios"]),
+            *map(len, (content["scenarios"], content["choices"])),
         ]
     )
     quoted = {text for each in leaves(content) if isinstance(each, str) for text in NUMBER.findall(each)}

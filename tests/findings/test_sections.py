@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 
 import kembo
 from kembo import report
-from kembo.report.charts import RED
+from kembo.report.drawing import RED
 
 BOTH = [kembo.Mean(), kembo.Mean(of="waste", direction="minimize")]
 
@@ -127,8 +127,8 @@ def test_a_quantity_that_was_never_negative_has_no_negative_range(read):
     study, rng = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize"), np.random.default_rng(0)
     for x in rng.random(10):
         study.add({"x": x}, (0.05 + x) * rng.exponential())
-    words = read(study)
-    assert not re.search(r"[−-]\d", words)
+    assert study.predict([{"x": x} for x in np.linspace(0, 1, 11)]).lower.min() == 0
+    assert not re.search(r"[−-]\d", read(study))
     assert report.plot_effects(study).axes[0].collections[0].get_paths()[0].vertices[:, 1].min() == 0
 
 
@@ -142,3 +142,21 @@ def test_a_theorems_interval_is_given_whole_and_at_its_own_level(read):
     lower = re.search(r"80% sure that the true figure lies between -([\d.]+)", words)[1]
     assert -float(lower) == pytest.approx(found.lower, abs=0.06)
     assert "the 80% interval" in words and "90%" not in words and "cut off" not in words
+
+
+def test_no_effect_is_drawn_across_settings_that_a_rule_forbids():
+    rule = kembo.ExpressionConstraint("x < 0.3 or x > 0.7")
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", constraints=[rule])
+    for x in (0, 0.1, 0.2, 0.25, 0.75, 0.8, 0.9, 1):
+        study.add({"x": x}, x + 1)
+    drawn = report.plot_effects(study).axes[0].lines[0]
+    x = drawn.get_xdata()
+    assert drawn.get_linestyle() == "None" and (x.min(), x.max()) == (0, 1) and np.all(abs(x - 0.5) >= 0.2)
+
+
+def test_options_that_are_judged_by_their_descriptors_alone_are_named(read):
+    gas = kembo.Choice(["air", "neon", "argon"], descriptors={"air": [29], "neon": [20], "argon": [40]})
+    study = kembo.Study({"gas": gas}, direction="minimize")
+    for run in range(6):
+        study.add({"gas": gas.options[run % 2]}, run)
+    assert "Options for gas with no result, which are judged from the others: argon." in read(study)

@@ -55,6 +55,18 @@ class Settings:
     state_trust: float = 4  # imagined evidence for a state that passed its test, against the controls alone
     state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
 
+    # Another campaign.
+    unlike: float = (
+        2.0  # the evidence on which it is set aside; less than `clearly`, since a wrong one misleads a search
+    )
+    least_signal: float = (
+        6.0  # by which its runs must predict each other: a kernel fitted to noise often finds half that
+    )
+    fewest_to_dismiss: int = 24  # fewer runs may show no signal alone, and still help
+    other_units: float = 1.5  # the evidence on which it is rescaled, which does little harm where it is not needed
+    reversal: float = 3.0  # and more for a negative scale, as between a yield and a loss
+    small_offset: float = 1.0  # of its own standard deviations, which the kernel's trend takes care of
+
     # The first design.
     longest_start: int = 12  # a model chooses better than chance long before there are two runs for each control
     start_for_risk: int = 20  # a scale takes more runs to see than a location
@@ -71,8 +83,11 @@ class Settings:
     margin_doubt: float = 1.25  # the quick belief about a limit is surer than the answers' draws, which must agree
     horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
     best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended
-    little_gain: float = 0.02  # a model that expects less from any run may be wrong, so half the runs then fill gaps
-    places: float = 22  # until they cover this many. Before that, the remaining gain is unknown
+    little_gain: float = 0.03  # a model that expects less from any run may be wrong, so half the runs then fill gaps
+    places: int = (
+        32  # until the gaps are as small as so many random runs leave. Till then the remaining gain is unknown
+    )
+    startling: float = 8.0  # times the median left-out error: so good a result is repeated before any gap is filled
     negligible_gain: float = 0.003  # after that, gaps are filled only under this gain
     surveys: float = 0.3  # and by this share of the runs
     radii: tuple[float, ...] = (0.15, 0.05)  # of the maximiser's moves, as shares of a range

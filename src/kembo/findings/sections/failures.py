@@ -15,7 +15,7 @@ from kembo.findings.sections.effects import MOST_OPTIONS
 from kembo.findings.sections.parts import Mark, Noted, Plot, Scale, Section, Table
 from kembo.findings.words import shortened
 from kembo.runs.history import Status
-from kembo.space import Choice, Int
+from kembo.space import Int
 
 _BINS, _MOST_CONTROLS = 6, 3
 _CLEAR, _FEWEST_FAILED = 4, 4  # standard deviations, and runs, that show where failures gather
@@ -54,9 +54,11 @@ def failures(asked: Inquiry) -> Section:
 
 def _bins(asked: Inquiry, name: str, settings: Vector) -> tuple[list[str], Indices]:
     parameter, (levels, bins) = asked.space.parameters[name], np.unique(settings, return_inverse=True)
-    if isinstance(parameter, Choice) or len(levels) <= _BINS:
+    if not parameter._ordered or len(levels) <= _BINS:
         return [asked.wording.cell(name, parameter._decode(level)) for level in levels.tolist()], bins
-    edges = _rounded((np.geomspace if parameter.log else np.linspace)(levels[0], levels[-1], _BINS + 1))[1:-1]
+    edges = _rounded((np.geomspace if parameter._as_range().log else np.linspace)(levels[0], levels[-1], _BINS + 1))[
+        1:-1
+    ]
     whole = isinstance(parameter, Int)
     edges = np.unique(np.ceil(edges) if whole else edges)
     between = [" to ".join(dict.fromkeys([f"{low:.15g}", f"{high - whole:.15g}"])) for low, high in pairwise(edges)]
