@@ -90,5 +90,5 @@ def launch(tmp_path):
     for process in started:
         if process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
             process.communicate()

@@ -8,12 +8,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from kembo.errors import InputError
+
+
+def _draft(target: Path) -> Path:
+    return target.with_name(f".kembo-{secrets.token_hex(6)}.tmp")
+
+
+def check_folder(path: Path) -> None:
+    """Raise if no file can be made there. On Windows, `tempfile` would go on trying other names for hours."""
+    try:
+        (draft := _draft(path)).touch(exist_ok=False)
+        draft.unlink()
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
 
 @contextmanager
 def whole_file(path: Path, *, overwrite: bool) -> Iterator[BinaryIO]:
     """A draft beside `path`, which takes its place if the block ends well. Any OSError names `path`."""
     target = path.resolve()  # a link stays a link
-    draft = target.with_name(f".kembo-{secrets.token_hex(6)}.tmp")
+    draft = _draft(target)
     try:
         with draft.open("xb") as file:
             yield file

@@ -10,7 +10,7 @@ import pytest
 import kembo
 from kembo.runs import locks
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these tests fork")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="fork, flock and the umask are POSIX's")
 
 
 def in_a_child(question):
@@ -22,6 +22,41 @@ def in_a_child(question):
         finally:
             os._exit(code)
     return {0: False, 1: True}[os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+
+
+def test_processes_that_take_one_lock_at_once_take_turns(tmp_path, launch):
+    source = """
+        import pathlib, time
+        from kembo.runs import locks
+
+        count = pathlib.Path("count")
+        pathlib.Path(__file__ + ".ready").touch()
+        while len(list(pathlib.Path().glob("*.ready"))) < 3:
+            time.sleep(0.001)
+        for _ in range(150):
+            locks.is_held(pathlib.Path("lock"))
+            with locks.holding(pathlib.Path("lock"), patience=600):
+                count.write_text(str(int(count.read_text()) + 1))
+        """
+    (tmp_path / "count").write_text("0")
+    assert [each.communicate()[1] for each in [launch(source) for _ in range(3)]] == [""] * 3
+    assert (tmp_path / "count").read_text() == "450"
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="only Windows denies access to a file that is being removed")
+def test_a_denial_that_passes_is_waited_out_and_one_that_lasts_is_raised(tmp_path, monkeypatch):
+    def denying(*arguments, real=os.open):
+        if next(denials, False):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(*arguments)
+
+    monkeypatch.setattr(os, "open", denying)
+    denials = iter([True] * 5)
+    with locks.holding(tmp_path / "lock") as held:
+        assert held
+    denials = iter([True] * 1000)
+    with pytest.raises(PermissionError), locks.holding(tmp_path / "lock", patience=600):
+        pass
 
 
 def test_a_lease_outlasts_a_simulator_that_copies_the_studys_folder(make_study, path, tmp_path_factory):
@@ -56,6 +91,7 @@ def test_a_second_user_sees_a_lock_and_waits_for_it(tmp_path, monkeypatch, umask
         os.umask(before)
 
 
+@posix
 def test_a_new_study_is_as_writable_as_the_umask_allows(make_study, path):
     before = os.umask(0o002)
     try:
@@ -65,6 +101,7 @@ def test_a_new_study_is_as_writable_as_the_umask_allows(make_study, path):
     assert path.stat().st_mode & 0o777 == 0o664
 
 
+@posix
 def test_a_forked_worker_does_not_keep_a_dead_runners_lease(path, launch):
     process = launch(
         """
@@ -88,6 +125,7 @@ def test_a_forked_worker_does_not_keep_a_dead_runners_lease(path, launch):
     assert study.table().value.tolist() == [2]
 
 
+@posix
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
 def test_a_file_system_without_locks_is_named_and_nothing_is_left_on_it(make_study, path, monkeypatch, number):
     def flock(*_):
@@ -99,6 +137,7 @@ def test_a_file_system_without_locks_is_named_and_nothing_is_left_on_it(make_stu
     assert not list(path.parent.iterdir())
 
 
+@posix
 @pytest.mark.parametrize("code", [sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_BUSY])
 def test_a_study_moved_to_a_file_system_without_locks_names_it(make_study, path, monkeypatch, code):
     def refuse(*_, **__):

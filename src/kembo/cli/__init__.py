@@ -46,7 +46,7 @@ _Same = Annotated[bool, Option("--same-simulator", help="Keep the stored runs, t
 
 
 def main() -> None:
-    _app(prog_name="kembo")
+    _app(prog_name="kembo", windows_expand_args=False)  # which would take a name such as "dose [mg]" for a pattern
 
 
 def _command(module: str) -> Callable[[Callable[..., None]], object]:

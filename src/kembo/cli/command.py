@@ -6,7 +6,6 @@ import math
 import os
 import re
 import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -31,8 +30,15 @@ _LONGEST_REASON = 500  # characters
 _POLL = 0.1  # seconds
 _T = TypeVar("_T")
 
-# Its input closes even if kembo is killed.
-_REMOVER = "import os, sys; os.read(0, 1); os.remove(sys.argv[1])"
+# Its input closes even if kembo is killed. Windows may then take a moment to close kembo's own hold on the file.
+_REMOVER = """
+import contextlib, os, sys, time
+os.read(0, 1)
+for _ in range(100):
+    with contextlib.suppress(PermissionError):
+        sys.exit(os.remove(sys.argv[1]))
+    time.sleep(0.01)
+"""
 
 
 def new_marker(folder: Path) -> Path:
@@ -50,7 +56,7 @@ def marked(marker: Path) -> Iterator[None]:
         locks.is_held(left)  # which removes the file if nobody holds it
     remover = [sys.executable, "-I", "-S", "-c", _REMOVER, str(marker)]
     with (
-        subprocess.Popen(remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True),
+        subprocess.Popen(remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, **guard.APART),
         locks.holding(marker, patience=math.inf),
     ):
         yield
@@ -109,15 +115,12 @@ class Command:
 @contextmanager
 def _guarded(arguments: tuple[str, ...], folder: Path) -> Iterator["subprocess.Popen[bytes]"]:
     """The guard's process. On leaving, the program and all that it started have been ended."""
-    # By its full path: Windows would not find a .bat by name, and the run starts in another folder.
-    found = shutil.which(arguments[0])
-    program = str(Path(found).absolute()) if found else arguments[0]
     with subprocess.Popen(
-        [sys.executable, "-P", guard.__file__, str(_MAX_LOG_BYTES), program, *arguments[1:]],
+        [sys.executable, "-P", guard.__file__, str(_MAX_LOG_BYTES), *arguments],
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        start_new_session=True,
+        **guard.APART,
     ) as process:
         yield process
     if process.returncode:  # the guard itself was killed

@@ -6,19 +6,25 @@ It runs in a session of its own, and stops the program once its own input closes
 It prints the program's exit code, or why it could not start. To start quickly, it imports nothing of kembo.
 """
 
+import ctypes
 import io
 import os
+import re
 import signal
+import struct
 import subprocess
 import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 LOG = "output.log"
+# For a process that must not get the terminal's Ctrl-C.
+APART: dict[str, Any] = {"start_new_session": True, "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
 _DRAIN = 5.0  # seconds to wait for the end of the output, which a process that has escaped may hold open
 
 
@@ -57,18 +63,39 @@ def end_sessions(leaders: Collection[int]) -> None:
                 psutil.Process(pid).kill()
 
 
-def _members(leaders: Collection[int]) -> set[int]:
-    found = set()
-    if sys.platform == "win32":  # which has no sessions
-        for leader in leaders:
-            with suppress(psutil.Error):
-                found |= {child.pid for child in psutil.Process(leader).children(recursive=True)}
-    else:
+if sys.platform == "win32":
+    # It has no sessions, but a job serves as well. The system ends a job's processes when its last handle is closed.
+    _kernel, _jobs = ctypes.WinDLL("kernel32", use_last_error=True), []
+    _PROCESS_IDS, _EXTENDED_LIMITS, _KILL_ON_CLOSE = 3, 9, 0x2000
+
+    def _start(arguments: list[str], **streams: Any) -> "subprocess.Popen[bytes]":
+        job, limits = _kernel.CreateJobObjectW(None, None), struct.pack("16xI124x", _KILL_ON_CLOSE)
+        _kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, len(limits))
+        if not _kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1)):  # this process, and so all that it starts
+            raise ctypes.WinError(ctypes.get_last_error())
+        _jobs.append(job)
+        if not arguments[0].lower().endswith((".bat", ".cmd")):
+            return subprocess.Popen(arguments, **streams)
+        # cmd.exe runs these, and would act on the & of a folder such as R&D.
+        words = (w if re.fullmatch(r"[\w./\\:+-]+", w) else '"' + w.replace('"', '""') + '"' for w in arguments)
+        return subprocess.Popen(f'"{os.environ["COMSPEC"]}" /d /s /c "{" ".join(words)}"', **streams)
+
+    def _members(leaders: Collection[int]) -> set[int]:
+        ids = (ctypes.c_size_t * 4096)()  # after two counts, which share the first
+        for job in _jobs:
+            _kernel.QueryInformationJobObject(job, _PROCESS_IDS, ids, ctypes.sizeof(ids), None)
+        return set(ids[1:]) - {0}
+
+else:
+    _start = subprocess.Popen
+
+    def _members(leaders: Collection[int]) -> set[int]:
+        found = set()
         for pid in psutil.pids():
             with suppress(OSError):
                 if pid and os.getsid(pid) in leaders:
                     found.add(pid)
-    return found
+        return found
 
 
 def _guard(cap: int, arguments: list[str]) -> str:
@@ -76,7 +103,7 @@ def _guard(cap: int, arguments: list[str]) -> str:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the program
     try:
         log = _Log(cap)
-        program = subprocess.Popen(
+        program = _start(
             arguments, bufsize=0, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
     except OSError as error:

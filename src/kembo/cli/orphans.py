@@ -26,7 +26,10 @@ def watched() -> Iterator[None]:
     """Ctrl-C in the block leaves the watcher to do its work when this process ends. Any other exit dismisses it."""
     mark, nowhere = f"KEMBO_RUN_{secrets.token_hex(6).upper()}", subprocess.DEVNULL
     arguments = [sys.executable, "-P", __file__, str(os.getpid()), mark]
-    watcher = subprocess.Popen(arguments, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    group = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows' way to keep Ctrl-C from it
+    watcher = subprocess.Popen(
+        arguments, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True, creationflags=group
+    )
     os.environ[mark] = "1"
     with ExitStack() as dismissal:
         dismissal.callback(os.environ.pop, mark, None)

@@ -44,7 +44,15 @@ def say_table(rows: Sequence[Sequence[object]], *, indent: int = 0) -> None:
 
 
 def command(*words: object) -> str:
-    return shlex.join(["kembo", *map(str, words)])
+    return typed(["kembo", *map(str, words)])
+
+
+def typed(words: Sequence[str]) -> str:
+    """As this system's shells read them. Only double quotes serve both cmd.exe and PowerShell."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    escaped = (re.sub(r'(\\*)("|$)', r"\1\1\2\2", word) for word in words)
+    return " ".join(w if re.fullmatch(r"[\w./\\:=+-]+", w) else f'"{e}"' for w, e in zip(words, escaped, strict=True))
 
 
 @contextmanager

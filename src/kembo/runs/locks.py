@@ -16,6 +16,8 @@ from pathlib import Path
 from kembo.errors import StorageError
 
 _RETRY = 0.01  # seconds
+# Windows denies access to a file while another process is removing it, just as it does in a read-only folder.
+_DENIED_TRIES = 100 if sys.platform == "win32" else 1
 _REFUSALS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, 524)  # the last is Linux's own
 _descriptors: set[int] = set()
 
@@ -66,11 +68,11 @@ def holding(path: Path, *, patience: float = 0.0) -> Iterator[bool]:
 def is_held(path: Path) -> bool:
     """Whether anyone holds the lock. The file of a holder that has died is removed."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = _open(path, os.O_RDONLY)
     except FileNotFoundError:
         return False
     with _attempt(path, descriptor, shared=True) as free:
-        return not free and path.exists()
+        return not free and os.path.exists(path)  # noqa: PTH110  (Path's raises if access is denied)
 
 
 def check(path: Path) -> None:
@@ -84,12 +86,20 @@ def check(path: Path) -> None:
         pass
 
 
+def _open(path: Path, flags: int) -> int:
+    for _ in range(_DENIED_TRIES - 1):
+        with suppress(PermissionError):
+            return os.open(path, flags, 0o666)
+        time.sleep(_RETRY)
+    return os.open(path, flags, 0o666)
+
+
 def _create(path: Path) -> int:
     """Open the file so that other users can too, whatever the umask."""
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except PermissionError:  # it is another user's, and reading is enough to lock it
-        return os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+        return _open(path, os.O_RDONLY | os.O_CREAT)
     with suppress(OSError):
         path.chmod(os.fstat(descriptor).st_mode | 0o444)
     return descriptor

@@ -1,6 +1,5 @@
 """`kembo confirm`: judge one setting by fresh runs alone, made by the simulator or from a sheet."""
 
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from kembo.cli.commands.sheets import check_writable, say_sheet_written, write_t
 from kembo.cli.identity import identify
 from kembo.cli.settings import read_flags
 from kembo.cli.study_file import StudyFile
-from kembo.cli.terminal import command, say
+from kembo.cli.terminal import command, say, typed
 from kembo.errors import InputError, NotReady
 from kembo.findings.facts import LEVEL
 from kembo.findings.gathering import broken_by_baseline
@@ -105,7 +104,7 @@ def _best_completion(file: StudyFile, study: Study, given: dict[str, Any]) -> st
     with snapshot(study) as now:
         cells = Wording(now, file.columns.value).cells(best)
     flags = [word for name, cell in cells.items() for word in ("--at", f"{name}={cell}")]
-    return f". With those held, the recommendation is: {shlex.join(flags)}"
+    return f". With those held, the recommendation is: {typed(flags)}"
 
 
 def _hand_out(file: StudyFile, study: Study, plan: dict[str, Any], out: Path) -> None:

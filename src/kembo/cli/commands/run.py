@@ -1,7 +1,5 @@
 """`kembo run`: optimise the study file's simulator."""
 
-import os
-import shutil
 import signal
 import sys
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.commands.show import say_summary
 from kembo.cli.function import Function
 from kembo.cli.identity import identify
+from kembo.cli.program import located
 from kembo.cli.schema import Simulator
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
@@ -138,20 +137,8 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
         # Only a process of its own can be stopped on time.
         arguments = [sys.executable, "-m", server, str(folder), simulator.function]
     else:
-        arguments = [_located(argument, folder) for argument in simulator.command or ()]
-        if shutil.which(arguments[0]) is None:
-            fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
-            hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
-            raise InputError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
+        arguments = located(simulator.command or [], path)
     return Command(tuple(arguments), simulator.timeout, new_marker(runs))
-
-
-def _located(argument: str, folder: Path) -> str:
-    """The run starts elsewhere, so a path relative to the study file must become absolute."""
-    if Path(argument).name in ("input.json", "result.json") or Path(argument).is_absolute():
-        return argument
-    is_path = os.path.isfile(folder / argument) or ("/" in argument and os.path.isdir(folder / argument))  # noqa: PTH112, PTH113  (Path's raise on long text)
-    return str(folder / argument) if is_path else argument
 
 
 @contextmanager

@@ -1,16 +1,15 @@
 """`kembo ask` and `kembo tell`: the sheet's round trip."""
 
-import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from kembo._files import check_folder
 from kembo._words import counted
 from kembo.cli.commands.show import say_outdated
 from kembo.cli.settings import Held, read_held
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
-from kembo.errors import InputError
 from kembo.findings.measures import Wording
 from kembo.runs.trials import Trial
 from kembo.study.study import Study, snapshot, tell_table
@@ -67,10 +66,7 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
 def check_writable(sheet: Path | None) -> None:
     if sheet:
         check_new_sheet(sheet)
-        try:
-            tempfile.TemporaryFile(dir=sheet.parent).close()
-        except OSError as error:
-            raise InputError(f"cannot write {sheet}: {error.strerror}") from None
+        check_folder(sheet)
 
 
 def write_trials(file: StudyFile, study: Study, trials: Sequence[Trial], sheet: Path) -> None:
