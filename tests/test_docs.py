@@ -55,10 +55,11 @@ def test_the_command_line_pages_commands_work(tmp_path):
     assert [key for key in keys if f"`{key}`" not in page] == []
 
 
-def test_the_command_line_pages_study_file_is_valid(tmp_path):
-    ((_, text),) = blocks(COMMAND_LINE, "toml")
-    (tmp_path / "study.toml").write_text(text, encoding="utf-8")
-    assert StudyFile(tmp_path / "study.toml").open(create=False).objective == kembo.CVaR(tail=0.1)
+def test_the_command_line_pages_study_files_are_valid(tmp_path):
+    objectives = [kembo.CVaR(tail=0.1), kembo.WorstCase(kembo.Mean())]
+    for (_, text), objective in zip(blocks(COMMAND_LINE, "toml"), objectives, strict=True):
+        (tmp_path / "study.toml").write_text(text, encoding="utf-8")
+        assert StudyFile(tmp_path / "study.toml").open(create=False).objective == objective
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from kembo import survey_table
+from kembo import Study, survey_table
 from kembo.cli.study_file import StudyFile
 from kembo.study.study import snapshot
 
@@ -166,6 +166,19 @@ def test_columns_that_determine_each_other_are_one_control(init, kembo):
     assert list(keys["space"]) == ["solvent", "hours"] and "bp was left out: it describes solvent" in said
     assert sorted(keys["space"]["solvent"]["options"]) == ["ethanol", "toluene", "water"]
     assert "runs added: 6" in kembo("tell", "s.toml", "lab.csv").out
+    assert Study.open("s.db").space["solvent"].descriptors == {name: {"bp": bp} for name, _, bp in SOLVENTS}
+
+
+@pytest.mark.parametrize("is_after_the_value", [False, True])
+def test_many_options_that_seldom_repeat_are_a_choice_if_numbers_describe_them(init, rng, is_after_the_value):
+    ligand, angles = rng.integers(60, size=50), rng.uniform(100, 200, 60).round(1)
+    described = {"ligand angle": angles[ligand], "ligand is chiral": (ligand == ligand[0]).astype(int)}
+    result = {"y": rng.normal(500, 9, 50).round(1)}
+    settings = {"ligand": [f"L{each}" for each in ligand], "oven": rng.integers(40, 90, 50)}
+    keys, _ = init(settings | (result | described if is_after_the_value else described | result))
+    assert list(keys["space"]) == ["ligand", "oven"] and keys["space"]["ligand"]["descriptors"] == "s.descriptors.csv"
+    found = StudyFile(Path("s.toml")).open(create=False).space["ligand"].descriptors
+    assert {name: row["ligand angle"] for name, row in found.items()} == {f"L{each}": angles[each] for each in ligand}
 
 
 def test_properties_with_no_name_beside_them_are_one_control_too(init):
@@ -195,9 +208,12 @@ def test_settings_that_were_raised_together_stay_with_a_word_of_doubt(init):
     assert list(keys["space"]) == ["oven", "speed"] and "oven and speed always change together" in said
 
 
-def test_an_amount_that_goes_with_an_option_is_pointed_out(init, rng):
+def test_an_amount_that_goes_with_an_option_is_pointed_out_with_the_rule_that_keeps_it_so(init, rng):
     columns = {"kind": ["mortar", "concrete"] * 6, "gravel": rng.integers(900, 1200, 12) * np.tile([0, 1], 6)}
-    assert "gravel is 0 just when kind is 'mortar'" in init(columns | {"sand": rng.integers(1, 99, 12)})[1]
+    said = init(columns | {"sand": rng.integers(1, 99, 12)})[1]
+    rule = said.partition("gravel is 0 just when kind is 'mortar': to keep it so, add ")[2].partition(" under ")[0]
+    Path("s.toml").write_text(f"{Path('s.toml').read_text()}[[constraints]]\n{rule}")
+    assert offered().groupby("kind").gravel.max().astype(bool).to_dict() == {"concrete": True, "mortar": False}
 
 
 RECORDS = {

@@ -7,10 +7,21 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kembo import CVaR, Mean, OutcomeConstraint, Probability, Study, Target, WorstCase
+from kembo import (
+    CardinalityConstraint,
+    CVaR,
+    ExpressionConstraint,
+    Mean,
+    OutcomeConstraint,
+    Probability,
+    Study,
+    Target,
+    WorstCase,
+)
 from kembo.cli.study_file import StudyFile
 
 DAYS = '[[scenarios]]\nday = "quiet"\ncalls = 900\nweight = 7\n[[scenarios]]\nday = "busy"\ncalls = 1400\nWeight = 3\n'
+GAS = 'gas = { type = "choice", options = ["air", "CO"], descriptors = '
 ROWS = ({"day": "quiet", "calls": 900, "weight": 7}, {"day": "busy", "calls": 1400, "weight": 3})
 
 
@@ -55,12 +66,21 @@ def test_scenarios_may_be_a_table_beside_the_study_file(study_file):
         ("[[scenarios]]\ncalls = 1\nweight = -1", "scenarios: a scenario's weight cannot be negative"),
         ("[[scenarios]]\ncalls = [1, 2]", "scenarios.1.calls should be one setting"),
         ("[[scenarios]]\ncalls = 1\nProbability = 0.2", "call it weight"),
+        ('[[constraints]]\nexpression = "x <= y"', "'y'"),
+        ("[[constraints]]\nexpression = \"open('ran', 'w') > x\"", "constraints.1: the expression"),
+        ('[[constraints]]\nexpression = "x * x"\nat_most = 1', 'type "expression" takes no at_most'),
+        ('[[constraints]]\nexpresion = "x < 1"', "did you mean expression?"),
+        ('[[constraints]]\nnonzero = ["x"]\nat_most = 0.5', "constraints.1: at_most must be a whole number"),
+        ('[[limits]]\nexpression = "x < 1"', "goes under [[constraints]]"),
+        (GAS + "{ air = { mass = 29 } } }", "space.gas: descriptors has no row for the option 'CO'"),
+        (GAS + '{ air = { mass = 29 }, CO = { mass = "28" } } }', "space.gas: the descriptor 'mass' of 'CO'"),
+        (GAS + '"absent.csv" }', "absent.csv: No such file"),
         (DAYS + '[objective]\nof = "calls"', "'calls' is not a result of a run"),
     ],
 )
 def test_a_mistake_in_a_question_is_named_and_leaves_no_store(kembo, study_file, more, message):
     assert message in kembo("ask", study_file(more), code=2).err
-    assert not Path("s.db").exists()
+    assert [path.name for path in Path().iterdir()] == ["s.toml"]
 
 
 def test_a_sheet_says_which_scenario_to_run_and_a_row_may_name_one(kembo, study_file):
@@ -87,3 +107,60 @@ def test_a_command_finds_its_scenario_among_its_params(kembo, study_file):
     kembo("run", "s.toml", "--budget", 4)
     runs = Study.open("s.db").table()
     assert runs.value.tolist() == pytest.approx((runs.calls + runs.x).tolist()) and runs.calls.nunique() == 2
+
+
+def test_every_suggestion_keeps_the_files_expression_and_its_count(kembo, study_file):
+    more = "".join(f'{name} = {{ type = "real", low = 0, high = 1 }}\n' for name in "yz")
+    more += '[[constraints]]\nexpression = "x * y <= 0.1"\n[[constraints]]\nnonzero = ["x", "y", "z"]\nat_most = 2\n'
+    kembo("ask", study_file(more), "-n", 6, "--out", "next.csv")
+    asked = pd.read_csv("next.csv")[[*"xyz"]]
+    assert (asked.x * asked.y).max() <= 0.1 and (asked != 0).sum(axis=1).max() == 2
+    assert Study.open("s.db").constraints == (
+        ExpressionConstraint("x * y <= 0.1"),
+        CardinalityConstraint([*"xyz"], at_most=2),
+    )
+
+
+def test_a_batch_shares_the_controls_that_are_named_as_the_same(kembo, study_file):
+    study_file('"Oven (C)" = { type = "real", low = 100, high = 200 }')
+    assert "--same heat: give one of 'x', 'Oven (C)'" in kembo("ask", "s.toml", "--same", "heat", code=2).err
+    assert not Path("s.db").exists()
+    kembo("ask", "s.toml", "-n", 4, "--same", "oven(c)", "--out", "next.csv")
+    assert pd.read_csv("next.csv")[["x", "Oven (C)"]].nunique().tolist() == [4, 1]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "gas,mass,polar\nair,29,\nCO,28.01,0.12\n",
+        ",mass,polar\nCO,28.01,0.12\nCo,58.9,0\nAir,29,NA\n",
+        "No.;Formula;Name;mass;polar\n1;N2+O2;air;29;\n2;C=O;CO;28,01;0,12\n3;Ar;argon;39,9;0\n",
+    ],
+)
+def test_descriptors_come_from_a_table_as_they_do_from_the_file(study_file, table):
+    Path("gases.csv").write_text(table)
+    inline = "{ CO = { mass = 28.01, polar = 0.12 }, air = { mass = 29, polar = nan } } }"
+    for text in (inline, '"gases.csv" }'):
+        found = StudyFile(study_file(GAS + text)).open(create=False).space["gas"].descriptors
+        assert found == {"air": {"mass": 29, "polar": None}, "CO": {"mass": 28.01, "polar": 0.12}}
+
+
+def test_options_that_are_numbers_have_descriptors_too(study_file):
+    Path("dies.csv").write_text("No.,die,bore\n1,2,0.75\n2,1,0.5\n")
+    for text in ("{ 2 = { bore = 0.75 }, 1 = { bore = 0.5 } }", '"dies.csv"'):
+        file = StudyFile(study_file(f'die = {{ type = "choice", options = [1, 2], descriptors = {text} }}'))
+        assert file.open(create=False).space["die"].descriptors == {1: {"bore": 0.5}, 2: {"bore": 0.75}}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("gas,mass\nair,29\nargon,40\n", "space.gas: gases.csv has no row for 'CO'"),
+        ("gas,mass\nair,29\nCO,28\nair,30\n", "row 4 describes 'air', as row 2 does"),
+        ("gas,formula\nair,N2\nCO,CO\n", "no column of numbers"),
+        ("gas,mass,polar\nair,29,0\nCO,heavy,1\nargon,40,0\n", "cell B3"),
+    ],
+)
+def test_a_table_of_descriptors_that_will_not_do_is_named(kembo, study_file, table, message):
+    Path("gases.csv").write_text(table)
+    assert message in kembo("ask", study_file(GAS + '"gases.csv" }'), code=2).err

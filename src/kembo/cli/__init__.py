@@ -102,6 +102,9 @@ def ask(
     *,
     count: Annotated[int, Option("-n", metavar="N", min=1, max=1000, help="How many trials.")] = 1,
     out: Annotated[Path | None, _sheet("Write them, to be filled in, to")] = None,
+    same: Annotated[
+        list[str], _each("NAME", "A control that takes one value in all of them, which kembo chooses.")
+    ] = [],
     fixed: _Fixed = [],
     context: _Context = [],
 ) -> None:

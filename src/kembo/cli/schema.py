@@ -182,12 +182,12 @@ def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
     if kind == "union_tag_invalid":
         return f"{place}.type should be one of {fault['ctx']['expected_tags']}, got {given.get('type', 'none')!r}"
     if kind == "extra_forbidden":
-        known = _keys(section, tag)
-        if tag and key in _keys(section):
+        known = _keys(section)
+        if tag and key in known:
             return f'{parent}: type "{tag}" takes no {key}'
         if close := difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.7):
             return f"{place} is not a known key; did you mean {close[0]}?"
-        if key in _keys(sections[None]) and key != "direction" * (steps[0] == "limits"):
+        if key in _keys(sections[None]) and steps[0] != "limits":
             return f"{place}: move {key} to the top of the file, above every [section]"
         homes = [f"[[{name}]]" for name, each in sections.items() if isinstance(each, dict) and key in _keys(each)]
         if steps[0] in ("limits", "constraints") and (home := {"[[limits]]", "[[constraints]]"}.intersection(homes)):
@@ -198,9 +198,7 @@ def _fault(fault: Any, data: dict[str, Any], sections: Sections) -> str:
     return f"{place} {_WANTED.get(kind, message)}, got {repr(given)[:80]}"
 
 
-def _keys(section: type[Section] | Types | None, tag: str | None = None) -> list[str]:
-    """Those of one type, or of any."""
+def _keys(section: type[Section] | Types | None) -> list[str]:
     if not isinstance(section, dict):
         return list(section.model_fields) if section else []
-    types = [section[tag]] if tag else section.values()
-    return ["type", *sorted({key for _, needed, others in types for key in needed | others})]
+    return ["type", *sorted({key for _, needed, others in section.values() for key in needed | others})]

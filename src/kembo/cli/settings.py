@@ -62,6 +62,13 @@ def read_flags(flag: str, given: Sequence[str], known: Mapping[str, Parameter]) 
     return read
 
 
+def read_names(flag: str, given: Sequence[str], known: Sequence[str]) -> list[str]:
+    names = {text: match_name(text, known) for text in given}
+    for text in (text for text, name in names.items() if name is None):
+        raise InputError(f"{flag} {text}: give one of {listed(known)}, and repeat {flag} for each other")
+    return list(filter(None, names.values()))
+
+
 def match_name(typed: str, names: Sequence[str]) -> str | None:
     """The name that is spelled so, or else the only one that differs just in letter case and spacing."""
     alike = [name for name in names if name == typed] or [name for name in names if fold(name) == fold(typed)]

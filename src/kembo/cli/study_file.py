@@ -1,5 +1,6 @@
 """The study file's format, and the Study that it defines, whose store sits beside it."""
 
+import json
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -18,11 +19,23 @@ from kembo.outcome_constraints import OutcomeConstraint
 from kembo.policies.problem import goals_for, limits_for
 from kembo.runs.context import Context
 from kembo.runs.scenarios import WEIGHT, Scenarios
-from kembo.space import Candidates, Choice, Int, LinearConstraint, Parameter, Real, Space, records
+from kembo.space import (
+    Candidates,
+    CardinalityConstraint,
+    Choice,
+    ExpressionConstraint,
+    Int,
+    LinearConstraint,
+    Parameter,
+    Real,
+    Space,
+    records,
+)
 from kembo.study.definition import checked_renamings, with_past
 from kembo.study.limits import check_study
 from kembo.study.study import Study, ViewedStudy, snapshot
-from kembo.tables import read_table
+from kembo.tables import Table, read_table
+from kembo.tables.descriptors import descriptors_in
 from kembo.tables.entries import SHEET_COLUMNS
 from kembo.tables.guessing.columns import typed_rows
 from kembo.tables.table import fold, listed
@@ -31,9 +44,28 @@ _T = TypeVar("_T")
 _Direction = Annotated[Literal["minimize", "maximize"], Keyword]
 _BOUNDS = {"at_most", "at_least"}
 _WEIGHTS = ("weights", "probability", "prob", "chance", "likelihood", "share")  # what people call a scenario's
+
+
+def _table(given: Any, info: ValidationInfo) -> Any:
+    """Text names one, beside the study file."""
+    return read_table(Path(info.context or "", given)) if isinstance(given, str) else given
+
+
+def _choice(options: list[Any], descriptors: Any = None) -> Choice:
+    if isinstance(descriptors, Table):
+        descriptors = descriptors_in(descriptors, Choice(options).options)
+    elif isinstance(descriptors, dict):  # whose keys are text, whatever the options are
+        keys = {option: option if isinstance(option, str) else json.dumps(option) for option in Choice(options).options}
+        descriptors = {option: descriptors[key] for option, key in keys.items() if key in descriptors}
+    return Choice(options, descriptors=descriptors)
+
+
 _KEYS = {  # that are not numbers
     "log": bool,
     "options": list[Any],
+    "descriptors": Annotated[Any, BeforeValidator(_table)],
+    "expression": str,
+    "nonzero": list[str],
     "of": str,
     "between": list[schema.Number],
     "worst_case": bool,
@@ -43,7 +75,7 @@ _KEYS = {  # that are not numbers
 _CONTROLS: Types = {
     "real": (Real, {"low", "high"}, {"step", "log"}),
     "int": (Int, {"low", "high"}, {"step", "log"}),
-    "choice": (Choice, {"options"}, set()),
+    "choice": (_choice, {"options"}, {"descriptors"}),
 }
 OBJECTIVES: Types = {
     "mean": (Mean, set(), {"of", "direction"}),
@@ -55,6 +87,8 @@ OBJECTIVES: Types = {
 }
 _CONSTRAINTS: Types = {
     "linear": (LinearConstraint, {"weights"}, _BOUNDS),
+    "expression": (lambda expression: ExpressionConstraint(expression), {"expression"}, set()),
+    "cardinality": (lambda nonzero, **bounds: CardinalityConstraint(nonzero, **bounds), {"nonzero"}, _BOUNDS),
 }
 _MEASURES: Types = {name: (make, needs, more | {"worst_case"}) for name, (make, needs, more) in OBJECTIVES.items()}
 _LIMITS: Types = {
@@ -86,10 +120,10 @@ def _constraint_type(given: dict[str, Any]) -> str:
     return next((name for name, (_, needed, _) in _CONSTRAINTS.items() if needed <= given.keys()), "linear")
 
 
-def _scenarios(given: Any, info: ValidationInfo) -> Any:
+def _scenarios(given: Any) -> Any:
     """Its rows, whether they are written out or in a table."""
-    if isinstance(given, str):
-        given = records(typed_rows(read_table(Path(info.context or "", given))))
+    if isinstance(given, Table):
+        given = records(typed_rows(given))
     if not all(isinstance(row, dict) for row in several(given)):
         raise InputError('should be sections headed [[scenarios]], or the name of a table, such as "scenarios.csv"')
     rows = [{WEIGHT if fold(name) == WEIGHT else name: at for name, at in row.items()} for row in several(given)]
@@ -124,7 +158,7 @@ class _Contents(Section):
     table: _Columns = Field(default_factory=_Columns)
     space: dict[str, Annotated[_Condition, BeforeValidator(_pinned)]] = {}
     context: dict[str, _Condition] = {}
-    scenarios: Annotated[list[_Settings], BeforeValidator(_scenarios)] = []
+    scenarios: Annotated[list[_Settings], BeforeValidator(_scenarios), BeforeValidator(_table)] = []
     constraints: Annotated[list[_Constraint], BeforeValidator(several)] = []
     previously: _Settings = {}
     renamed: dict[str, str] = {}
@@ -270,5 +304,4 @@ def section_for(made: Parameter | LinearConstraint) -> dict[str, Any]:
         for name, parameter in signature(type(made)).parameters.items()
         if getattr(made, name) != parameter.default
     }
-    kinds = {make: {"type": name} for name, (make, _, _) in _CONTROLS.items()}
-    return kinds.get(type(made), {}) | keys
+    return {"type": type(made).__name__.lower()} | keys if isinstance(made, Parameter) else keys

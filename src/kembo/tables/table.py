@@ -161,7 +161,9 @@ def _header(grid: Grid, wanted: set[str]) -> tuple[tuple[int, int], int]:
         position = max(range(len(filled)), key=lambda at: (matches[at], not _is_data(filled[at]), widths[at] > 1))
     else:
         usual = sorted(widths)[len(widths) // 2]
-        position = next(at for at, width in enumerate(widths) if width >= usual or _is_data(filled[at]))
+        # pandas and R leave the rows' names without a heading.
+        spans = [width + (width > 1 and row[1][0] is None) for width, row in zip(widths, grid.top, strict=True)]
+        position = next(at for at, span in enumerate(spans) if span >= usual or _is_data(filled[at]))
     return (max(matches), sum(width > 1 for width in widths)), position
 
 

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,10 @@ from kembo.errors import InputError
 from kembo.space import Candidates, Choice, Int, Parameter, Real
 from kembo.study.study import tell_table
 from kembo.tables import check_new_sheet, write_sheet
+from kembo.tables.cells import spellings
 from kembo.tables.guessing.survey import Survey, check_names, survey_table
 from kembo.tables.table import fold, listed
+from kembo.tables.text import heading_for
 
 _TEMPLATE = """\
 format = 1
@@ -63,7 +65,8 @@ _CONSTRAINT = """\
 # A limit on a weighted sum of controls. Repeat the section for each limit.
 # [[constraints]]
 # weights = {weights}
-# at_most = 100"""
+# at_most = 100
+# In place of those two keys, any rule will do, such as expression = "gas != 'air' or width * height <= 40"."""
 _EXAMPLE: dict[str, Parameter] = {
     "temperature": Real(20, 80, step=0.5),
     "minutes": Int(5, 60),
@@ -104,14 +107,14 @@ def init(
         check_names(value, state, context, control, ignore)
         controls = {name: each for name, each in _EXAMPLE.items() if name not in map(fold, [value, *state, *context])}
         found = Survey(value, list(state), controls, dict.fromkeys(context, Real(0, 100)))
-    stock = path.with_suffix(".candidates.csv")
-    if candidates:
-        check_new_sheet(stock)
+    keys, sheets = _controls(found, path)
+    for sheet in sheets:
+        check_new_sheet(sheet)
     with whole_file(path, overwrite=False) as file:
-        file.write(_text(found, direction, stock).encode())
-        if isinstance(found.space, Candidates):
-            write_sheet(stock, [list(found.space.rows[0]), *(list(row.values()) for row in found.space.rows)])
-    _describe(found, f"Wrote {path}, to {direction} {found.value}", stock)
+        file.write(_text(found, keys, direction, sheets).encode())
+        for sheet, rows in sheets.items():
+            write_sheet(sheet, rows)
+    _describe(found, keys, f"Wrote {', '.join(map(str, [path, *sheets]))}, to {direction} {found.value}")
     if not table:
         say("They are examples: replace them with your own.")
     elif not candidates:
@@ -127,10 +130,22 @@ def init(
         say(f"Then: {command('ask', path, '-n', 8, '--out', 'next.xlsx')}")
 
 
-def _text(found: Survey, direction: str, stock: Path) -> str:
-    controls = (
-        None if isinstance(found.space, Candidates) else {n: section_for(each) for n, each in found.space.items()}
-    )
+def _controls(found: Survey, path: Path) -> tuple[dict[str, Any] | None, dict[Path, list[list[Any]]]]:
+    """The keys of each, unless there are candidates; and the tables to write beside the study file."""
+    if isinstance(found.space, Candidates):
+        rows = found.space.rows
+        return None, {path.with_suffix(".candidates.csv"): [list(rows[0]), *(list(row.values()) for row in rows)]}
+    controls, sheets = {name: section_for(each) for name, each in found.space.items()}, dict[Path, list[list[Any]]]()
+    for name, keys in controls.items():
+        if described := keys.get("descriptors"):
+            sheet = path.with_suffix(f".descriptors{len(sheets) + 1 if sheets else ''}.csv")
+            pairs = zip(spellings(keys["options"]), described.values(), strict=True)
+            header = list(map(heading_for, [name, *described[keys["options"][0]]]))
+            sheets[sheet], keys["descriptors"] = [header, *([cell, *row.values()] for cell, row in pairs)], sheet.name
+    return controls, sheets
+
+
+def _text(found: Survey, controls: dict[str, Any] | None, direction: str, sheets: Iterable[Path]) -> str:
     lines = [] if controls is None else [_SPACE, *_definitions(controls)]
     lines += [_comment(f"{_key(name)} is in minutes.") for name in found._in_minutes]
     for name, reason in found.left_out.items():
@@ -149,7 +164,7 @@ def _text(found: Survey, direction: str, stock: Path) -> str:
     return _TEMPLATE.format(
         direction=direction,
         seed=secrets.randbelow(10**6),
-        candidates=f"candidates = {_toml(stock.name)}\n" if controls is None else "",
+        candidates=f"candidates = {_toml(next(iter(sheets)).name)}\n" if controls is None else "",
         value=_toml(found.value),
         state=_toml(found.state),
         limited=_toml(next(iter(found.state), found.value)),
@@ -158,17 +173,17 @@ def _text(found: Survey, direction: str, stock: Path) -> str:
     )
 
 
-def _describe(found: Survey, opening: str, stock: Path) -> None:
+def _describe(found: Survey, keys: dict[str, Any] | None, opening: str) -> None:
     def show(title: str, lines: list[str]) -> None:
         if lines:
             cut = (line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ..." for line in lines)
             say("\n  ".join([title, *cut]))
 
     if isinstance(found.space, Candidates):
-        opening += f" among the {counted(len(found.space), 'candidate')} in {stock}"
+        opening += f" among {counted(len(found.space), 'candidate')}"
         controls = list(map(_key, found.space.rows[0]))
     else:
-        controls = _definitions(found.space)
+        controls = _definitions(keys or {})
     left_out = [f"# {_key(name)} was left out: {reason}" for name, reason in found.left_out.items()]
     show(f"{opening}, with these controls:", [*controls, *left_out] or ["none"])
     show("The context:", _definitions(found.context))

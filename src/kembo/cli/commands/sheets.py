@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kembo._words import counted
 from kembo.cli.as_text import Words, say_outdated
-from kembo.cli.settings import Held, read_held
+from kembo.cli.settings import Held, read_held, read_names
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
 from kembo.errors import InputError
@@ -30,20 +30,24 @@ _OUTCOMES = {
 }
 
 
-def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
+def ask(
+    path: Path, *, count: int, out: Path | None, same: Sequence[str], fixed: Sequence[str], context: Sequence[str]
+) -> None:
     file = StudyFile(path)
     check_writable(out)
 
-    def prepare(study: Study) -> Held:
+    def prepare(study: Study) -> tuple[Held, list[str]]:
         with snapshot(study) as now:
-            return read_held(now, fixed, context)
+            return read_held(now, fixed, context), read_names("--same", same, now.space.names)
 
-    study, held = file.begin(prepare)
+    study, (held, shared) = file.begin(prepare)
     with snapshot(study) as now:
         waiting, words = len(now.history.pending), Words(file, now.space)
     trials = []
     try:
-        for _ in range(count):
+        if shared:
+            trials += study.ask_batch(count, same=shared, fixed=held.fixed, context=held.context)
+        while len(trials) < count and not shared:  # one at a time, so that an interruption loses track of none
             trials.append(study.ask(fixed=held.fixed, context=held.context))
         if out:
             write_trials(file, study, trials, out)

@@ -118,10 +118,11 @@ def distinct_rows(columns: Mapping[str, Column]) -> dict[str, Sequence[Any]]:
     return dict(zip(columns, zip(*rows, strict=True), strict=True))
 
 
-def guess_control(column: Column) -> Parameter:
+def guess_control(column: Column, descriptors: Sequence[Column] = ()) -> Parameter:
     """One that covers these settings."""
     if not column.is_numeric:
-        return Choice(column.levels)
+        rows = {option: {each.name: each.cells[at] for each in descriptors} for at, option in enumerate(column.cells)}
+        return Choice(column.levels, descriptors=rows if descriptors else None)
     levels = sorted(column.levels)
     low, high = levels[0], levels[-1]
     kind = Int if isinstance(low, int) else Real

@@ -3,10 +3,12 @@
 from collections.abc import Container, Iterator, Mapping
 from itertools import combinations, product
 
-from kembo.errors import option
+from kembo.errors import option, worded
+from kembo.space.syntax import spelled
 from kembo.tables.guessing import headings, relations
 from kembo.tables.guessing.columns import FEWEST_ROWS, Column, distinct_rows
 from kembo.tables.table import Table, fold
+from kembo.tables.text import quoted
 
 _MOST_COMPARED = 30  # columns
 _MOST_TIES = 5  # that are pointed out
@@ -48,8 +50,10 @@ def about_pairs(columns: Mapping[str, Column], parts: Container[str]) -> list[st
             pairs = list(zip(rows[label.name], rows[column.name], strict=True))
             without, with_ = ([level for level, cell in pairs if bool(cell) == has] for has in (False, True))
             if min(len(without), len(with_)) >= FEWEST_ROWS and set(without).isdisjoint(with_):
-                said.append(
-                    f"{column.name} is 0 just when {label.name} is {' or '.join(map(repr, dict.fromkeys(without)))}, "
-                    f"which no constraint can say: delete one of them, or hold both with {option('fixed')} in ask."
-                )
+                none = list(dict.fromkeys(without))
+                unless = " and ".join(f"{spelled(label.name)} != {each!r}" for each in none)
+                rule = f"{unless} or {spelled(column.name)} == 0"
+                how = worded(f"ExpressionConstraint({rule!r})", f"expression = {quoted(rule)} under [[constraints]]")
+                when = f"{label.name} is {' or '.join(map(repr, none))}"
+                said.append(f"{column.name} is 0 just when {when}: to keep it so, add {how}.")
     return said[:_MOST_TIES]

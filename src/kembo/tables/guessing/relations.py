@@ -54,10 +54,15 @@ class Formula:
     under: Sequence[str] = ()
 
 
+def fixes(label: Sequence[Any], other: Sequence[Any]) -> bool:
+    """Whether each label has one value in the other column."""
+    return len(set(zip(label, other, strict=True))) == len(set(label))
+
+
 def describes(label: Sequence[Any], other: Sequence[Any], *, is_expected: bool = True) -> bool:
-    """Whether each label has one value in the other column, more surely than luck would give."""
+    """Whether the label fixes the other column, more surely than luck would give."""
     labels, counts, rows = len(set(label)), Counter(other), len(label)
-    if len(set(zip(label, other, strict=True))) > labels or rows < 4:
+    if rows < 4 or not fixes(label, other):
         return False
     tie = sum(count * (count - 1) for count in counts.values()) / (rows * (rows - 1))
     return tie ** (rows - labels) <= (_SUGGESTIVE if is_expected and len(counts) == labels else _UNLIKELY)

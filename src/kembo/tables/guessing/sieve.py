@@ -42,6 +42,8 @@ class Sieve:
         self.spares: dict[str, Parameter] = {}  # what those would be as controls
         self.rules: list[recipes.Rule] = []
         self.notes: list[str] = []
+        self._later: list[Column] = []  # left out for coming after the value
+        self._descriptors: dict[str, list[Column]] = {}
         for name in wanted:
             if not columns[name].levels:
                 raise InputError(f"column {name!r} is empty, so it shows no range; add that control by hand")
@@ -52,11 +54,11 @@ class Sieve:
         parts = {name for blend in blends for name in blend.parts}
         self.wanted |= parts
         self._leave_out_each(self._too_many_gaps)
-        self._leave_out_each(_labels)
+        self._leave_out_each(lambda column: "" if self._is_described(column) else _labels(column))
         self._leave_out_descriptions(blends)
         self._untie(blends, parts)
         self.notes += [*doubts.about_pairs(self.kept, parts), *doubts.about_each(self.table, self.kept, parts)]
-        controls = {name: guess_control(column) for name, column in self.kept.items()}
+        controls = {name: guess_control(each, self._descriptors.get(name, ())) for name, each in self.kept.items()}
         for blend in blends:
             controls |= _parts([self.kept[name] for name in blend.parts], blend)
         return controls
@@ -115,7 +117,15 @@ class Sieve:
         for name, column in list(self.kept.items()):
             is_varied = len(column.levels) > max(min(settings / 2, _FEW_OPTIONS), 3) and column.is_numeric
             if before and column.position > outcome.position and is_varied and not column.is_stepped:
+                self._later += [column] * (name not in self.wanted)
                 self._leave_out(name, f"it comes after {outcome.name}, and looks measured; see {option('state')}")
+
+    def _is_described(self, label: Column) -> bool:
+        """Options may be many and seldom repeat, like labels. But no numbers would go with a note."""
+        if label.is_numeric or headings.may_be_record(label.name) or len(label.levels) > _MOST_OPTIONS:
+            return False
+        numeric = [column for column in (*self.kept.values(), *self._later) if column.is_numeric]
+        return any(relations.describes(label.cells, column.cells, is_expected=False) for column in numeric)
 
     def _leave_out_descriptions(self, blends: Sequence[relations.Blend]) -> None:
         """A solvent's formula and boiling point go with its name."""
@@ -127,6 +137,11 @@ class Sieve:
                 continue
             rest = [name for name in self.kept if name != label.name]
             tied = [name for name in rest if relations.describes(rows[label.name], rows[name])]
+            later = [column for column in self._later if relations.describes(label.cells, column.cells)]
+            named = [name for name in rest if fold(label.name) in fold(name)]
+            # Once one column that is named after it describes it, the others need no proof.
+            if any(fold(label.name) in fold(name) for name in (*tied, *(column.name for column in later))):
+                tied = [n for n in rest if n in tied or (n in named and relations.fixes(rows[label.name], rows[n]))]
             if rest and FEWEST_ROWS <= len(set(rows[label.name])) == len(rows[label.name]):
                 self._leave_out(
                     label.name, f"it names each setting; if only these can be run, see {option('candidates')}"
@@ -134,14 +149,22 @@ class Sieve:
             elif any(set(blend.parts) <= set(tied) for blend in blends):
                 self._leave_out(label.name, "it only names the blends")
             else:
-                for name in tied:
-                    self._leave_out(name, _DESCRIBES.format(label.name))
+                self._describe(label, [self.kept[name] for name in tied if name not in self.wanted], later)
         # With no name to go by, a property is told from a setting by levels that nobody would have chosen.
         few = [name for name, each in self.kept.items() if each.is_numeric and len(each.levels) <= _FEW_OPTIONS]
         for first, second in combinations(few, 2):
             is_open = self.kept.keys() >= {first, second} and not self.kept[second].spacing
             if is_open and relations.are_paired(rows[first], rows[second]):
                 self._leave_out(second, _DESCRIBES.format(first))
+
+    def _describe(self, label: Column, tied: Sequence[Column], later: Sequence[Column]) -> None:
+        for column in tied:
+            self._leave_out(column.name, _DESCRIBES.format(label.name))
+        if len(label.levels) > 2:  # two options are as far apart whatever describes them
+            self._descriptors[label.name] = found = [column for column in (*tied, *later) if column.is_numeric]
+            self.left_out |= {
+                column.name: f"it describes {label.name}, and is among its descriptors" for column in found
+            }
 
     def _untie(self, blends: Sequence[relations.Blend], parts: set[str]) -> None:
         """Leave out each number that follows from others, and write down what limits the rest."""
