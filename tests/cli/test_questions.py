@@ -53,6 +53,9 @@ def test_scenarios_may_be_a_table_beside_the_study_file(study_file):
     path = at_the_top(study_file(path="lab/s.toml"), 'scenarios = "days.csv"')
     Path("lab/days.csv").write_text("day;calls;WEIGHT;Notes\nquiet;900;7,0;most days\nbusy;1400;3,0;\n")
     assert StudyFile(path).open(create=False).scenarios == ROWS
+    Path("lab/days.csv").write_text("day;calls\n")
+    with pytest.raises(ValueError, match="scenarios: days.csv has no rows"):
+        StudyFile(path)
 
 
 @pytest.mark.parametrize(

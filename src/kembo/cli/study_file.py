@@ -123,6 +123,8 @@ def _constraint_type(given: dict[str, Any]) -> str:
 def _scenarios(given: Any) -> Any:
     """Its rows, whether they are written out or in a table."""
     if isinstance(given, Table):
+        if not given.rows:
+            raise InputError(f"{given.name} has no rows under its header")
         given = records(typed_rows(given))
     if not all(isinstance(row, dict) for row in several(given)):
         raise InputError('should be sections headed [[scenarios]], or the name of a table, such as "scenarios.csv"')
