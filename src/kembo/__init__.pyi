@@ -10,6 +10,7 @@ from .errors import (
     NotReady as NotReady,
     StorageError as StorageError,
 )
+from .findings.study import Findings as Findings, findings_of as findings_of
 from .inference import infer as infer
 from .objectives import (
     CVaR as CVaR,

@@ -13,27 +13,28 @@ from kembo.cli import schema
 from kembo.cli.function import imported
 from kembo.cli.observed import read_observed
 from kembo.cli.schema import Keyword, Number, Section, Types, Whole, built, keyed
-from kembo.errors import Failed
+from kembo.errors import Failed, InputError
+from kembo.inference.fitting import stored_posterior
 from kembo.inference.observation import Observation
-from kembo.inference.priors import Prior
+from kembo.inference.priors import Prior, prior_of
 
 
 def _width(low: float, high: float) -> float:
     if not low < high:
-        raise ValueError(f"low must be below high, got {low:g} and {high:g}; to fix a parameter, give only a number")
+        raise InputError(f"low must be below high, got {low:g} and {high:g}; to fix a parameter, give only a number")
     return high - low
 
 
 def _loguniform(low: float, high: float) -> Any:
     if low <= 0:
-        raise ValueError(f"low must be above 0, got {low:g}")
+        raise InputError(f"low must be above 0, got {low:g}")
     _width(low, high)
     return stats.loguniform(low, high)
 
 
 def _int(low: float, high: float) -> Any:
     if low % 1 or high % 1:
-        raise ValueError(f"low and high must be whole numbers, got {low:g} and {high:g}")
+        raise InputError(f"low and high must be whole numbers, got {low:g} and {high:g}")
     _width(low, high)
     return stats.randint(int(low), int(high) + 1)
 
@@ -47,9 +48,9 @@ def _normal(mean: float, sd: float, low: float = -np.inf, high: float = np.inf) 
 
 def _joint_normal(mean: list[float], covariance: list[list[float]]) -> Any:
     if {len(covariance), *map(len, covariance)} != {len(mean)}:
-        raise ValueError(f"covariance must be {len(mean)} lists of {len(mean)} numbers, as many as the mean has")
+        raise InputError(f"covariance must be {len(mean)} lists of {len(mean)} numbers, as many as the mean has")
     if not np.allclose(covariance, np.transpose(covariance), atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
-        raise ValueError("covariance must be symmetric and positive definite")
+        raise InputError("covariance must be symmetric and positive definite")
     return stats.multivariate_normal(mean, covariance)
 
 
@@ -57,7 +58,7 @@ def _positive(make: Callable[..., Any]) -> Callable[..., Any]:
     def checked(**keys: float) -> Any:
         for key, number in keys.items():
             if number <= 0:
-                raise ValueError(f"{key} must be above 0, got {number:g}")
+                raise InputError(f"{key} must be above 0, got {number:g}")
         return make(**keys)
 
     return checked
@@ -85,7 +86,7 @@ def _spelled_out(given: Any) -> Any:
     if is_number(given):
         return {"type": "constant", "value": given}
     if not isinstance(given, dict):
-        raise ValueError('should be a number, or such as { type = "uniform", low = 0, high = 1 }')
+        raise InputError('should be a number, or such as { type = "uniform", low = 0, high = 1 }')
     return given
 
 
@@ -121,6 +122,7 @@ class _Joint(Section):
 class _Observed(Section):
     table: str
     columns: Annotated[list[str], Field(min_length=1)]
+    time: str | Literal[False] | None = None
     summarise: str | None = None
 
 
@@ -128,6 +130,7 @@ class _Contents(Section):
     format: Annotated[Whole, Field(ge=1)]
     seed: Annotated[Whole, Field(ge=0)] | None = None
     simulations: str | None = None
+    prior_from: str | None = None
     prior: dict[str, Annotated[_Single, BeforeValidator(_spelled_out)]] = {}
     joint: Annotated[list[_Joint], BeforeValidator(schema.several)] = []
     observed: _Observed
@@ -144,39 +147,44 @@ _SECTIONS: schema.Sections = {
 
 
 class InferenceFile:
-    """A checked file, with its observed data. Making one writes nothing."""
+    """A checked file, with its observed data. Making one writes nothing. `later` files take their priors from it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, later: tuple[Path, ...] = ()) -> None:
+        if path.resolve() in later:
+            raise InputError(f"prior_from leads from {path.name} back to itself; it must name an earlier fit")
         data = schema.read_toml(path, "an inference file", "the manual's page on inference has one to copy")
         if "direction" in data and "observed" not in data:
-            raise ValueError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
+            raise InputError(f"{path.name} is a study file, with no [prior] or [observed]; use `kembo run` for it")
         self.path, self.contents = path, schema.validated(_Contents, _SECTIONS, data, path)
         self.folder, self.store = path.absolute().parent, path.with_suffix(".db")
         self.runs, self.checks = (path.absolute().with_suffix(suffix) for suffix in (".runs", ".checks"))
-        self.prior = self._read_prior()
+        self.prior = self._read_prior((*later, path.resolve()))
         observed = self.contents.observed
-        self.data = read_observed(self.folder / observed.table, observed.columns)
+        data, times = read_observed(self.folder / observed.table, observed.columns, observed.time)
         with keyed(path, "observed"):
             summarise = imported(self.folder, observed.summarise, "summarise") if observed.summarise else None
-            self.observation = Observation(self.data, summarise and _Blamed(summarise))
+            self.observation = Observation(data, summarise and _Blamed(summarise), times)
 
-    def _read_prior(self) -> Prior:
+    def _read_prior(self, later: tuple[Path, ...]) -> Prior:
         parts: dict[str | tuple[str, ...], Any] = {}
+        if self.contents.prior_from:
+            earlier = InferenceFile(self.folder / self.contents.prior_from, later)
+            parts[earlier.prior.names] = stored_posterior(earlier.prior, earlier.observation, earlier.store)
         for name, single in self.contents.prior.items():
             with keyed(self.path, f"prior.{name}"):
                 parts[name] = built(single.model_dump(exclude_none=True), _SINGLE)
         for number, joint in enumerate(self.contents.joint, 1):
             with keyed(self.path, f"joint.{number}"):
                 if tuple(joint.names) in parts:
-                    raise ValueError(f"the parameter {joint.names[0]!r} has two priors")
+                    raise InputError(f"the parameter {joint.names[0]!r} has two priors")
                 parts[tuple(joint.names)] = built(joint.model_dump(exclude_none=True, exclude={"names"}), _JOINT)
         if not parts:
-            raise ValueError(
+            raise InputError(
                 f'{self.path.name} needs parameters under [prior], such as rate = {{ type = "uniform", low = 0, '
                 "high = 1 }"
             )
         with keyed(self.path, "prior"):
-            return Prior(parts)
+            return prior_of(parts)
 
 
 class _Blamed:
@@ -191,4 +199,4 @@ class _Blamed:
         except Failed:
             raise
         except Exception as error:
-            raise ValueError(f"summarise raised {type(error).__name__}: {error}") from error
+            raise InputError(f"summarise raised {type(error).__name__}: {error}") from error

@@ -26,7 +26,7 @@ from urllib.parse import quote
 
 from kembo._warn import warn
 from kembo._words import counted
-from kembo.errors import StorageError
+from kembo.errors import InputError, StorageError
 from kembo.runs import copies, locks
 from kembo.runs.store import Event
 from kembo.runs.trials import censored_in
@@ -203,7 +203,7 @@ class FileStore:
             raise self._damaged("its description is missing")
         if (kind := rows[-1]["kind"]) != self.kind:
             opener = _OPENERS.get(kind, "a newer kembo")
-            raise ValueError(f"{self.path} holds an {kind}, not an {self.kind}; use {opener}, or another path")
+            raise InputError(f"{self.path} holds an {kind}, not an {self.kind}; use {opener}, or another path")
         return rows[-1]["description"]
 
     def _check_format(self, connection: sqlite3.Connection) -> None:
@@ -211,7 +211,7 @@ class FileStore:
             raise self._foreign()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
-            raise ValueError(
+            raise InputError(
                 f"{self.path} is in format {version}, from a newer kembo; this one reads up to format {FORMAT}, "
                 "so upgrade it"
             )
@@ -275,7 +275,7 @@ class FileStore:
         )
 
     def _foreign(self) -> ValueError:
-        return ValueError(f"{self.path} is not a kembo study, or its start is damaged; it was left untouched")
+        return InputError(f"{self.path} is not a kembo study, or its start is damaged; it was left untouched")
 
     def _damaged(self, cause: str) -> ValueError:
-        return ValueError(f"{self.path} is damaged ({cause}); it was left untouched, so restore it from a backup")
+        return InputError(f"{self.path} is damaged ({cause}); it was left untouched, so restore it from a backup")

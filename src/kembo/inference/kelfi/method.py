@@ -8,6 +8,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._maths_checks import positive
+from kembo.errors import InputError
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
@@ -47,7 +48,7 @@ class KELFI(Method):
         if not isinstance(self.per_axis, bool):
             raise TypeError(f"per_axis must be True or False, got {self.per_axis!r}")
         if isinstance(self.ridge, str) and self.ridge != "learn":
-            raise ValueError(f"ridge must be a number, 'learn' or None, got {self.ridge!r}")
+            raise InputError(f"ridge must be a number, 'learn' or None, got {self.ridge!r}")
         if self.ridge not in (None, "learn"):
             object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from kembo._arrays import Mask, Matrix, Vector, own_errstate
+from kembo.errors import InputError
 from kembo.inference.priors.joint import joint
 from kembo.inference.priors.part import EXTREME_SCORE, Part
 from kembo.inference.priors.single import single
@@ -21,9 +22,9 @@ def _check(names: tuple[str, ...]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"a parameter's name must be text that is not blank, got {name!r}")
         if name.strip().casefold() in RESERVED_NAMES:
-            raise ValueError(f"a parameter cannot be called {name!r}: the table of runs has such a column; rename it")
+            raise InputError(f"a parameter cannot be called {name!r}: the table of runs has such a column; rename it")
         if name in names[:place]:
-            raise ValueError(f"the parameter {name!r} has two priors")
+            raise InputError(f"the parameter {name!r} has two priors")
 
 
 class Prior:
@@ -40,21 +41,19 @@ class Prior:
         self.names: tuple[str, ...] = sum(self._groups, ())
         _check(self.names)
         self._parts: list[Part] = [
-            joint(group, each) if len(group) > 1 else single(group[0], each)
+            each if isinstance(each, Part) else joint(group, each) if len(group) > 1 else single(group[0], each)
             for group, each in zip(self._groups, distributions.values(), strict=True)
         ]
-        by_name = {name: part for group, part in zip(self._groups, self._parts, strict=True) for name in group}
+        pairs = list(zip(self._groups, self._parts, strict=True))
+        self.members = by_name = {name: each for group, part in pairs for name, each in part.members(group).items()}
         self.width = sum(part.width for part in self._parts)
         if not self.width:
-            raise ValueError("every parameter of the prior is a constant, so there is nothing to infer")
+            raise InputError("every parameter of the prior is a constant, so there is nothing to infer")
         self.varying = tuple(name for name, part in by_name.items() if part.width)
         self.whole = tuple(name for name, part in by_name.items() if part.whole)
         self.logarithmic = tuple(name for name, part in by_name.items() if part.log)
-        self.not_smooth = tuple(name for name, part in by_name.items() if not part.smooth)
-        # A score is called after the parameter that it adds to those before it.
-        self.score_names = tuple(
-            name for group, part in zip(self._groups, self._parts, strict=True) for name in group[: part.width]
-        )
+        self.not_smooth = tuple(name for group, part in pairs for name in group if not part.smooth)
+        self.score_names = tuple(name for group, part in pairs for name in part.score_names(group))
 
     def _by_scores(self, scores: Matrix) -> Iterator[tuple[Part, Matrix]]:
         ends = np.cumsum([part.width for part in self._parts])
