@@ -132,6 +132,21 @@ def test_the_evidence_is_the_density_of_every_run_and_its_gradient_matches_diffe
     assert posterior.cost(logs)[1] == pytest.approx(differences, abs=1e-3)
 
 
+def test_an_option_has_a_main_effect_and_an_untried_one_takes_after_the_others():
+    inputs = np.hstack([POINTS, np.eye(5)[np.arange(30) % 4] / 2**0.5])
+    design = Design.of(inputs, layout=(("descriptors", 2), ("rest", 5)))
+    posterior = KernelPosterior(design, TARGETS, np.ones(30), priors.LOCATION, 30)
+    logs = posterior.median + np.random.default_rng(1).normal(size=len(posterior.median))
+    differences = approx_fprime(logs, lambda each: posterior.cost(each, gradient=False)[0])
+    assert posterior.cost(logs)[1] == pytest.approx(differences, abs=1e-2)
+    kernel = posterior.kernel(logs)
+    assert np.log(kernel.lengthscales[-1]) == pytest.approx(logs[2:6].mean())
+    trends = kernel.trends(np.hstack([np.full((5, 2), 0.5), np.eye(5) / 2**0.5]))
+    shared = trends[0] @ trends[1]
+    effects = kernel.linear * priors.BLOCKS["rest"].slope ** 2 / 2 / kernel.lengthscales[2:] ** 2
+    assert trends @ trends.T == pytest.approx(shared + np.diag(effects))
+
+
 def test_draws_of_the_hyperparameters_match_importance_sampling_from_the_prior():
     prior, rng = priors.KernelPrior(lengthscale=(0.4, 0.6), lengthscale_scatter=0.8), np.random.default_rng(0)
     targets = np.sin(4 * POINTS[:8, 0]) + 0.3 * TARGETS[:8]

@@ -5,6 +5,9 @@ from scipy.spatial.distance import pdist
 
 import kembo
 from kembo import Choice
+from kembo.gp import priors
+from kembo.gp.design import Design
+from kembo.gp.process import Learner
 from kembo.space import Space
 
 NAMES = [f"ligand {number}" for number in range(40)]
@@ -16,15 +19,6 @@ SMALL = {"a": {"mass": 1.0, "size": 5.0}, "b": {"mass": 2.0, "size": None}, "c":
 
 def unit(choice):
     return Space({"x": choice}).unit(np.arange(len(choice.options), dtype=float)[:, None])
-
-
-def untried(choice, effects, tried=16):
-    """The estimates and the intervals of the options that have no run."""
-    study = kembo.Study({"x": choice}, direction="maximize", seed=0)
-    for name, effect in zip(NAMES[:tried], effects, strict=False):
-        study.add({"x": name}, effect)
-    found = study.predict({"x": NAMES[tried:]})
-    return found.estimate, found.lower, found.upper
 
 
 def test_every_form_of_table_is_matched_to_the_options_by_name():
@@ -67,14 +61,23 @@ def test_options_with_the_same_descriptors_are_still_told_apart():
 
 def test_descriptors_predict_the_options_that_were_never_run():
     effects = TRAITS[:, 0] - 0.5 * TRAITS[:, 1]
-    assert np.corrcoef(untried(Choice(NAMES, descriptors=TABLE), effects)[0], effects[16:])[0, 1] > 0.9
+    study = kembo.Study({"x": Choice(NAMES, descriptors=TABLE)}, direction="maximize", seed=0)
+    for name, effect in zip(NAMES[:16], effects, strict=False):
+        study.add({"x": name}, effect)
+    assert np.corrcoef(study.predict({"x": NAMES[16:]}).estimate, effects[16:])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize("descriptors", [None, TABLE], ids=["none", "useless"])
-def test_an_option_that_nothing_predicts_gets_an_interval_that_holds(descriptors):
-    effects = np.random.default_rng(1).normal(size=40)
-    _, lower, upper = untried(Choice(NAMES, descriptors=descriptors), effects)
-    assert np.mean((lower < effects[16:]) & (effects[16:] < upper)) >= 0.75
+def test_the_likeliest_kernel_is_not_sure_of_options_that_nothing_predicts(descriptors):
+    space, scores = Space({"x": Choice(NAMES, descriptors=descriptors), "y": Choice(range(10))}), []
+    for rng in map(np.random.default_rng, range(6)):
+        inputs = space.unit(points := space.sample(rng, 120))
+        values = rng.normal(size=40)[points[:, 0].astype(int)] + rng.normal(size=10)[points[:, 1].astype(int)]
+        design = Design.of(inputs[:20], layout=space.layout)
+        fit = Learner(20).fit("location", design, values[:20], priors.LOCATION).regression
+        mean, variance, _ = fit.predict(inputs[20:])
+        scores.append((values[20:] - mean) / np.sqrt(variance + fit.noise[0]))
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.5
 
 
 def test_a_file_keeps_descriptors_and_the_runs_of_an_option_that_is_dropped(tmp_path):
