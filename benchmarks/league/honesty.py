@@ -5,6 +5,8 @@
 Runs are at random controls, unless the case's name starts with "guided". At the recommendation, "held" is how often
 the interval contained the truth, and "flattering" how often it lay wholly on the good side. "width" is the median, in
 standard deviations of one run. "runs inside" is the share of new runs within the middle 80% of `Study.sample`.
+
+In a case with scenarios, each has a field g of its own, and kembo chooses which to run.
 """
 
 import warnings
@@ -17,6 +19,11 @@ from scipy import stats
 import kembo
 
 MEAN, TAIL = kembo.Mean(), kembo.CVaR(tail=0.1)
+TARGET, WINDOW, WORST = (
+    kembo.Target(0.3),
+    kembo.Probability(between=(0, 0.6), direction="maximize"),
+    kembo.WorstCase(MEAN),
+)
 normal = stats.norm.ppf
 
 
@@ -26,6 +33,10 @@ def flipping(f, g, u, p):
 
 def mixture(f, g, u, p):
     return 0.3 * f + 0.2 * normal(p[0]) + 3 * (p[1] < 0.08 * np.exp(0.6 * g))
+
+
+def uneven(f, g, u, p):
+    return f + 0.25 * np.exp(0.5 * g) * normal(p[0])
 
 
 # The controls, the runs, the objective, and the cost from two random fields f and g, the control u and two uniforms p.
@@ -46,30 +57,53 @@ CASES = {
         mixture,
     ),
     "guided_8d": (8, 60, MEAN, lambda f, g, u, p: f + 0.5 * normal(p[0])),
+    "target": (2, 60, TARGET, uneven),
+    "precise_target": (3, 40, TARGET, lambda f, g, u, p: f + 0.02 * normal(p[0])),
+    "window": (2, 60, WINDOW, uneven),
+    "guided_target": (2, 40, TARGET, uneven),
+    "guided_window": (2, 40, WINDOW, uneven),
+    "guided_weighted": (2, 40, MEAN, lambda f, g, u, p: f + 0.7 * g + 0.2 * normal(p[0])),
+    "guided_worst": (2, 40, WORST, lambda f, g, u, p: f + 0.7 * g + 0.2 * normal(p[0])),
+    "guided_worst_alike": (2, 40, WORST, lambda f, g, u, p: f + 0.3 * normal(p[0])),
+    "guided_worst_hidden": (2, 40, WORST, lambda f, g, u, p: f + 2 * max(g - 1, 0) + 0.2 * normal(p[0])),
+}
+WEIGHTS = {  # of the scenarios
+    "guided_weighted": [0.6, 0.25, 0.1, 0.05],
+    **dict.fromkeys(["guided_worst", "guided_worst_alike", "guided_worst_hidden"], [0.2] * 5),
 }
 
 
 def honesty(name, repeat):
     warnings.simplefilter("ignore")
     (dim, runs, objective, cost), fields = CASES[name], np.random.default_rng(repeat)
-    f, g = (random_function(fields, dim, 0.35 * dim**0.5) for _ in range(2))
+    weights = WEIGHTS.get(name, [1.0])
+    f, *g = (random_function(fields, dim, 0.35 * dim**0.5) for _ in range(1 + len(weights)))
+    names = [f"scenario {at}" for at in range(len(weights))]
 
-    def costs(params, uniforms):
+    def costs(params, uniforms, scenario=names[0]):
         u = control(params)
-        return cost(f(u), g(u), u, uniforms)
+        return cost(f(u), g[names.index(scenario)](u), u, uniforms)
 
     space, rng = {f"u{i}": kembo.Real(0.0, 1.0) for i in range(dim)}, np.random.default_rng([repeat, 1])
-    study = kembo.Study(space, direction="minimize", objective=objective, seed=repeat)
+    scenarios = {"scenario": names, "weight": weights} if name in WEIGHTS else None
+    study = kembo.Study(space, direction="minimize", objective=objective, scenarios=scenarios, seed=repeat)
     for seed in rng.integers(2**31, size=runs):
         chosen = None if name.startswith("guided") else dict(zip(space, rng.uniform(size=dim).tolist(), strict=True))
         trial = study.ask(params=chosen)
-        study.tell(trial, costs(trial.params, np.random.default_rng(seed).uniform(size=2)))
+        study.tell(trial, costs(trial.params, np.random.default_rng(seed).uniform(size=2), **trial.context))
     best = study.recommend()
-    draws = costs(best.params, stats.qmc.Sobol(2, seed=1).random(2**14).T)
-    truth = objective.evaluate(draws, direction="minimize")
+    draws = np.array([costs(best.params, stats.qmc.Sobol(2, seed=1).random(2**14).T, each) for each in names])
+    masses = np.repeat(weights, 2**14) / 2**14
+    truth = objective.evaluate(draws.ravel(), weights=masses, direction="minimize")
+    if isinstance(objective, kembo.WorstCase):
+        truth = max(objective.evaluate(each, direction="minimize") for each in draws)
     low, high = study.sample(best.params, 2000, seed=0)["value"].quantile([0.1, 0.9])
-    width, inside = (best.upper - best.lower) / draws.std(), np.mean((low <= draws) & (draws <= high))
-    return [float(each) for each in (best.lower <= truth <= best.upper, truth > best.upper, width, inside)]
+    width, inside = (
+        (best.upper - best.lower) / draws.std(axis=1).mean(),
+        masses @ ((low <= draws) & (draws <= high)).ravel(),
+    )
+    flattering = truth > best.upper if best.direction == "minimize" else truth < best.lower
+    return [float(each) for each in (best.lower - 1e-9 <= truth <= best.upper + 1e-9, flattering, width, inside)]
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from kembo.integrations.optuna_pruning import Answer, Pruning, doubted
 from kembo.integrations.optuna_settings import Settings
 from kembo.objectives import Objective, checked_objective, sign_of
 from kembo.policies.fronts import shortlist
-from kembo.policies.goal import output_values, results
+from kembo.policies.goal import Goal, output_values, results
 from kembo.policies.problem import Given
 from kembo.runs.history import Status
 from kembo.space import Space
@@ -163,7 +163,9 @@ class _Branch:
             usable = results(now.history, best.objective.of)
             met = ~(self._excesses(now, usable.ids) > 0).any(axis=0)
             real = ~np.isin(usable.ids, self._mirror.forecast_ids)
-            row = np.lexsort([-usable.ids, sign_of(best.direction) * usable.values, met, real])[-1]
+            row = np.lexsort(
+                [-usable.ids, Goal(best.objective, sign_of(best.direction)).merits(usable.values), met, real]
+            )[-1]
             luckiest = now.space.decode(now.history.points[usable.ids[row]])
         return replace(
             self._translated(best),

@@ -37,9 +37,9 @@ class Relation(NamedTuple):
 
 
 def borrowed(runs: Runs, campaigns: Indices, named: int, inputs: Matrix, settings: Settings) -> tuple[Runs, Mask]:
-    """The runs in the named campaign's units, and which of them are unlike it. The `inputs` do not tell campaigns apart.
+    """The runs in the named campaign's units, and which of them are unlike it.
 
-    Until it has a run, the latest campaign stands for it.
+    The `inputs` must not tell campaigns apart. Until the named one has a run, the latest stands for it.
     """
     own, unlike = campaigns == named, np.zeros(len(runs), dtype=bool)
     if own.all() or len(np.unique(runs.values)) <= 2:  # a yes or a no has no units
@@ -58,7 +58,7 @@ def borrowed(runs: Runs, campaigns: Indices, named: int, inputs: Matrix, setting
         unlike[rows] = not found.is_alike
         # Restated runs would seem to confirm the very level and scale that were read off the named campaign's few.
         if own.any() and found.is_alike and (found.offset, found.scale) != (0, 1):
-            doubt = Doubt(values[mine].mean(), found.noise / len(mine) ** 0.5, (2 * len(mine)) ** -0.5)
+            doubt = Doubt(values[mine].mean(), found.noise / len(mine) ** 0.5, max(2 * len(mine) - 2, 2) ** -0.5)
     return replace(runs, values=values, bounds=values, sides=sides, doubt=doubt), unlike
 
 
@@ -72,7 +72,7 @@ def relation(inputs: Matrix, values: Vector, own_inputs: Matrix, own: Vector, se
     """From another campaign's results to the named one's `own`. Units are the same unless the runs show otherwise."""
     targets, centre, spread = standardised(values)
     fit, count = _fitted(inputs.tobytes(), targets.round(9).tobytes()), len(own)
-    # Runs that cannot predict each other have nothing to teach, and would pass the named campaign's signal off as noise.
+    # Runs that cannot predict each other have nothing to teach, and would pass the others' signal off as noise.
     signal = -len(targets) / 2 * np.log(np.mean((targets - fit.leave_one_out) ** 2) + 1e-9)
     is_blank = len(targets) >= settings.fewest_to_dismiss and signal < settings.least_signal
     if not count:

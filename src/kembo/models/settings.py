@@ -56,12 +56,8 @@ class Settings:
     state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
 
     # Another campaign.
-    unlike: float = (
-        2.0  # the evidence on which it is set aside; less than `clearly`, since a wrong one misleads a search
-    )
-    least_signal: float = (
-        6.0  # by which its runs must predict each other: a kernel fitted to noise often finds half that
-    )
+    unlike: float = 2.0  # the evidence on which it is set aside: under `clearly`, as a wrong one misleads a search
+    least_signal: float = 6.0  # by which its runs must predict each other: noise gives as much one time in ten
     fewest_to_dismiss: int = 24  # fewer runs may show no signal alone, and still help
     other_units: float = 1.5  # the evidence on which it is rescaled, which does little harm where it is not needed
     reversal: float = 3.0  # and more for a negative scale, as between a yield and a loss

@@ -36,6 +36,13 @@ class Goal:
         """The goal within one scenario."""
         return Goal(self.objective._each, self.sign)
 
+    def merits(self, values: Vector) -> Vector:
+        """Numbers that order single results from the worst to the best."""
+        if self.objective._slope:
+            return self.sign * self.objective._slope * values
+        distances = np.abs(values - np.mean(self.objective._thresholds))
+        return distances if self.objective._is_chance and self.sign < 0 else -distances
+
     def rewards(self, history: History, ids: Indices) -> Vector:
         """The reward of each of these done trials; NaN where the state that it needs is missing."""
         return self.sign * output_values(history, self.objective.of, ids)

@@ -22,6 +22,11 @@ def _is_missing(value: object, variable: Parameter) -> bool:
     return bool(np.ma.is_masked(value)) or (is_number(value) and math.isnan(value))  # type: ignore[arg-type]
 
 
+def is_of(campaign: Indices, rows: Matrix) -> Mask:
+    """Which of these rows have every option that a row of `Context.campaigns` names."""
+    return ~np.max((rows != campaign) & (campaign >= 0), axis=1, initial=False)
+
+
 class Context:
     """A numeric variable's range only sets its scale: readings outside it are welcome.
 

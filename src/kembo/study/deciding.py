@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kembo._arrays import Indices, Matrix, Vector
+from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo.errors import NotReady
 from kembo.models.extremes import standardised
 from kembo.policies.adaptive.maximiser import everywhere
@@ -14,6 +14,7 @@ from kembo.policies.base import Assessment, Decides, Engine, Explains
 from kembo.policies.fronts import shortlist
 from kembo.policies.goal import Goal, Results, results
 from kembo.policies.problem import Given, Problem
+from kembo.runs.context import is_of
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.runs.repeats import standing
@@ -83,8 +84,8 @@ class Decider:
         best = self._choose(goal, field, found, level)
         index = int(field.eligible[best])
         point, usable = field.points[index], self._usable(goal)
-        rewards, (runs_here, failures_here) = goal.sign * usable.values, self._counts(point, usable)
-        luckiest = np.argmax(np.where(usable.exact, rewards, -np.inf))
+        rewards, (runs_here, failures_here) = goal.merits(usable.values), self._counts(point, usable)
+        luckiest = np.lexsort([-np.arange(len(rewards)), rewards, self._is_own(usable), usable.exact])[-1]
         lower, upper = sorted(goal.sign * float(bound[best]) for bound in (found.lower, found.upper))
         return Recommendation(
             params=self._space.decode(point),
@@ -165,7 +166,7 @@ class Decider:
             return best
         doubt = np.minimum((1 - field.feasibility.probability[field.eligible]) / (1 - level), 1)
         if doubt.any():
-            values = self._usable(goal).values[:, None]
+            values = (usable := self._usable(goal)).values[self._is_own(usable), None]
             spread = standardised(goal.reward(values, np.ones_like(values)))[2]
             best = int(np.argmax((found.estimate + found.lower) / 2 - _SLIVER * spread * doubt))
         if latest := next(standing(self._ledger), None):
@@ -188,6 +189,11 @@ class Decider:
                 )
             raise NotReady(f"there are no results to recommend from: {cause}; tell a result first")
         return usable
+
+    def _is_own(self, usable: Results) -> Mask:
+        """Which results are of the campaign that is named, if any are. The others may be in other units."""
+        own = is_of(self._ledger.context.campaigns(self._given.context)[0], self._history.contexts[usable.ids])
+        return own | (not own.any())
 
     def _field(self, problem: Problem, level: float) -> _Field:
         engine, space = self.engine, self._given.space

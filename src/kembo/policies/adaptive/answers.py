@@ -25,7 +25,7 @@ from kembo.policies.adaptive.surrogate import Surrogate, functional_of
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
 from kembo.policies.fronts import best_first
-from kembo.policies.goal import Goal, at_bounds, output_ends
+from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
 from kembo.runs.history import History, Status
@@ -103,7 +103,8 @@ class Answers:
     def notes(self, point: Vector, goal: Goal) -> list[str]:
         with one_thread():
             of = goal.objective.of
-            return notes(self._model(of), self._readings(of).usable, goal, self._mixture(of, point[None]).inputs[0])
+            model, readings = self._model(of), self._readings(of)
+            return notes(model, readings.usable, goal, self._mixture(of, point[None]).inputs[0]) + readings.notes()
 
     def contenders(self, points: Matrix, problem: Problem) -> Indices:
         """The best at each of several degrees of caution about the limits, and the safest."""
@@ -158,9 +159,8 @@ class Answers:
     def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
         with one_thread():
             predicted, lower, upper = posterior.left_out(self._model(of), level)
-        runs = self._readings(of).runs
-        own = runs.values == at_bounds(*output_ends(self._history, of, runs.times)) if runs.doubt else slice(None)
-        return runs.times[own], predicted[own], lower[own], upper[own]
+        own = ~self._readings(of).restated
+        return self._readings(of).runs.times[own], predicted[own], lower[own], upper[own]
 
     def _has_unseen(self, goals: Sequence[Goal]) -> bool:
         """Whether some run failed, or gave only a bound."""

@@ -14,7 +14,7 @@ from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.objectives import Subject
 from kembo.policies.goal import results
-from kembo.runs.context import Context
+from kembo.runs.context import Context, is_of
 from kembo.runs.history import History
 from kembo.space import Candidates, Space
 
@@ -53,9 +53,27 @@ class Readings:
     @cached_property
     def inherited(self) -> int:
         """How many of the runs came before this campaign's first."""
-        named = self._campaign >= 0
-        is_own = np.all(self._history.contexts[self.runs.times][:, named] == self._campaign[named], axis=1)
-        return int(np.argmax(np.r_[is_own, True]))
+        return int(np.argmax(np.r_[is_of(self._campaign, self._history.contexts[self.runs.times]), True]))
+
+    @cached_property
+    def restated(self) -> Mask:
+        """Which of the `runs` are in other units than they were told in."""
+        recorded = self._recorded
+        return self.runs.values != recorded.values[np.isin(recorded.times, self.runs.times)]
+
+    def notes(self) -> list[str]:
+        """What became of other campaigns' runs."""
+        conditions = self._context.decode(np.where(self._campaign < 0, np.nan, self._campaign))
+        name, said = ", ".join(f"{name}={option!r}" for name, option in conditions.items()), []
+        if self.inherited == len(self.runs):
+            return [f"no run has {name} yet. The figures come from the other runs, and suppose the same units."]
+        if aside := len(self._recorded) - len(self.runs):
+            said.append(
+                f"{aside} other runs do not help to predict those with {name}, and are left out of the estimates."
+            )
+        if count := self.restated.sum():
+            said.append(f"{count} other runs were shifted or rescaled to match those with {name}.")
+        return said
 
     @cached_property
     def _borrowed(self) -> tuple[Runs, Indices]:
@@ -132,5 +150,5 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        spans = np.where(self._context.varies, 1.0, float(__import__("os").environ.get("SPAN", _CONDITION_SPAN)))
+        spans = np.where(self._context.varies, 1.0, _CONDITION_SPAN)
         return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]
