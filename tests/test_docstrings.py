@@ -9,11 +9,21 @@ import pytest
 
 import kembo
 
-MODULES = ["kembo.bounds", "kembo.integrations.optuna", "kembo.kernels", "kembo.policies"]
+MODULES = ["kembo", "kembo.bounds", "kembo.integrations.optuna", "kembo.kernels", "kembo.policies"]
 HOOKS = {"after_trial", "before_trial", "infer_relative_search_space", "sample_independent", "sample_relative"}
 NOT_CALLED = {
     *("Comparison", "Confirmation", "ConstraintEstimate", "Estimate", "FunctionInterval", "Measurement", "Prediction"),
-    *("Recommendation", "Selection", "Survey", "TradeOff", "Trial", "Adaptive", "infer"),
+    *(
+        "Recommendation",
+        "ScenarioEstimate",
+        "Selection",
+        "Survey",
+        "TradeOff",
+        "Trial",
+        "Adaptive",
+        "Findings",
+        "infer",
+    ),
 }
 
 

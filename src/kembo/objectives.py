@@ -70,7 +70,14 @@ class Objective(ABC):
     def evaluate(
         self, values: ArrayLike, *, weights: ArrayLike | None = None, direction: Direction | None = None
     ) -> float:
-        """The objective of a sample. Weights default to equal ones; they may be negative and are not normalised."""
+        """The objective of a sample. Weights default to equal ones; they may be negative and are not normalised.
+
+        `weights` has one for each of the `values`. `direction` says which results are the bad ones, if that matters.
+
+        Example:
+            >>> kembo.CVaR(tail=0.5).evaluate([1, 2, 3, 4], direction="minimize")
+            3.5
+        """
         sign = sign_of(self.direction or direction) if self._needs_direction else 1.0
         atoms = unmasked(values)
         if atoms.ndim != 1 or not len(atoms) or not np.isfinite(atoms).all():
@@ -135,7 +142,14 @@ def checked_objective(objective: object) -> Objective:
 
 @dataclass(frozen=True, kw_only=True)
 class Mean(Objective):
-    """The average result."""
+    """The average result.
+
+    Like every objective, it takes `of`, the name of a state or a function of the state to measure in place of the
+    value, and `direction`, which overrides the study's.
+
+    Example:
+        >>> objective = kembo.Mean(of="waste", direction="minimize")
+    """
 
     _needs_direction = False
 
@@ -155,7 +169,13 @@ class Mean(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class CVaR(Objective):
-    """The average of the worst share `tail` of results: the highest when minimising, the lowest when maximising."""
+    """The average of the worst share `tail` of results: the highest when minimising, the lowest when maximising.
+
+    `of` and `direction` are those of `Mean`.
+
+    Example:
+        >>> worst_tenth = kembo.CVaR(tail=0.1)
+    """
 
     tail: float
 
@@ -186,7 +206,13 @@ class CVaR(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class MeanVariance(Objective):
-    """The mean, made worse by `aversion` times the variance. `aversion` is in units of 1 / value."""
+    """The mean, made worse by `aversion` times the variance. `aversion` is in units of 1 / value.
+
+    `of` and `direction` are those of `Mean`.
+
+    Example:
+        >>> objective = kembo.MeanVariance(aversion=0.5)
+    """
 
     aversion: float
 
@@ -211,7 +237,13 @@ class MeanVariance(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantile(Objective):
-    """The result that the share `level` of runs falls below, whatever the direction."""
+    """The result that the share `level` of runs falls below, whatever the direction.
+
+    `of` and `direction` are those of `Mean`.
+
+    Example:
+        >>> objective = kembo.Quantile(level=0.95, of="wait")
+    """
 
     level: float
     _needs_direction = False
@@ -242,6 +274,11 @@ class Probability(Objective):
     """The chance of a result strictly `above` a threshold, strictly `below` one, or `between` two. Give one of these.
 
     A window includes its ends.
+
+    `of` and `direction` are those of `Mean`.
+
+    Example:
+        >>> in_tolerance = kembo.Probability(between=(490, 510), direction="maximize")
     """
 
     above: float | None = None
@@ -296,7 +333,13 @@ def _window(ends: Any) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Target(Objective):
-    """The root mean square distance of results from `value`, which counts both bias and spread. It is minimised."""
+    """The root mean square distance of results from `value`, which counts both bias and spread. It is minimised.
+
+    `of` and `direction` are those of `Mean`.
+
+    Example:
+        >>> objective = kembo.Target(500, of="fill")
+    """
 
     value: float
     _in_own_units = False
@@ -335,6 +378,9 @@ class WorstCase(Objective):
     """`objective`, in whichever of the study's scenarios it is worst, whatever their weights.
 
     Its `of` and `direction` are those of `objective`, and may be given to either.
+
+    Example:
+        >>> objective = kembo.WorstCase(kembo.Quantile(level=0.9))
     """
 
     objective: Objective

@@ -16,6 +16,9 @@ class OutcomeConstraint:
 
     For an objective that looks at the worst results, such as CVaR, `at_most` bounds the upper tail and `at_least`
     the lower. For a `WorstCase`, each bound must hold in every scenario.
+
+    Example:
+        >>> seldom_late = kembo.OutcomeConstraint(kembo.Probability(of="wait", above=20), at_most=0.05)
     """
 
     objective: Objective

@@ -45,6 +45,9 @@ class Candidates:
     `table` is a DataFrame, a mapping from names to columns, or a list of mappings.
     Numeric columns are ordered; any other column is a choice. A label that is unique to each row, such as a name,
     is not modelled if the other columns describe the row.
+
+    Example:
+        >>> space = kembo.Candidates({"alloy": ["A", "B", "C"], "nickel": [8.0, 10.5, 12.0]})
     """
 
     def __init__(self, table: Any) -> None:

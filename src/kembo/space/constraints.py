@@ -15,7 +15,11 @@ from kembo.space.rules import Count
 
 @dataclass(frozen=True)
 class LinearConstraint:
-    """at_least <= sum of weight * control <= at_most. For an equality, give both the same number."""
+    """at_least <= sum of weight * control <= at_most. For an equality, give both the same number.
+
+    Example:
+        >>> blend = kembo.LinearConstraint(weights={"oil": 1, "wax": 1}, at_least=100, at_most=100)
+    """
 
     weights: Mapping[str, float]
     _: KW_ONLY
@@ -69,6 +73,9 @@ class ExpressionConstraint:
     """An inequality such as "width * height <= 40", or a rule such as "solvent != 'water' or temperature < 100".
 
     The text is parsed, and never run as Python. A name that has spaces goes in `backticks`.
+
+    Example:
+        >>> area = kembo.ExpressionConstraint("`panel width` * height <= 40")
     """
 
     text: str
@@ -104,7 +111,11 @@ class ExpressionConstraint:
 
 @dataclass(frozen=True)
 class CardinalityConstraint:
-    """How many of these controls may be other than zero."""
+    """How many of these controls may be other than zero.
+
+    Example:
+        >>> few = kembo.CardinalityConstraint(names=["oil", "wax", "resin"], at_least=1, at_most=2)
+    """
 
     names: Sequence[str]
     _: KW_ONLY

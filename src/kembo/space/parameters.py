@@ -190,6 +190,11 @@ class Real(_Range):
     """A number from `low` to `high` inclusive. With `step`, only low, low + step, ... are suggested.
 
     Equal bounds pin the control: only that value is suggested, and runs at other values are still learned from.
+
+    With `log`, it is searched on a log scale.
+
+    Example:
+        >>> space = {"heat": kembo.Real(20, 80, step=0.5), "rate": kembo.Real(0.001, 1, log=True)}
     """
 
     low: float
@@ -206,7 +211,13 @@ class Real(_Range):
 
 @dataclass(frozen=True)
 class Int(_Range):
-    """A whole number from `low` to `high` inclusive, in steps of `step`. Equal bounds pin the control."""
+    """A whole number from `low` to `high` inclusive, in steps of `step`. Equal bounds pin the control.
+
+    With `log`, it is searched on a log scale.
+
+    Example:
+        >>> space = {"order_size": kembo.Int(40, 600, step=10)}
+    """
 
     low: int
     high: int
@@ -278,6 +289,10 @@ class Choice:
     """One of a list of unordered options: text, numbers, True, False or None.
 
     `descriptors` is a table with a row of numbers for each option, by name. Alike options then teach each other.
+
+    Example:
+        >>> boiling = {"water": {"boils": 100}, "ethanol": {"boils": 78}, "toluene": {"boils": 111}}
+        >>> space = {"solvent": kembo.Choice(options=["water", "ethanol", "toluene"], descriptors=boiling)}
     """
 
     _ordered: ClassVar[bool] = False

@@ -52,14 +52,28 @@ Settings: TypeAlias = Mapping[str, Any]  # of controls, or of conditions
 class Study:
     """A search for the settings that give the best `objective`, and the record of its runs.
 
-    With `path`, every call is saved to that file before it returns. If the file exists, the study resumes with all
-    its runs. The direction and the seed must match; any other argument that is left out is the file's, and one that
-    is given replaces it. `previously` says what a new control was before, and `renamed` maps old names to new ones.
+    Args:
+        space: The controls by name, each a `Real`, an `Int` or a `Choice`; or `Candidates`.
+        direction: "minimize" or "maximize".
+        objective: What to make of a setting's random results: `Mean()` by default. Two to four make a trade-off.
+        policy: How settings are chosen: `kembo.policies.Adaptive()` by default.
+        constraints: Limits on the controls, and on the results.
+        context: Conditions that are measured but not chosen. A call that is not given them averages over those seen.
+        scenarios: A table of conditions that the simulator can be told to meet, with an optional `weight` column. kembo
+            chooses one for each trial, and answers weigh them as told.
+        baseline: Today's setting. It is run first, and gains are measured from it.
+        previously: What each control that was added later had been in the earlier runs.
+        renamed: Each old name of a control, a condition or a result, mapped to its new one.
+        seed: Makes the suggestions and the trials' seeds repeatable.
+        path: A file to which every call is saved before it returns. If it exists, the study resumes with all its runs.
+            The direction and the seed must match; any other argument replaces the file's, unless it is left out.
 
-    `context` declares conditions that are measured but not chosen. Wherever a call is not given them, it averages
-    over those seen. `fixed` holds some controls, for one call only. `baseline` is today's setting, from which gains
-    are measured. `scenarios` is a table of conditions that the simulator can be told to meet, with an optional `weight`
-    column: kembo chooses one for each trial, and answers weigh them as told.
+    Example:
+        >>> import random
+        >>> def simulate(params, seed):
+        ...     return (params["x"] - 0.3) ** 2 + random.Random(seed).gauss(0, 0.01)
+        >>> study = kembo.Study({"x": kembo.Real(0, 1), "y": kembo.Int(1, 3)}, direction="minimize", path="study.db")
+        >>> study.optimize(simulate, budget=6, progress=False)
     """
 
     _minor: frozenset[str] = frozenset()
@@ -112,7 +126,11 @@ class Study:
     @classmethod
     @own_errstate()
     def open(cls, path: str | os.PathLike[str], *, of: Callable[[Any], float] | None = None) -> Self:
-        """The study in this file, as last defined. If its objective is of a function, pass that again as `of`."""
+        """The study in this file, as last defined. If its objective is of a function, pass that again as `of`.
+
+        Example:
+            >>> again = kembo.Study.open(path="study.db")
+        """
         store = FileStore(path)
         stored = store.description()
         if stored is None:
@@ -171,7 +189,13 @@ class Study:
         fixed: Settings | None = None,
         context: Settings | None = None,
     ) -> Trial:
-        """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two."""
+        """The next trial to run. Pass `params` to choose its setting, and another trial's `seed` to pair the two.
+
+        `fixed` holds some controls, for this call only, and `context` gives the conditions that are known.
+
+        Example:
+            >>> trial = study.ask(fixed={"y": 2})
+        """
         marks = {} if seed is None else {"seed": checked_seed(seed)}
         if params is None:
             return self._ask(given_for(self._ledger, fixed, context), marks)[0]
@@ -188,7 +212,12 @@ class Study:
     ) -> list[Trial]:
         """`n` trials to run at the same time; fewer only if the policy must first hear results.
 
-        The controls named in `same` take one value in the whole batch, which kembo chooses.
+        Args:
+            same: Controls that take one value in the whole batch, which kembo chooses.
+            fixed, context: Controls to hold, for this call only; and the conditions that are known.
+
+        Example:
+            >>> trials = study.ask_batch(2, same=["y"])
         """
         given = given_for(self._ledger, fixed, context)
         given = self._chooser.sharing(given, same, whole_number(n, "n", at_least=0))
@@ -213,20 +242,38 @@ class Study:
         """Record one draw. `params` and `context` give the settings really used, and conditions known only by now.
 
         A value that is not finite fails the trial. Repeating a tell does nothing; a conflicting one raises.
+
+        `trial_or_id` is from `ask`, and `state` is whatever else the run measured.
+
+        Example:
+            >>> trial = study.ask(params={"x": 0.4, "y": 1})
+            >>> study.tell(trial, 0.02, state={"seconds": 41})
         """
         event = self._result(value, state, context)
         self._end(trial_or_id, event if params is None else {**event, "params": self._space.checked(params)})
 
     def fail(self, id: Trial | int, reason: str) -> None:
-        """Record that the run gave no result. The search moves away from settings that fail."""
+        """Record that the run gave no result. The search moves away from settings that fail.
+
+        Example:
+            >>> study.fail(id=study.ask(params={"x": 1, "y": 3}), reason="the pump clogged")
+        """
         self._end(id, {"kind": "fail", "reason": str(reason)})
 
     def cancel(self, id: Trial | int) -> None:
-        """Record that the run was never made."""
+        """Record that the run was never made.
+
+        Example:
+            >>> study.cancel(id=study.ask(params={"x": 1, "y": 3}))
+        """
         self._end(id, {"kind": "cancel"})
 
     def retract(self, id: Trial | int) -> None:
-        """Take back a tell, a failure or a cancellation, so that the trial is pending again."""
+        """Take back a tell, a failure or a cancellation, so that the trial is pending again.
+
+        Example:
+            >>> study.retract(id=0)
+        """
 
         def decide() -> list[Event]:
             known = self._ledger.known_id(id)
@@ -242,7 +289,13 @@ class Study:
         state: State | None = None,
         context: Settings | None = None,
     ) -> Trial:
-        """Record a run made elsewhere. It may lie outside the space."""
+        """Record a run made elsewhere. It may lie outside the space.
+
+        `value` is the result at `params`, `state` whatever else was measured, and `context` the conditions met.
+
+        Example:
+            >>> trial = study.add({"x": 0.5, "y": 2}, 0.04)
+        """
         checked, result = self._space.checked(params), self._result(value, state, context)
 
         def decide() -> list[Event]:
@@ -264,11 +317,16 @@ class Study:
     ) -> int:
         """Record the runs in a DataFrame or a CSV, TSV or xlsx file, all or none; return how many were new.
 
-        `value` and `state` name columns. Where settings repeat, `repeats` must say whether the rows are
-        "independent" runs or readings to "average".
+        Args:
+            table: It has a column for each control.
+            value, state: The columns of the result, and of whatever else was measured.
+            repeats: Needed where settings repeat: whether the rows are "independent" runs or readings to "average".
+            new: True if every row is a new run; False if rows that match recorded runs are those runs. Left out, a
+                table that could be either is refused.
 
-        With `new=True` every row is a new run. With `new=False` rows that match recorded runs are those runs. Left
-        out, a table that could be either is refused.
+        Example:
+            >>> study.add_table({"x": [0.1, 0.8], "y": [1, 3], "cost": [0.041, 0.252]}, value="cost")
+            2
         """
         events, tally = add_table(
             self._ledger, table, value=value, state=state, repeats=repeats, new=new, problem=self._problem
@@ -291,13 +349,21 @@ class Study:
     ) -> None:
         """Call `function(params, seed)` until the study holds `budget` finished trials that it asked for.
 
-        Failed trials count; imported ones and those of `confirm` and `select` do not. So calling it again resumes.
-        `workers` above 1 makes that many runs at once, in local processes or on `executor`, which is otherwise filled.
+        Calling it again resumes. Once it is time to stop it starts no more runs, and records those under way.
 
-        It starts no more runs once the limits are known to hold and `remaining_gain` is under `tolerance`, after
-        `timeout` seconds, or once `callback(study)`, called as trials finish, is true. Runs under way are recorded.
+        Args:
+            function: Returns a number, a `Censored` or an `Outcome`, or raises `Failed`.
+            budget: Failed trials count; imported ones and those of `confirm` and `select` do not.
+            executor, workers: Above 1, that many runs are made at once, in local processes or on the executor. An
+                executor is otherwise filled.
+            progress: Whether to show how far it has got.
+            tolerance: Stop once the limits are known to hold and `remaining_gain` is under this.
+            timeout: Stop after this many seconds.
+            callback: Stop once `callback(study)`, called as trials finish, is true.
+            same_simulator: Accept a function that no longer gives the results of the earlier calls.
 
-        A function that no longer gives the results of the earlier calls is refused, unless `same_simulator` is true.
+        Example:
+            >>> study.optimize(simulate, budget=8, timeout=60, progress=False)
         """
         watch = self._watch(function, same_simulator, executor, workers)
         owner = self._owner(stop_rule(self, tolerance, timeout, callback))
@@ -319,11 +385,17 @@ class Study:
     ) -> Confirmation:
         """Judge the recommendation, or `params`, by `budget` fresh runs alone: the objectives and every limit.
 
-        It shares the budget and each seed with `against`, or else with the study's baseline. For neither, pass `{}`.
+        Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives the
+        same answer, unless the budget differs. If the search has gone on, or the function has changed, a repeat starts
+        afresh; to finish an interrupted one after more search, give its `params`.
 
-        Repeating the call resumes it, at the same settings. Once it has finished, a repeat makes no runs and gives
-        the same answer, unless the budget differs. If the search has gone on, a repeat starts afresh; to finish an
-        interrupted one even so, give its `params`. It does if the function has changed too, unless `same_simulator`.
+        Args:
+            against: A setting that shares the budget and each seed; by default the baseline. For none, pass `{}`.
+            objective, level: As for `recommend`.
+            function, executor, workers, progress, same_simulator: As for `optimize`.
+
+        Example:
+            >>> found = study.confirm(simulate, budget=6, against={"x": 0.9, "y": 1}, progress=False)
         """
         watch = self._watch(function, same_simulator, executor, workers)
         return confirm_job(
@@ -353,8 +425,19 @@ class Study:
     ) -> Selection:
         """Race some settings on fresh, shared seeds, until one is within `tolerance` of their best, at this `level`.
 
-        `among` is a list of params or a table; by default, the study's finalists. The winner also meets the limits.
-        Repeating the call goes on from the same runs, with any `tolerance`, `level` or `budget`.
+        The winner also meets the limits. Repeating the call goes on from the same runs, with any `tolerance`, `level`
+        or `budget`.
+
+        Args:
+            among: A list of params or a table; by default, the study's finalists.
+            objective: By default, the study's.
+            budget: The most runs to make. If it ends the race, there is no guarantee.
+            function, executor, workers, progress, same_simulator: As for `optimize`.
+
+        Example:
+            >>> rivals = [{"x": 0.3, "y": 1}, {"x": 0.9, "y": 1}]
+            >>> study.select(simulate, tolerance=0.1, among=rivals, progress=False).params
+            {'x': 0.3, 'y': 1}
         """
         watch = self._watch(function, same_simulator, executor, workers)
         return select_job(
@@ -376,7 +459,16 @@ class Study:
         fixed: Settings | None = None,
         context: Settings | None = None,
     ) -> Recommendation:
-        """The best tried setting where the limits hold with probability `level`, for any objective."""
+        """The best tried setting where the limits hold with probability `level`, for any objective.
+
+        Args:
+            objective: By default, the study's. Another needs no new runs.
+            level: Also that of the intervals.
+            fixed, context: Controls to hold, for this call only; and the conditions that are known.
+
+        Example:
+            >>> best = study.recommend(objective=kembo.CVaR(tail=0.1), level=0.95)
+        """
         with snapshot(self) as now:
             return now.under(fixed=fixed, context=context).recommend(objective, interval_level(level))
 
@@ -388,7 +480,13 @@ class Study:
         fixed: Settings | None = None,
         context: Settings | None = None,
     ) -> list[TradeOff]:
-        """Up to ten tried settings that trade these objectives, or the study's, off. The best on the first is first."""
+        """Up to ten tried settings that trade these objectives, or the study's, off. The best on the first is first.
+
+        `level`, `fixed` and `context` are as for `recommend`.
+
+        Example:
+            >>> front = study.pareto_front(objectives=[kembo.Mean(), kembo.CVaR(tail=0.1)])
+        """
         with snapshot(self) as now:
             return now.under(fixed=fixed, context=context).front(objectives, interval_level(level))
 
@@ -401,7 +499,13 @@ class Study:
         level: float = _LEVEL,
         context: Settings | None = None,
     ) -> Comparison:
-        """The objective at `params` less that at `other`, from the model. It makes no runs."""
+        """The objective at `params` less that at `other`, from the model. It makes no runs.
+
+        `objective`, `level` and `context` are as for `recommend`.
+
+        Example:
+            >>> chance = study.compare({"x": 0.3, "y": 1}, {"x": 0.9, "y": 1}).probability_better
+        """
         first, second = self._space.checked(params), self._space.checked(other)
         with snapshot(self) as now:
             return now.under(context=context).compare(first, second, objective, interval_level(level))
@@ -414,7 +518,15 @@ class Study:
         level: float = _LEVEL,
         context: Settings | None = None,
     ) -> list[ScenarioEstimate]:
-        """The objectives and the limits in each scenario, at `params` or else at the recommendation."""
+        """The objectives and the limits in each scenario, at `params` or else at the recommendation.
+
+        `objective`, `level` and `context` are as for `recommend`.
+
+        Example:
+            >>> staffing = kembo.Study({"x": kembo.Real(0, 1)}, direction="minimize", scenarios={"calls": [900, 1400]})
+            >>> staffing.optimize(simulate, budget=4, progress=False)
+            >>> quiet, busy = staffing.by_scenario({"x": 0.3})
+        """
         setting = self.recommend(objective=objective, level=level, context=context).params if params is None else params
         point = self._space.encode(setting)
         with snapshot(self) as now:
@@ -426,6 +538,11 @@ class Study:
         """The objective at each row of a list of params or a table. A table's other columns are ignored.
 
         A row may give conditions of its own, which override `context`.
+
+        `objective` and `level` are as for `recommend`.
+
+        Example:
+            >>> estimates = study.predict(rows=[{"x": 0.2, "y": 1}, {"x": 0.6, "y": 3}]).estimate
         """
         points, given = given_for_rows(self._ledger, rows, context)
         with snapshot(self) as now:
@@ -434,7 +551,13 @@ class Study:
     def sample(
         self, params: Settings, n: int, *, seed: int | None = None, context: Settings | None = None
     ) -> "pd.DataFrame":
-        """`n` predicted single runs at this setting, doubt about the model included: `value`, and each named state."""
+        """`n` predicted single runs at this setting, doubt about the model included: `value`, and each named state.
+
+        `seed` makes them repeatable, and `context` gives the conditions that are known.
+
+        Example:
+            >>> runs = study.sample(params={"x": 0.3, "y": 1}, n=100, seed=0)
+        """
         point, count = self._space.encode(params), whole_number(n, "n", at_least=0)
         rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", at_least=0))
         taken = self._space.names + self._problem.context.names
@@ -443,7 +566,11 @@ class Study:
             return sampling.sample(now.under(context=context).explainer, now.history, taken, point, count, rng)
 
     def table(self) -> "pd.DataFrame":
-        """Every trial: id, status, the controls, the context, value, the states, seed, and the reason for a failure."""
+        """Every trial: id, status, the controls, the context, value, the states, seed, and the reason for a failure.
+
+        Example:
+            >>> study.table().to_csv("trials.csv")
+        """
         with self._ledger.lock:
             self._ledger.sync()
             return trial_frame(self._ledger)

@@ -8,7 +8,6 @@ from pathlib import Path
 from kembo._words import counted
 from kembo.cli.commands.show import say_outdated
 from kembo.cli.settings import Held, read_held, read_names
-from kembo.cli.commands.show import say_outdated
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
 from kembo.errors import InputError
