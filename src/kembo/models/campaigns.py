@@ -116,7 +116,7 @@ def _likeliest(fit: Regression, inputs: Matrix, values: Vector, likeness: float)
     weights = precision.sum(axis=0)
     precision -= np.outer(weights, weights) / weights.sum()  # which leaves the level free
     square, cross = values @ precision @ values, values @ precision @ mean
-    root = np.sqrt(cross**2 + 4 * max(square, 0) * (count - 1))
+    root = np.sqrt(cross**2 + 4 * np.maximum(square, 0) * (count - 1))
     factors = np.r_[1, (cross + np.array([root, -root])) / (2 * square)] if np.ptp(values) else np.ones(3)
     errors = np.outer(factors, values) - mean
     likelihoods = (count - 1) * np.log(np.abs(factors)) - np.vecdot(errors @ precision, errors) / 2

@@ -3,8 +3,7 @@
 A draw is one whole function of the setting, so an answer does not depend on what else is asked.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.special import ndtri
@@ -17,6 +16,7 @@ from kembo.models.output import OutputModel
 
 _CHUNK = 4096  # weighted samples held at once
 _LEFT_OUT_DRAWS = 24
+_TOGETHER = (0.2, 0.8)  # the quantiles between which they move; settings are ranked, and limits judged, below the first
 _RESOLVED_LEVEL = 0.98  # the draws cannot show a wider interval, so that is stretched from this one
 
 
@@ -49,8 +49,24 @@ def rewards(
     for rows, parts in over_scenarios(functionals, mixture):
         some = [functionals[row] for row in rows]
         own = model.perhaps_more_precise if some[0].is_peaked else model
-        found[rows] = reduce(np.minimum, (_rewards(own, some, part, failing) for part in parts))
+        found[rows] = _least(_rewards(own, some, part, failing) for part in parts)
     return found
+
+
+def _least(cases: Iterable[Matrix]) -> Matrix:
+    """Draws of the least of several rewards. They keep their order, and the worse of them their values.
+
+    Scenarios often differ less than a kernel can believe, and the least of many errors is then too low. So the better
+    draws move towards what they would be if all the scenarios erred together (Fréchet's upper bound).
+    """
+    least, together = next(cases := iter(cases)), None
+    for each in cases:
+        together = np.minimum(np.sort(least, axis=1) if together is None else together, np.sort(each, axis=1))
+        least = np.minimum(least, each)
+    if together is not None:
+        order, shares = np.argsort(least, axis=1), np.interp(np.arange(DRAWS) / DRAWS, _TOGETHER, [0, 1])[:, None]
+        np.put_along_axis(least, order, (1 - shares) * np.sort(least, axis=1) + shares * together, axis=1)
+    return least
 
 
 def _rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None) -> Matrix:

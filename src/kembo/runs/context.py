@@ -5,7 +5,6 @@ A row holds one number for each variable, as a point does for each control, and 
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -116,16 +115,12 @@ class Context:
         weights = np.stack([np.r_[weights, np.zeros(most - len(weights))] for _, weights in options], axis=1)
         return np.where(self.is_set, tables[:, which], rows), weights[:, which]
 
-    @cached_property
-    def varies(self) -> Mask:
-        """Which variables differ between the scenarios."""
-        return self.is_set & np.any(self.table != self.table[:1], axis=0)
-
     def campaigns(self, rows: Matrix) -> Indices:
         """Each row's option, for every Choice that it or all the scenarios name, and otherwise -1."""
         is_choice = np.array([isinstance(each, Choice) for each in self.variables.values()], dtype=bool)
+        varies = self.is_set & np.any(self.table != self.table[:1], axis=0)
         rows = np.where(np.isnan(rows), self.table[0], rows) if self.scenarios else rows
-        return np.where(is_choice & ~self.varies & ~np.isnan(rows), rows, -1).astype(np.intp)
+        return np.where(is_choice & ~varies & ~np.isnan(rows), rows, -1).astype(np.intp)
 
     def marks(self, conditions: Mapping[str, Any] | None) -> dict[str, Any]:
         """What an event must hold to record these conditions, and the rest of any scenario that they name."""

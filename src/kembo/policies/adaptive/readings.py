@@ -22,7 +22,6 @@ _MOST_STRATIFIED, _REFERENCES = 2000, 6  # conditions, and the settings at which
 _FEWEST_TYPICAL = 6  # conditions, in each of many scenarios
 _MOST_FOR_A_STATE = 1000  # runs: with more, the controls alone tell as much, and at a cost that goes by settings
 # A control's is 1. Until the runs show otherwise, what was learned under one condition should carry over to another.
-# Scenarios were listed because they differ, so theirs is 1 too.
 _CONDITION_SPAN = 0.4
 
 
@@ -150,5 +149,4 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        spans = np.where(self._context.varies, 1.0, _CONDITION_SPAN)
-        return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]
+        return [0.5 + _CONDITION_SPAN * (np.hstack(pair) - 0.5) for pair in pairs]
