@@ -71,11 +71,12 @@ class Settings:
     margin_doubt: float = 1.25  # the quick belief about a limit is surer than the answers' draws, which must agree
     horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
     best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended
-    little_gain: float = 0.03  # a model that expects less from any run may be wrong, so half the runs then fill gaps
+    little_gain: float = 0.02  # a model that expects less from any run may be wrong, so half the runs then fill gaps
     places: int = (
         32  # until the gaps are as small as so many random runs leave. Till then the remaining gain is unknown
     )
-    startling: float = 8.0  # times the median left-out error: so good a result is repeated before any gap is filled
+    places_to_stop: int = 96  # likewise before `tolerance` may end a search, which no later run can put right
+    startling: float = 8.0  # times the median left-out error: so good a result is repeated before a search may stop
     negligible_gain: float = 0.003  # after that, gaps are filled only under this gain
     surveys: float = 0.3  # and by this share of the runs
     radii: tuple[float, ...] = (0.15, 0.05)  # of the maximiser's moves, as shares of a range

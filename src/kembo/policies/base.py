@@ -76,7 +76,10 @@ class Decides(Explains, Protocol):
     def plan(self, rng: np.random.Generator) -> Round:
         """The next runs. In a short study that is the one which `propose` gives."""
 
-    def has_looked(self) -> bool:
+    def blind_spot(self, rng: np.random.Generator) -> Vector | None:
+        """A point that must be run before a search may stop, if any: one in a wide gap, or a startling run's."""
+
+    def has_looked(self, problem: Problem) -> bool:
         """Whether the runs are spread widely enough to say what is left to gain."""
 
     def best_possible(self, goal: Goal) -> float:

@@ -7,8 +7,8 @@ the `question` for which it was made.
 
 import numpy as np
 
-from kembo._arrays import Vector
-from kembo.policies.base import Engine, Round
+from kembo._arrays import Vector, own_errstate
+from kembo.policies.base import Decides, Engine, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -16,6 +16,8 @@ from kembo.runs.store import Event
 from kembo.runs.trials import trial_seed
 from kembo.study.deciding import under
 from kembo.study.definition import Definition
+
+_LOOKING = 0.7  # the share of the runs that go to blind spots, while a search that is to stop has any
 
 
 class Chooser:
@@ -34,9 +36,12 @@ class Chooser:
         return self._engine
 
     def propose(
-        self, id: int, count: int, given: Given | None = None, *, afresh: bool = False
+        self, id: int, count: int, given: Given | None = None, *, afresh: bool = False, to_stop: bool = False
     ) -> list[tuple[Vector, Event]]:
-        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round."""
+        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round.
+
+        A search that is `to_stop` once little is left to gain must also look where it expects nothing.
+        """
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
         if self._baseline is not None and (given is None or given.space is ledger.space):
@@ -44,10 +49,12 @@ class Chooser:
                 return [(self._baseline, {})]
             self._baseline = None
         try:
-            if engine is not self.engine or (afresh and count == 1) or not hasattr(engine, "plan"):
+            if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Decides):
                 return [(engine.propose(rng), {})]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
+            if to_stop and rng.random() < _LOOKING and (spot := engine.blind_spot(rng)) is not None:
+                return [(spot, {})]
             points, repeats, sharing = planned = engine.plan(rng)
         except KeyboardInterrupt:
             self._history = None  # the engine's caches may be half updated
@@ -57,6 +64,11 @@ class Chooser:
         plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing, "question": self._definition.digest}
         (point, marks), *others = self._turns(planned, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
+
+    def has_looked(self) -> bool:
+        """Widely enough to stop."""
+        with self._ledger.lock, own_errstate():
+            return isinstance(self.engine, Decides) and self.engine.blind_spot(np.random.default_rng(0)) is None
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""

@@ -242,7 +242,7 @@ class Decider:
             return None
         space, (goal,), values = self._given.space, problem.goals, self._usable(problem.goals[0]).values
         # A plateau says nothing of how much better a result can be, and a few runs give only the prior's opinion.
-        if not np.ptp(values) or len(values) < fewest_runs(problem, self._space) or not engine.has_looked():
+        if not np.ptp(values) or len(values) < fewest_runs(problem, self._space) or not engine.has_looked(problem):
             return math.inf
         survey = everywhere(space, _SURVEYED, np.random.default_rng(0))
         survey = np.random.default_rng(0).permutation(survey)[:_SURVEYED]

@@ -40,7 +40,11 @@ def on_results(ledger: Ledger, callback: Callable[[], object]) -> Callable[[], b
 
 
 def within(
-    ledger: Ledger, problem: Problem, recommend: Callable[[], Recommendation], tolerance: float
+    ledger: Ledger,
+    problem: Problem,
+    recommend: Callable[[], Recommendation],
+    has_looked: Callable[[], bool],
+    tolerance: float,
 ) -> Callable[[], bool]:
     """It looks at once, so that a study that had stopped stays so, and then whenever the study has grown enough.
 
@@ -56,6 +60,8 @@ def within(
             return False
         while due <= len(ledger.history.resolved):
             due += max(_SHORTEST_GAP, int(_GROWTH * due))
+        if not has_looked():
+            return False
         with suppress(NotReady):
             found = recommend()
             assert found.remaining_gain is not None

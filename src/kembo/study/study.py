@@ -286,7 +286,7 @@ class Study:
         A function that no longer gives the results of the earlier calls is refused, unless `same_simulator` is true.
         """
         watch = self._watch(function, same_simulator, executor, workers)
-        owner = self._owner(stop_rule(self, tolerance, timeout, callback))
+        owner = self._owner(stop_rule(self, tolerance, timeout, callback), to_stop=tolerance is not None)
         running.search(owner, watch, budget=budget, progress=progress)
 
     def confirm(
@@ -460,8 +460,8 @@ class Study:
         identify = partial(function_fingerprint, function, store.path if isinstance(store, FileStore) else None)
         return Watch(partial(simulate, function), identify, vouched=vouched, executor=executor, workers=workers)
 
-    def _owner(self, enough: Callable[[], bool]) -> runner.Owner:
-        return runner.Owner(self._ledger, self._chooser.propose, self._review, enough)
+    def _owner(self, enough: Callable[[], bool], *, to_stop: bool = False) -> runner.Owner:
+        return runner.Owner(self._ledger, partial(self._chooser.propose, to_stop=to_stop), self._review, enough)
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
@@ -511,7 +511,9 @@ def stop_rule(
     if timeout is not None:
         rules.append(stopping.after(timeout))
     if tolerance is not None:
-        rules.append(stopping.within(study._ledger, study._problem, study.recommend, tolerance))
+        rules.append(
+            stopping.within(study._ledger, study._problem, study.recommend, study._chooser.has_looked, tolerance)
+        )
     return lambda: any(rule() for rule in rules)
 
 
@@ -524,12 +526,13 @@ def run_job(
     workers: int = 1,
     progress: bool = True,
     enough: Callable[[], bool] = lambda: False,
+    to_stop: bool = False,
     identify: Identify = Fingerprint,
     same_simulator: bool = False,
 ) -> None:
     """`optimize`, for a function of the whole trial. `identify` takes its fingerprint."""
     watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
-    running.search(study._owner(enough), watch, budget=budget, progress=progress)
+    running.search(study._owner(enough, to_stop=to_stop), watch, budget=budget, progress=progress)
 
 
 def confirm_job(

@@ -48,6 +48,7 @@ def run(
                 executor=executor,
                 workers=workers,
                 enough=stop,
+                to_stop=tolerance is not None,
                 identify=identify(file.contents.simulator, path),
                 same_simulator=same_simulator,
             )

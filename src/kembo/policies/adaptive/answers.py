@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -142,10 +143,9 @@ class Answers:
         ends = np.clip([min(support.low, values.min()), max(support.high, values.max())], -1e150, 1e150)
         return float(goal.reward(ends[:, None], np.ones((2, 1))).max())
 
-    def has_looked(self) -> bool:
-        return has_looked(
-            self._given.space, self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
-        )
+    def has_looked(self, problem: Problem) -> bool:
+        taken, settings = self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
+        return has_looked(self._given.space, taken, settings.places, partial(self.vetoes, problem=problem))
 
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         with one_thread():

@@ -79,12 +79,12 @@ def _remoteness(space: Space, survey: Matrix, points: Matrix) -> Matrix:
     return cdist(space.unit(survey), space.unit(points[:: len(points) // _MOST_AVOIDED + 1]), "sqeuclidean") ** 3
 
 
-def has_looked(space: Space, taken: Matrix, settings: Settings) -> bool:
-    """Whether the runs leave no wider gaps than a number of random settings would, in which a hill could hide."""
+def has_looked(space: Space, taken: Matrix, places: int, veto: Callable[[Matrix], Vector]) -> bool:
+    """Whether the runs leave no wider gaps, in which a hill could hide, than so many random settings would."""
     survey, others = np.split(space.sample(np.random.default_rng(0), 2 * _SURVEY), 2)
-    by_chance = _remoteness(space, survey, others[: _SURVEY // settings.places * settings.places])
-    by_chance = by_chance.reshape(_SURVEY, -1, settings.places).min(axis=2)
-    return bool(_remoteness(space, survey, taken).min(axis=1).mean() <= by_chance.mean())
+    survey = survey[(vetoes := veto(survey)) == vetoes.max()]
+    by_chance = _remoteness(space, survey, others[: _SURVEY // places * places]).reshape(len(survey), -1, places)
+    return bool(_remoteness(space, survey, taken).min(axis=1).mean() <= by_chance.min(axis=2).mean())
 
 
 def widest_gap(space: Space, taken: Matrix, rng: np.random.Generator, veto: Callable[[Matrix], Vector]) -> Vector:
@@ -120,7 +120,7 @@ def windfall(model: OutputModel, sign: float, history: History, space: Space) ->
     runs = model.runs[model.ordinary]
     luck = sign * (model.standard(runs.values) - model.body.direct.left_out.mean)
     found = np.flatnonzero(luck > model.settings.startling * np.median(np.abs(luck)))
-    return _to_repeat(runs.times[found[np.argsort(-sign * runs.values[found])][:2]], history, space)
+    return _to_repeat(runs.times[found[np.argsort(-sign * runs.values[found])][:3]], history, space)
 
 
 def _to_repeat(ids: Indices, history: History, space: Space) -> Vector | None:

@@ -62,14 +62,21 @@ class _Engine(Answers):
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
-                lucky = windfall(models[0], problem.goals[0].sign, history, space) if seeks_one_mean else None
-                if lucky is not None:
-                    return lucky
                 share = settings.surveys * (score < math.log(settings.negligible_gain))
-                if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
+                if rng.random() < (share if has_looked(space, taken, settings.places, veto) else 0.5):
                     gap = widest_gap(space, taken, rng, veto)
                     return point if np.all(taken == gap, axis=1).any() else gap
             return point
+
+    def blind_spot(self, rng: np.random.Generator) -> Vector | None:
+        space, history, problem = self._given.space, self._history, self._problem
+        with one_thread():
+            taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
+            if len(taken) < self._start or (models := self._search_models()) is None:
+                return None
+            if not has_looked(space, taken, self._settings.places_to_stop, veto):
+                return widest_gap(space, taken, rng, veto)
+            return windfall(models[0], problem.goals[0].sign, history, space) if problem.is_about_means else None
 
     def plan(self, rng: np.random.Generator) -> Round:
         """Rounds grow with the study, so it is fitted O(log n) times. Past a few dozen settings, they repeat them."""
