@@ -20,8 +20,9 @@ def mirrored(study):
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
-def test_the_search_closes_in_on_the_optimum(direction, sign):
-    study = optuna.create_study(direction=direction, sampler=KemboSampler(seed=0))
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_closes_in_on_the_optimum(direction, sign, seed):
+    study = optuna.create_study(direction=direction, sampler=KemboSampler(seed=seed))
     study.optimize(lambda trial: sign * bowl(trial), n_trials=22)
     assert np.median([abs(trial.params["x"] - 0.3) for trial in study.trials[-8:]]) < 0.12
     assert recommend(study).params["x"] == pytest.approx(0.3, abs=0.12)

@@ -129,7 +129,7 @@ def test_the_search_heeds_a_limit_on_the_value():
     floor = kembo.OutcomeConstraint(kembo.Mean(), at_least=0.4)
     study = filled([(x, [x]) for x in np.linspace(0, 1, 8).tolist()], constraints=[floor])
     study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=7)
-    assert np.median([trial.value for trial in study.trials[-3:]]) == pytest.approx(0.4, abs=0.03)
+    assert np.median([trial.value for trial in study.trials[-7:]]) == pytest.approx(0.4, abs=0.03)
 
 
 def test_a_limit_on_a_state_that_is_not_reported_says_so():

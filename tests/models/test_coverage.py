@@ -11,6 +11,7 @@ CASES = {
     "few runs": (6, lambda height, rng: height + 0.5 * rng.normal(), lambda height: height),
     "normal": (25, lambda height, rng: height + rng.normal(), lambda height: height),
     "lognormal": (40, lambda height, rng: rng.lognormal(0.4 * height, 1.2), lambda height: np.exp(0.4 * height + 0.72)),
+    "guided": (20, lambda height, rng: height + 0.3 * rng.normal(), lambda height: height),
     "rare defects": (50, lambda height, rng: rng.random() < 0.03 * 1.5**height, lambda height: 0.03 * 1.5**height),
 }
 
@@ -22,9 +23,10 @@ def holds(case, seed):
     def height(control):
         return np.cos(control @ frequencies + phases).sum() / 5
 
-    study = kembo.Study({"a": kembo.Real(0, 1), "b": kembo.Real(0, 1)}, direction="minimize")
+    study = kembo.Study({"a": kembo.Real(0, 1), "b": kembo.Real(0, 1)}, direction="minimize", seed=seed)
     for a, b in rng.random((runs, 2)):
-        study.add({"a": a, "b": b}, cost(height(np.array([a, b])), rng))
+        trial = study.ask(params=None if case == "guided" else {"a": a, "b": b})
+        study.tell(trial, cost(height(np.array(list(trial.params.values()))), rng))
     best = study.recommend()
     return best.lower <= mean(height(np.array(list(best.params.values())))) <= best.upper
 

@@ -116,7 +116,7 @@ def test_the_tolerance_is_looked_at_where_rounds_end(in_rounds, long_chunks, lon
         looks.append(len(study.table()))
         return SimpleNamespace(feasible_probability=1, level=0.9, remaining_gain=1)
 
-    enough = stopping.within(study._ledger, study._problem, recommend, 0.1)
+    enough = stopping.within(study._ledger, study._problem, recommend, lambda: True, 0.1)
     study.optimize(simulate, budget=130, callback=lambda study: enough())
     assert looks == [40, 80, 120]
 

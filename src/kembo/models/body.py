@@ -98,7 +98,7 @@ class Body:
         if not self._structure.skewed:
             share = settings.prior_runs / (len(errors) + settings.prior_runs)
             sizes = (1 - share) * np.abs(errors) + share * np.sqrt(2 / np.pi * self.location.left_out.noise)
-            return [self._scale("scale", sizes, priors.SPREAD, 2)]
+            return [self._scale("scale", sizes, priors.SPREAD, settings.even_power)]
         # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
         others = settings.other_side * np.minimum(np.abs(errors), 2 * self.direct.deviations)
         sides = {side: np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1)}

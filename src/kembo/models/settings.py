@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Settings:
     # Choosing a structure. A form with more freedom needs more runs before it can be told from luck.
     fewest_to_choose: int = 6
-    fewest_to_warp: int = 10
+    fewest_to_warp: int = 10  # settings, since a wall is a feature of the landscape
     fewest_to_weigh: int = 12
     fewest_for_drift: int = 16
     fewest_for_skew: int = 20  # and for jumps
@@ -37,10 +37,11 @@ class Settings:
     degrees_of_freedom: float = 5  # of its Student's t: an outlier keeps some say
     size_floor: float = 0.3  # of the median error, so that a lucky small one does not pass for a quiet place
     level_span: float = 2.25  # of the location as an input of the scales, where a control's is 1
-    local_doubt: float = 2.5  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
+    local_doubt: float = 2.0  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
     prior_runs: float = 2  # of the typical size, among the sizes from which a scale is fitted
     other_side: float = 0.3  # the say in one side's scale of an error on the other
     variance_power: float = 1.25  # Tweedie's: a side's scale may be small because its errors are rare
+    even_power: float = 1.75  # likewise for one scale on both sides, where a quiet stretch may hide rare losses
     scale_skew: float = 0.25  # gives a log scale's draws the long upper side of an inverse gamma
     normal_runs: float = 6  # imagined ones, which smooth the shape of a few residuals
 

@@ -85,7 +85,7 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
     if may_jump and (jump := jumps.usual_jump(learner, ordinary, best.scores)):
         plain = replace(plain, jump=jump)
         best = _Candidate(plain, ordinary[plain.jumped(learner, ordinary) == 0], learner, settings)
-    if len(ordinary) >= settings.fewest_to_warp:
+    if ordinary.setting.max() + 1 >= settings.fewest_to_warp:
         best = _warped(best, settings)
     best = _with_repeats(best if plain.eras else _in_time(best, settings), settings)
     if len(ordinary) >= settings.fewest_to_weigh and not best.structure.exact:

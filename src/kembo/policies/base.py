@@ -53,6 +53,14 @@ class Engine(Protocol):
 
 
 @runtime_checkable
+class Plans(Protocol):
+    """An engine that can choose many runs at once."""
+
+    def plan(self, rng: np.random.Generator) -> Round:
+        """The next runs. In a short study that is the one which `propose` gives."""
+
+
+@runtime_checkable
 class Explains(Engine, Protocol):
     """An engine with a model of whole distributions. Each method raises NotReady if there are too few results."""
 
@@ -72,9 +80,6 @@ class Decides(Explains, Protocol):
 
     def under(self, given: Given) -> Self:
         """This engine with some controls held, or some conditions known. It shares the fitted models."""
-
-    def plan(self, rng: np.random.Generator) -> Round:
-        """The next runs. In a short study that is the one which `propose` gives."""
 
     def blind_spot(self, rng: np.random.Generator) -> Vector | None:
         """A point that must be run before a search may stop, if any: one in a wide gap, or a startling run's."""

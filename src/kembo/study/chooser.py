@@ -8,7 +8,7 @@ the `question` for which it was made.
 import numpy as np
 
 from kembo._arrays import Vector, own_errstate
-from kembo.policies.base import Decides, Engine, Round
+from kembo.policies.base import Decides, Engine, Plans, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -49,11 +49,11 @@ class Chooser:
                 return [(self._baseline, {})]
             self._baseline = None
         try:
-            if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Decides):
+            if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Plans):
                 return [(engine.propose(rng), {})]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
-            if to_stop and rng.random() < _LOOKING and (spot := engine.blind_spot(rng)) is not None:
+            if to_stop and rng.random() < _LOOKING and (spot := self._blind_spot(rng)) is not None:
                 return [(spot, {})]
             points, repeats, sharing = planned = engine.plan(rng)
         except KeyboardInterrupt:
@@ -68,7 +68,10 @@ class Chooser:
     def has_looked(self) -> bool:
         """Widely enough to stop."""
         with self._ledger.lock, own_errstate():
-            return isinstance(self.engine, Decides) and self.engine.blind_spot(np.random.default_rng(0)) is None
+            return self._blind_spot(np.random.default_rng(0)) is None
+
+    def _blind_spot(self, rng: np.random.Generator) -> Vector | None:
+        return self.engine.blind_spot(rng) if isinstance(self.engine, Decides) else None
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""

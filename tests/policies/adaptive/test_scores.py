@@ -28,9 +28,9 @@ def test_the_gain_of_a_front_is_the_expected_volume_added(width):
     probes = rng.uniform(0, 1.3, (200_000, width))
     beyond = ~np.all(front[:, None] >= probes, axis=2).any(axis=0)
     expected = 1.3**width * np.mean(beyond * norm.sf(probes, means.T, 0.2).prod(axis=1))
-    assert np.exp(HypervolumeGain(Settings(), 1.0, 1, front, np.zeros(width))(Beliefs(beliefs, []))) == pytest.approx(
-        [expected], rel=0.05
-    )
+    assert np.exp(
+        HypervolumeGain(Settings(exploration=1), 1, front, np.zeros(width))(Beliefs(beliefs, []))
+    ) == pytest.approx([expected], rel=0.05)
 
 
 @pytest.mark.parametrize("seed", range(10))

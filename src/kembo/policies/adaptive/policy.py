@@ -74,7 +74,8 @@ class _Engine(Answers):
             taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
             if len(taken) < self._start or (models := self._search_models()) is None:
                 return None
-            if not has_looked(space, taken, self._settings.places_to_stop, veto):
+            places = min(self._settings.places_to_stop, self._settings.places * len(space.names) ** 2)
+            if not has_looked(space, taken, places, veto):
                 return widest_gap(space, taken, rng, veto)
             return windfall(models[0], problem.goals[0].sign, history, space) if problem.is_about_means else None
 
