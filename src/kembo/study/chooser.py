@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kembo._arrays import Vector, own_errstate
-from kembo.policies.base import Decides, Engine, Round
+from kembo.policies.base import Decides, Engine, Plans, Round
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -19,6 +19,8 @@ from kembo.runs.store import Event
 from kembo.runs.trials import trial_seed
 from kembo.study.deciding import under
 from kembo.study.definition import Definition
+
+_LOOKING = 0.7  # the share of the runs that go to blind spots, while a search that is to stop has any
 
 
 class Chooser:
@@ -37,9 +39,12 @@ class Chooser:
         return self._engine
 
     def propose(
-        self, id: int, count: int, given: Given | None = None, *, afresh: bool = False
+        self, id: int, count: int, given: Given | None = None, *, afresh: bool = False, to_stop: bool = False
     ) -> list[tuple[Vector, Event]]:
-        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round."""
+        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round.
+
+        A search that is `to_stop` once little is left to gain must also look where it expects nothing.
+        """
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
         if self._baseline is not None and (given is None or given.space is ledger.space):
@@ -47,10 +52,12 @@ class Chooser:
                 return [self._placed(self._baseline, engine, given, rng)]
             self._baseline = None
         try:
-            if engine is not self.engine or (afresh and count == 1) or not hasattr(engine, "plan"):
+            if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Plans):
                 return [self._placed(engine.propose(rng), engine, given, rng)]
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
+            if to_stop and rng.random() < _LOOKING and (spot := self._blind_spot(rng)) is not None:
+                return [self._placed(spot, engine, given, rng)]
             points, repeats, sharing = planned = engine.plan(rng)
             if len(points) * repeats == 1:
                 return [self._placed(points[0], engine, given, rng)]
@@ -102,6 +109,14 @@ class Chooser:
 
     def _marks(self, row: Vector) -> Event:
         return {"context": known} if (known := self._ledger.context.decode(row)) else {}
+
+    def has_looked(self) -> bool:
+        """Widely enough to stop."""
+        with self._ledger.lock, own_errstate():
+            return self._blind_spot(np.random.default_rng(0)) is None
+
+    def _blind_spot(self, rng: np.random.Generator) -> Vector | None:
+        return self.engine.blind_spot(rng) if isinstance(self.engine, Decides) else None
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""
