@@ -84,6 +84,9 @@ class Decides(Explains, Protocol):
     def blind_spot(self, rng: np.random.Generator) -> Vector | None:
         """A point that must be run before a search may stop, if any: one in a wide gap, or a startling run's."""
 
+    def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
+        """An allowed point, whose settings of these controls are the best for the next `count` runs to share."""
+
     def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
         """For each point, what a run would teach in each of the context's `options`, in proportion."""
 

@@ -5,7 +5,7 @@ that a reopened study, or another process, goes on with it and fits no model: it
 `question` for which it was made, and with scenarios the one for each turn's every seed, as `scenarios`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,10 +47,9 @@ class Chooser:
         """
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
-        if self._baseline is not None and (given is None or given.space is ledger.space):
-            if not self._has_tried(self._baseline):
-                return [self._placed(self._baseline, engine, given, rng)]
-            self._baseline = None
+        baseline = self._untried_baseline()
+        if baseline is not None and (given is None or given.space.is_held(baseline[None])[0]):
+            return [self._placed(baseline, engine, given, rng)]
         try:
             if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Plans):
                 return [self._placed(engine.propose(rng), engine, given, rng)]
@@ -68,6 +67,33 @@ class Chooser:
             raise
         (point, marks), *others = self._turns(plan, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
+
+    def sharing(self, given: Given, names: Sequence[str], count: int) -> Given:
+        """What is given, with these controls held as well, at the best settings for the next `count` trials."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            raise TypeError(f"same must be a list of the controls that the batch shares, got {names!r}")
+        ledger, space, names = self._ledger, given.space, list(names)
+        for name in names:
+            space.column(name)
+        if not (names and count):
+            return given
+        with ledger.lock, own_errstate():
+            ledger.sync()
+            engine, rng = self.engine, np.random.default_rng([ledger.seed, len(ledger.asks), count])
+            if not isinstance(engine, Decides):
+                raise ValueError("same= needs the default policy, kembo.policies.Adaptive()")
+            baseline = self._untried_baseline()
+            if baseline is not None and space.contains(baseline[None])[0]:
+                point = baseline
+            else:
+                point = engine.under(given).shared(names, count, rng)
+        settings = space.decode(point)
+        return given._replace(space=space.holding({name: settings[name] for name in names}))
+
+    def _untried_baseline(self) -> Vector | None:
+        if self._baseline is not None and self._has_tried(self._baseline):
+            self._baseline = None
+        return self._baseline
 
     def conditions_for(self, params: Mapping[str, Any], given: Given, seed: int | None) -> Event:
         """The marks for a setting that the user chose. On another setting's seed, it meets that one's scenario too."""
