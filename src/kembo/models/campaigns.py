@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo._arrays import Indices, Layout, Mask, Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.design import Design
 from kembo.gp.process import Learner
@@ -53,7 +53,7 @@ def borrowed(runs: Runs, campaigns: Indices, named: int, inputs: Matrix, setting
         theirs, against = _some(runs, rows := campaigns == campaign), mine[:0] if np.any(rows & anchor) else mine
         if len(theirs) < _FEWEST_RUNS or not np.ptp(values[theirs]):
             continue
-        found = relation(inputs[theirs], values[theirs], inputs[against], values[against], settings)
+        found = relation(inputs[theirs], values[theirs], inputs[against], values[against], runs.layout, settings)
         values[rows], sides[rows] = found.offset + found.scale * values[rows], np.sign(found.scale) * sides[rows]
         unlike[rows] = not found.is_alike
         # Restated runs would seem to confirm the very level and scale that were read off the named campaign's few.
@@ -68,10 +68,12 @@ def _some(runs: Runs, among: Mask) -> Indices:
     return rows[:: len(rows) // _MOST_RUNS + 1]
 
 
-def relation(inputs: Matrix, values: Vector, own_inputs: Matrix, own: Vector, settings: Settings) -> Relation:
+def relation(
+    inputs: Matrix, values: Vector, own_inputs: Matrix, own: Vector, layout: Layout, settings: Settings
+) -> Relation:
     """From another campaign's results to the named one's `own`. Units are the same unless the runs show otherwise."""
     targets, centre, spread = standardised(values)
-    fit, count = _fitted(inputs.tobytes(), targets.round(9).tobytes()), len(own)
+    fit, count = _fitted(inputs.tobytes(), targets.round(9).tobytes(), layout), len(own)
     # Runs that cannot predict each other have nothing to teach, and would pass the others' signal off as noise.
     signal = -len(targets) / 2 * np.log(np.mean((targets - fit.leave_one_out) ** 2) + 1e-9)
     is_blank = len(targets) >= settings.fewest_to_dismiss and signal < settings.least_signal
@@ -96,10 +98,10 @@ def relation(inputs: Matrix, values: Vector, own_inputs: Matrix, own: Vector, se
 
 
 @lru_cache(maxsize=64)
-def _fitted(inputs: bytes, targets: bytes) -> Regression:
+def _fitted(inputs: bytes, targets: bytes, layout: Layout) -> Regression:
     """A finished campaign is asked about at every step."""
     standard = np.frombuffer(targets)
-    design = Design.of(np.frombuffer(inputs).reshape(len(standard), -1))
+    design = Design.of(np.frombuffer(inputs).reshape(len(standard), -1), layout=layout)
     return Learner(_MOST_RUNS).fit("campaign", design, standard, priors.LOCATION).regression
 
 

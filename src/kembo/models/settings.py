@@ -58,7 +58,7 @@ class Settings:
 
     # Another campaign.
     unlike: float = 2.0  # the evidence on which it is set aside: under `clearly`, as a wrong one misleads a search
-    least_signal: float = 6.0  # by which its runs must predict each other: noise gives as much one time in ten
+    least_signal: float = 4.0  # by which its runs must predict each other, which noise seldom does
     fewest_to_dismiss: int = 24  # fewer runs may show no signal alone, and still help
     other_units: float = 1.5  # the evidence on which it is rescaled, which does little harm where it is not needed
     reversal: float = 3.0  # and more for a negative scale, as between a yield and a loss

@@ -129,8 +129,10 @@ class Context:
         row = self.encode(conditions)
         if self.scenarios and not np.isnan(row[self.is_set]).all() and (named := self.scenario_of(row[None])[0]) >= 0:
             row = np.where(np.isnan(row), self.table[named], row)
-        known = self.decode(row)
-        return {"context": known} if known else {}
+        return self.marks_of(row)
+
+    def marks_of(self, row: Vector) -> dict[str, Any]:
+        return {"context": known} if (known := self.decode(row)) else {}
 
     def salvaged(self, conditions: Mapping[str, Any] | None) -> tuple[dict[str, Any], str]:
         """The marks for as much of them as fits, and what did not: for a run that cannot be retold."""

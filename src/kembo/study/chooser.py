@@ -5,13 +5,12 @@ that a reopened study, or another process, goes on with it and fits no model: it
 `question` for which it was made, and with scenarios the one for each turn's every seed, as `scenarios`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from kembo._arrays import Vector, own_errstate
-from kembo.policies.base import Decides, Engine, Plans, Round
+from kembo.policies.base import Decides, Engine, Plans
 from kembo.policies.problem import Given
 from kembo.runs.history import History
 from kembo.runs.ledger import Ledger
@@ -19,6 +18,7 @@ from kembo.runs.store import Event
 from kembo.runs.trials import trial_seed
 from kembo.study.deciding import under
 from kembo.study.definition import Definition
+from kembo.study.placing import in_round, paired, placed
 
 _LOOKING = 0.7  # the share of the runs that go to blind spots, while a search that is to stop has any
 
@@ -47,24 +47,28 @@ class Chooser:
         """
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
+
+        def alone(point: Vector) -> list[tuple[Vector, Event]]:
+            return [(point, placed(ledger.context, engine, point, given, rng))]
+
         baseline = self._untried_baseline()
         if baseline is not None and (given is None or given.space.is_held(baseline[None])[0]):
-            return [self._placed(baseline, engine, given, rng)]
+            return alone(baseline)
         try:
             if engine is not self.engine or (afresh and count == 1) or not isinstance(engine, Plans):
-                return [self._placed(engine.propose(rng), engine, given, rng)]
+                return alone(engine.propose(rng))
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
             if to_stop and rng.random() < _LOOKING and (spot := self._blind_spot(rng)) is not None:
-                return [self._placed(spot, engine, given, rng)]
+                return alone(spot)
             points, repeats, sharing = planned = engine.plan(rng)
             if len(points) * repeats == 1:
-                return [self._placed(points[0], engine, given, rng)]
-            plan = {"points": points.tolist(), "repeats": repeats, "sharing": sharing}
-            plan |= {"question": self._definition.digest, **self._scenarios_of(planned, rng)}
+                return alone(points[0])
+            plan: Event = {"scenarios": in_round(engine, planned, rng)} if ledger.context.scenarios else {}
         except KeyboardInterrupt:
             self._history = None  # the engine's caches may be half updated
             raise
+        plan |= {"points": points.tolist(), "repeats": repeats, "sharing": sharing, "question": self._definition.digest}
         (point, marks), *others = self._turns(plan, id, [], id, count)
         return [(point, marks | {"plan": plan}), *others]
 
@@ -95,46 +99,15 @@ class Chooser:
             self._baseline = None
         return self._baseline
 
-    def conditions_for(self, params: Mapping[str, Any], given: Given, seed: int | None) -> Event:
-        """The marks for a setting that the user chose. On another setting's seed, it meets that one's scenario too."""
-        ledger, row = self._ledger, given.context[0]
+    def conditions_for(self, point: Vector, given: Given, seed: int | None) -> Event:
+        """The marks for a setting that the user chose."""
+        ledger = self._ledger
+        if not ledger.context.scenarios:
+            return ledger.context.marks_of(given.context[0])
         with ledger.lock, own_errstate():
-            if np.isnan(row[ledger.context.is_set]).any():
-                ledger.sync()
-                history = ledger.history
-                twins = np.flatnonzero(history.seeds == seed)
-                is_new = np.any(history.points[twins] != ledger.space.encode(params), axis=1).all()
-                if len(twins) and is_new and np.isnan(row[ledger.context.is_set]).all():
-                    given = given._replace(context=np.where(ledger.context.is_set, history.contexts[twins[-1:]], row))
-            if len(rows := ledger.context.options(given.context[0])[0]) == 1:
-                return self._marks(rows[0])
-            rng = np.random.default_rng([ledger.seed, len(ledger.asks)])
-            return self._placed(ledger.space.encode(params), under(self.engine, ledger, given), given, rng)[1]
-
-    def _placed(
-        self, point: Vector, engine: Engine, given: Given | None, rng: np.random.Generator
-    ) -> tuple[Vector, Event]:
-        """The point, with the conditions that are given and the scenario that teaches most there."""
-        context = self._ledger.context
-        rows, _ = context.options(context.encode(None) if given is None else given.context[0])
-        if len(rows) == 1:
-            return point, self._marks(rows[0])
-        assert isinstance(engine, Decides)
-        return point, self._marks(rows[np.argmax(engine.lessons(point[None], rng))])
-
-    def _scenarios_of(self, planned: Round, rng: np.random.Generator) -> Event:
-        """Each is used in proportion to what it teaches. The settings that share a seed share its scenario."""
-        if not self._ledger.context.scenarios:
-            return {}
-        assert isinstance(self.engine, Decides)
-        lessons = self.engine.lessons(planned.points, rng)
-        totals = np.cumsum(np.add.reduceat(lessons, range(0, len(lessons), planned.sharing)), axis=1)
-        count = planned.repeats * len(totals)
-        places = ((rng.permutation(count) + rng.random()) / count).reshape(planned.repeats, -1, 1)
-        return {"scenarios": np.sum(totals[:, :-1] < places * totals[:, -1:], axis=2).tolist()}
-
-    def _marks(self, row: Vector) -> Event:
-        return {"context": known} if (known := self._ledger.context.decode(row)) else {}
+            ledger.sync()
+            given, rng = paired(ledger, point, seed, given), np.random.default_rng([ledger.seed, len(ledger.asks)])
+            return placed(ledger.context, under(self.engine, ledger, given), point, given, rng)
 
     def has_looked(self) -> bool:
         """Widely enough to stop."""
@@ -163,15 +136,13 @@ class Chooser:
     def _turns(self, plan: Event, first: int, made: list[int], id: int, count: int) -> list[tuple[Vector, Event]]:
         """The round's next trials, after those `made`."""
         points, sharing, found = np.array(plan["points"]), plan["sharing"], list[tuple[Vector, Event]]()
-        seed = self._ledger.asks[made[-1]]["seed"] if made else 0
+        seed, context = self._ledger.asks[made[-1]]["seed"] if made else 0, self._ledger.context
         for place in range(len(made), min(len(made) + count, len(points) * plan["repeats"])):
             turn, at = divmod(place, len(points))
             if not at % sharing:
                 seed = trial_seed(self._ledger.seed, id + len(found))
             marks = (
-                self._marks(self._ledger.context.table[plan["scenarios"][turn][at // sharing]])
-                if "scenarios" in plan
-                else {}
+                context.marks_of(context.table[plan["scenarios"][turn][at // sharing]]) if "scenarios" in plan else {}
             )
             found.append((points[at], {"round": first, "seed": seed} | marks))
         return found

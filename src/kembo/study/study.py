@@ -178,7 +178,7 @@ class Study:
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
         checked = self._space.checked(params)
-        marks |= self._chooser.conditions_for(checked, given_for(self._ledger, None, context), seed)
+        marks |= self._chooser.conditions_for(self._space.encode(checked), given_for(self._ledger, None, context), seed)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
         return self._ledger.trial(event["id"])

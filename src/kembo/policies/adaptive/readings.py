@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Indices, Mask, Matrix
+from kembo._arrays import Indices, Layout, Mask, Matrix
 from kembo.gp.design import setting_keys
 from kembo.models.campaigns import borrowed
 from kembo.models.conditions import Mixture, strata
@@ -81,10 +81,8 @@ class Readings:
         for column in np.flatnonzero(self._campaign >= 0) if len(runs) else ():
             contexts = self._history.contexts[runs.times]
             campaigns = np.nan_to_num(contexts[:, column], nan=-1).astype(np.intp)
-            blocks = self._blocks(contexts)
-            inputs = np.hstack(
-                [self._space.unit(self._history.points[runs.times]), *blocks[:column], *blocks[column + 1 :]]
-            )
+            contexts[:, column] = self._campaign[column]
+            inputs = np.hstack([self._space.unit(self._history.points[runs.times]), *self._blocks(contexts)])
             runs, is_unlike = borrowed(runs, campaigns, self._campaign[column], inputs, self._settings)
             unlike = np.r_[unlike, runs.times[is_unlike]]
             runs = runs[~is_unlike] if np.sum(~is_unlike) > 1 else runs
@@ -103,10 +101,19 @@ class Readings:
         runs = Runs(
             inputs, values, states, seeds, ids, sides, values, listed, not self._context, tuple(history.checks[-3:])
         )
-        runs = replace(runs, layout=self._space.layout)
+        runs = replace(runs, layout=self._layout)
         firsts = np.zeros(len(ids), dtype=bool)
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]
+
+    @property
+    def _layout(self) -> Layout:
+        """Named scenarios are options of one choice, however many there are. Any other condition is a plain input."""
+        layout, blocks = self._space.layout, self._blocks(self._history.contexts[:0])
+        for variable, is_set, block in zip(self._context.variables.values(), self._context.is_set, blocks, strict=True):
+            own = variable._layout if is_set and block.shape[1] > 1 else ()
+            layout += own + (("range", 1),) * (block.shape[1] - sum(width for _, width in own))
+        return layout
 
     def inputs(self, ids: Indices) -> Matrix:
         return np.hstack([self._space.unit(self._history.points[ids]), *self._blocks(self._history.contexts[ids])])
