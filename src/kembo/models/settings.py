@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Settings:
     # Choosing a structure. A form with more freedom needs more runs before it can be told from luck.
     fewest_to_choose: int = 6
-    fewest_to_warp: int = 10
+    fewest_to_warp: int = 10  # settings, since a wall is a feature of the landscape
     fewest_to_weigh: int = 12
     fewest_for_drift: int = 16
     fewest_for_skew: int = 20  # and for jumps
@@ -37,10 +37,11 @@ class Settings:
     degrees_of_freedom: float = 5  # of its Student's t: an outlier keeps some say
     size_floor: float = 0.3  # of the median error, so that a lucky small one does not pass for a quiet place
     level_span: float = 2.25  # of the location as an input of the scales, where a control's is 1
-    local_doubt: float = 2.5  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
+    local_doubt: float = 2.0  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
     prior_runs: float = 2  # of the typical size, among the sizes from which a scale is fitted
     other_side: float = 0.3  # the say in one side's scale of an error on the other
     variance_power: float = 1.25  # Tweedie's: a side's scale may be small because its errors are rare
+    even_power: float = 1.75  # likewise for one scale on both sides, where a quiet stretch may hide rare losses
     scale_skew: float = 0.25  # gives a log scale's draws the long upper side of an inverse gamma
     normal_runs: float = 6  # imagined ones, which smooth the shape of a few residuals
 
@@ -56,12 +57,8 @@ class Settings:
     state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
 
     # Another campaign.
-    unlike: float = (
-        2.0  # the evidence on which it is set aside; less than `clearly`, since a wrong one misleads a search
-    )
-    least_signal: float = (
-        6.0  # by which its runs must predict each other: a kernel fitted to noise often finds half that
-    )
+    unlike: float = 2.0  # the evidence on which it is set aside: under `clearly`, as a wrong one misleads a search
+    least_signal: float = 4.0  # by which its runs must predict each other, which noise seldom does
     fewest_to_dismiss: int = 24  # fewer runs may show no signal alone, and still help
     other_units: float = 1.5  # the evidence on which it is rescaled, which does little harm where it is not needed
     reversal: float = 3.0  # and more for a negative scale, as between a yield and a loss
@@ -83,11 +80,12 @@ class Settings:
     margin_doubt: float = 1.25  # the quick belief about a limit is surer than the answers' draws, which must agree
     horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
     best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended
-    little_gain: float = 0.03  # a model that expects less from any run may be wrong, so half the runs then fill gaps
+    little_gain: float = 0.02  # a model that expects less from any run may be wrong, so half the runs then fill gaps
     places: int = (
         32  # until the gaps are as small as so many random runs leave. Till then the remaining gain is unknown
     )
-    startling: float = 8.0  # times the median left-out error: so good a result is repeated before any gap is filled
+    places_to_stop: int = 96  # likewise before `tolerance` may end a search, which no later run can put right
+    startling: float = 8.0  # times the median left-out error: so good a result is repeated before a search may stop
     negligible_gain: float = 0.003  # after that, gaps are filled only under this gain
     surveys: float = 0.3  # and by this share of the runs
     radii: tuple[float, ...] = (0.15, 0.05)  # of the maximiser's moves, as shares of a range
