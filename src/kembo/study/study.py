@@ -202,7 +202,7 @@ class Study:
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
         checked = self._space.checked(params)
-        marks |= self._chooser.conditions_for(checked, given_for(self._ledger, None, context), seed)
+        marks |= self._chooser.conditions_for(self._space.encode(checked), given_for(self._ledger, None, context), seed)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
         return self._ledger.trial(event["id"])
@@ -366,7 +366,7 @@ class Study:
             >>> study.optimize(simulate, budget=8, timeout=60, progress=False)
         """
         watch = self._watch(function, same_simulator, executor, workers)
-        owner = self._owner(stop_rule(self, tolerance, timeout, callback))
+        owner = self._owner(stop_rule(self, tolerance, timeout, callback), to_stop=tolerance is not None)
         running.search(owner, watch, budget=budget, progress=progress)
 
     def confirm(
@@ -615,8 +615,8 @@ class Study:
         identify = partial(function_fingerprint, function, store.path if isinstance(store, FileStore) else None)
         return Watch(partial(simulate, function), identify, vouched=vouched, executor=executor, workers=workers)
 
-    def _owner(self, enough: Callable[[], bool]) -> runner.Owner:
-        return runner.Owner(self._ledger, self._chooser.propose, self._review, enough)
+    def _owner(self, enough: Callable[[], bool], *, to_stop: bool = False) -> runner.Owner:
+        return runner.Owner(self._ledger, partial(self._chooser.propose, to_stop=to_stop), self._review, enough)
 
     def _end(self, trial: Trial | int, event: Event) -> None:
         ledger = self._ledger
@@ -666,7 +666,9 @@ def stop_rule(
     if timeout is not None:
         rules.append(stopping.after(timeout))
     if tolerance is not None:
-        rules.append(stopping.within(study._ledger, study._problem, study.recommend, tolerance))
+        rules.append(
+            stopping.within(study._ledger, study._problem, study.recommend, study._chooser.has_looked, tolerance)
+        )
     return lambda: any(rule() for rule in rules)
 
 
@@ -679,12 +681,13 @@ def run_job(
     workers: int = 1,
     progress: bool = True,
     enough: Callable[[], bool] = lambda: False,
+    to_stop: bool = False,
     identify: Identify = Fingerprint,
     same_simulator: bool = False,
 ) -> None:
     """`optimize`, for a function of the whole trial. `identify` takes its fingerprint."""
     watch = Watch(job, identify, vouched=same_simulator, executor=executor, workers=workers)
-    running.search(study._owner(enough), watch, budget=budget, progress=progress)
+    running.search(study._owner(enough, to_stop=to_stop), watch, budget=budget, progress=progress)
 
 
 def confirm_job(

@@ -147,10 +147,9 @@ class Answers:
         ends = np.r_[ends, np.clip(goal.objective._thresholds, *ends)]
         return float(goal.reward(ends[:, None], np.ones((len(ends), 1))).max())
 
-    def has_looked(self) -> bool:
-        return has_looked(
-            self._given.space, self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
-        )
+    def has_looked(self, problem: Problem) -> bool:
+        taken, settings = self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
+        return has_looked(self._given.space, taken, settings.places, partial(self.vetoes, problem=problem))
 
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         with one_thread():
