@@ -218,8 +218,10 @@ class _OnFeatures(Regression):
             self._kept = list(self._features())
         explained = np.concatenate([_squares(part[:, : len(self._landmarks)]) for _, part in self._features()])
         missed = np.maximum(self.kernel.local_variance - explained, 0)
-        noise, self._precision = self._by_blocks(np.asarray, 0 * missed), self._by_blocks(np.linalg.inv, missed)
-        information = sum(part.T @ (self._precision[rows, rows] @ part) for rows, part in self._features())
+        root = self._by_blocks(lambda blocks: np.linalg.inv(np.linalg.cholesky(blocks)), missed)
+        noise, self._precision = self._by_blocks(np.asarray, 0 * missed), (root.T @ root).tocsr()
+        whitened = (root[rows, rows] @ part for rows, part in self._features())
+        information = sum(each.T @ each for each in whitened)
         self._whitener = _inverse_factor(np.eye(len(np.atleast_2d(information))) + information)
         self._share = share = noise @ self._precision
         learned = [_squares(_whiten(share[rows, rows] @ part, self._whitener)) for rows, part in self._features()]

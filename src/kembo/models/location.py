@@ -14,6 +14,7 @@ from kembo.models.settings import Settings
 
 _MEDIAN_SIZE = 0.6745  # of a standard normal
 _CROWDED = 0.2  # a run's say in the location at its own setting
+_MOST_FOR_A_FINE_PILOT = 5000  # rows: a first fit that only sizes the errors is not worth as much again
 _LEVEL_RANGE = 2.5  # standard deviations of the location that an input spans
 
 
@@ -88,7 +89,9 @@ class Location:
         robust: bool = False,
     ) -> None:
         name += " robust" * robust
-        self.process = learner.fit(name, design, trimmed(targets, settings) if robust else targets, prior)
+        is_pilot = (weighted or robust) and len(design.inputs) > _MOST_FOR_A_FINE_PILOT
+        first = replace(prior, landmarks=prior.landmarks // 3) if is_pilot else prior
+        self.process = learner.fit(name, design, trimmed(targets, settings) if robust else targets, first)
         pilot, self._sizes = self.process.regression, None
         self.level = self._first_level = Level(pilot, settings.level_span * (not robust))
         if weighted or robust:

@@ -76,7 +76,8 @@ def _places(space: Space, points: Matrix) -> Matrix:
 
 def _remoteness(space: Space, survey: Matrix, points: Matrix) -> Matrix:
     """Indexed by (place of the survey, point). It rises so steeply with distance that a wide gap outweighs the rest."""
-    return cdist(space.unit(survey), space.unit(points[:: len(points) // _MOST_AVOIDED + 1]), "sqeuclidean") ** 3
+    points = np.vstack([points[:_SURVEY], points[_SURVEY :: len(points) // _SURVEY + 1]])  # the first spread widest
+    return cdist(space.unit(survey), space.unit(points), "sqeuclidean") ** 3
 
 
 def has_looked(space: Space, taken: Matrix, places: int, veto: Callable[[Matrix], Vector]) -> bool:
