@@ -35,6 +35,8 @@ def run(command, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path):
+    if "import ciw" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("ciw")
     source = ""
     for above, code in blocks(page, "python"):  # padded, so that a traceback gives the page's own line numbers
         source += "\n" * (above - source.count("\n")) + code
