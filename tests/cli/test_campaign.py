@@ -43,7 +43,12 @@ def follow(kembo):
                 Path(step["file"]).write_text(step["text"])
                 continue
             program, *arguments = shlex.split(step["command"])
-            if program == "python3":
+            if sys.platform == "win32":  # as typed into cmd.exe
+                line = step["command"].replace("python3", "python")
+                printed = subprocess.check_output(line, shell=True, stderr=subprocess.STDOUT, text=True)
+                assert "Warning" not in printed
+                said.append(f"$ {line}\n{printed}")
+            elif program == "python3":
                 subprocess.run([sys.executable, *arguments], check=True)
             else:
                 assert program == "kembo"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-resource = pytest.importorskip("resource")
+resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size to set")
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,13 @@
 """Quick runs go to workers and to the log together, and are otherwise treated as if they had gone alone."""
 
 import os
-import signal
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
 import kembo
@@ -106,7 +106,7 @@ def test_quick_runs_are_saved_while_a_slow_one_holds_up_their_chunk(in_rounds, p
 def test_a_failure_or_a_crash_in_a_chunk_is_blamed_on_its_own_run(in_rounds):
     def job(trial):
         if trial.id == 70:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return 1 / (trial.id - 50)
 
     run_job(study := in_rounds(), job, budget=100, workers=2)

@@ -1,10 +1,10 @@
 import os
-import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from kembo.runs.dask import Dask
@@ -30,7 +30,7 @@ def test_a_dask_worker_killed_mid_run_costs_no_trial_and_counts_none_twice(make_
         while trial.id == 0 and not (tmp_path / "1.log").exists():  # ends only if both workers are given a trial
             time.sleep(0.02)
         if trial.id == 3 and len(log.read_text().split()) == 1:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return trial.seed
 
     study = make_study(path=path)
@@ -91,7 +91,7 @@ def test_a_run_that_kills_its_worker_fails_no_neighbour(make_study, tmp_path):
             print(os.getpid(), file=file)
         time.sleep(0.5 if trial.id == 0 else 1.5)
         if trial.id == 0:
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return 1.0
 
     study = make_study()

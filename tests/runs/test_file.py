@@ -244,6 +244,7 @@ def test_a_full_disk_is_explained_and_loses_nothing(path, monkeypatch):
 
 
 def test_a_file_size_limit_during_optimize_reports_the_result_in_hand(path, launch):
+    pytest.importorskip("resource", reason="Windows has no limit on a file's size to set")
     process = launch(
         """
         import resource, kembo

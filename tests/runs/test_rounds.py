@@ -85,13 +85,13 @@ def test_a_search_that_was_stopped_or_interrupted_goes_on_as_if_it_had_not_been(
 def test_a_search_that_was_killed_in_a_chunk_makes_the_same_runs_again(in_rounds, launch, path):
     process = launch(
         f"""
-        import os, runpy, signal
+        import psutil, runpy
         import kembo
         from kembo.study.study import run_job
 
         def job(trial):
             if trial.id == 70:
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             return trial.seed
 
         policy = runpy.run_path({str(Path(__file__).with_name("conftest.py"))!r})["InRounds"]()

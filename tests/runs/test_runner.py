@@ -8,6 +8,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from multiprocessing import get_context
 from pickle import PicklingError
 
+import psutil
 import pytest
 
 import kembo
@@ -235,7 +236,7 @@ def test_a_crash_reruns_its_own_trial_a_bounded_number_of_times_and_no_other(mak
         with log.open("a") as file:
             print(trial.seed, file=file)
         if trial.id == 1 or (trial.id == 0 and len(log.read_text().split()) == 1):
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return sys.exit(4) if trial.id == 2 else os.getpid()
 
     run_job(study, job, budget=5, workers=2)
@@ -267,17 +268,21 @@ def test_a_users_pool_that_breaks_leaves_its_trials_pending(make_study):
     assert study.table().status.tolist() == ["pending"]
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+ctrl_c = pytest.mark.skipif(sys.platform == "win32", reason="on Windows, Ctrl-C would reach the whole console")
+
+
+@pytest.mark.parametrize("how", [pytest.param("ctrl-c", marks=ctrl_c), "kill"])
 def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path, launch, until, how):
     process = launch(
         """
-        import os, subprocess
+        import os, subprocess, sys
         from pathlib import Path
         import kembo
 
         def simulate(params, seed):
             if Path(f"{os.getpid()}.once").exists():
-                subprocess.run(["sh", "-c", f"touch {os.getpid()}.stuck; exec sleep 600"])
+                stuck = f"import time; open('{os.getpid()}.stuck', 'w').close(); time.sleep(600)"
+                subprocess.run([sys.executable, "-c", stuck], stderr=subprocess.STDOUT)
             Path(f"{os.getpid()}.once").touch()
             return 1.0
 
@@ -297,6 +302,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_all_but_the_hand_trial(path
     assert list(path.parent.glob("study.db*")) == [path]
 
 
+@ctrl_c
 def test_a_run_that_ctrl_c_cut_short_is_not_recorded_however_slow_the_caller_is_to_stop(path, launch, until):
     process = launch(
         """

@@ -1,6 +1,7 @@
 """Several studies, threads and processes on one file."""
 
 import json
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import kembo
 from kembo.runs import file
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="the processes are forked")
 def test_sixteen_processes_killed_while_writing_lose_and_repeat_nothing(path, launch):
     process = launch(
         """
