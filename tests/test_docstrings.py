@@ -13,17 +13,8 @@ MODULES = ["kembo", "kembo.bounds", "kembo.integrations.optuna", "kembo.kernels"
 HOOKS = {"after_trial", "before_trial", "infer_relative_search_space", "sample_independent", "sample_relative"}
 NOT_CALLED = {
     *("Comparison", "Confirmation", "ConstraintEstimate", "Estimate", "FunctionInterval", "Measurement", "Prediction"),
-    *(
-        "Recommendation",
-        "ScenarioEstimate",
-        "Selection",
-        "Survey",
-        "TradeOff",
-        "Trial",
-        "Adaptive",
-        "Findings",
-        "infer",
-    ),
+    *("Recommendation", "ScenarioEstimate", "Selection", "Survey", "TradeOff", "Trial"),
+    *("Adaptive", "Findings", "PosteriorFindings"),
 }
 
 
@@ -33,7 +24,7 @@ def calls(module):
         found = getattr(module, name)
         if name in NOT_CALLED or inspect.ismodule(found) or (inspect.isclass(found) and issubclass(found, Exception)):
             continue
-        yield found
+        yield from [found] * (not name.endswith("Posterior"))
         if inspect.isclass(found):
             members = inspect.getmembers(found, inspect.isroutine)
             yield from (each for name, each in members if name[0] != "_" and name not in HOOKS and is_ours(each))
@@ -43,7 +34,7 @@ def is_ours(call):
     return call.__module__.startswith("kembo")
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "kembo.inference"])
 def test_every_argument_is_named_in_its_docstring_or_in_one_that_it_refers_to(name):
     module, missing = import_module(name), []
     for call in calls(module):
@@ -60,8 +51,18 @@ def test_every_call_has_an_example_that_runs(name, tmp_path, monkeypatch):
     module, runner, names = import_module(name), doctest.DocTestRunner(), {"kembo": kembo}
     if name.endswith("optuna"):
         names |= {each: getattr(module, each) for each in module.__all__}
-    for call in calls(module):
+    for call in (each for each in calls(module) if each is not kembo.infer):  # it has a test of its own
         test = doctest.DocTestParser().get_doctest(inspect.getdoc(call), names, call.__qualname__, None, 0)
         assert runner.run(test, clear_globs=False).attempted, f"{call.__qualname__} has no example"
         names = test.globs
     assert runner.failures == 0
+
+
+def test_a_posteriors_examples_go_on_from_that_of_infer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    own = [each for each in calls(kembo.inference) if each.__qualname__.startswith("Posterior.")]
+    text = "\n\n".join(
+        map(inspect.getdoc, [kembo.infer, kembo.inference.KELFI, kembo.inference.ActiveKELFI, *dict.fromkeys(own)])
+    )
+    found = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {"kembo": kembo}, "infer", None, 0))
+    assert found.failed == 0 and found.attempted > len(set(own))

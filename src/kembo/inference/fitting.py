@@ -67,6 +67,15 @@ def infer(
     may be None. With `path`, every run is saved to that file, and the same call resumes from it. `rerun` repeats the
     file's failed runs: all of them, or those whose reason holds this text. A simulator that no longer gives the
     file's results is refused, unless `same_simulator` is true.
+
+    `method` is None for the default, or a `KELFI` or an `ActiveKELFI`. `seed` makes the fit repeatable. `executor`,
+    `workers` and `progress` are as for `Study.optimize`.
+
+    Example:
+        >>> from scipy import stats
+        >>> def simulate(params, seed):
+        ...     return {"mean": stats.norm(params["rate"], 0.3).rvs(random_state=seed)}
+        >>> posterior = kembo.infer(simulate, {"rate": stats.norm(0, 1)}, {"mean": 0.5}, budget=40, progress=False)
     """
     belief, observation = prior_of(prior), Observation(observed, summarise)
     budget, workers = whole_number(budget, "budget", at_least=0), checked_workers(executor, workers)

@@ -75,7 +75,11 @@ class Posterior(Belief):
         return self._evidence
 
     def sample(self, n: int, *, seed: int | None = None) -> "pd.DataFrame":
-        """`n` draws, with a column for each parameter."""
+        """`n` draws, with a column for each parameter.
+
+        Example:
+            >>> draws = posterior.sample(1000, seed=0)
+        """
         return self._frame(self._draws(n, seed))
 
     @own_errstate()
@@ -83,6 +87,9 @@ class Posterior(Belief):
         """The log posterior density at each row of a table or a list of params, or at one mapping of params.
 
         It is in the parameters' own units, and is normalised by Monte Carlo.
+
+        Example:
+            >>> densities = posterior.log_density(rows=[{"rate": 0.2}, {"rate": 0.6}])
         """
         values = self._values(rows)
         logs, allowed = self._prior.log_density(values), self._prior.allows(values)
@@ -92,7 +99,11 @@ class Posterior(Belief):
 
     @own_errstate()
     def summary(self, *, level: float = 0.9) -> "pd.DataFrame":
-        """Each parameter's mean, sd and median, the ends of its central interval at `level`, and how many peaks."""
+        """Each parameter's mean, sd and median, the ends of its central interval at `level`, and how many peaks.
+
+        Example:
+            >>> summary = posterior.summary(level=0.95)
+        """
         import pandas as pd
 
         found = [each.described(interval_level(level)) for each in self._marginals]
@@ -103,14 +114,21 @@ class Posterior(Belief):
     def findings(self, *, check: "pd.DataFrame | None" = None, level: float = 0.9) -> PosteriorFindings:
         """Every number, verdict and note that the text, the JSON and the report show.
 
-        `check` is what `check` returned. For example, `posterior.findings().parameters["angle"].peaks[0].share`.
+        `check` is what `check` returned, and `level` is that of the intervals.
+
+        Example:
+            >>> peaks = posterior.findings().parameters["rate"].peaks
         """
         level, observation = interval_level(level), self._problem.observation
         return gather(self._marginals, observation, self._table, self._notes, check, level)
 
     @own_errstate()
     def maximum_likelihood(self) -> dict[str, float]:
-        """The params, within the prior's support, at which the estimated likelihood is highest."""
+        """The params, within the prior's support, at which the estimated likelihood is highest.
+
+        Example:
+            >>> rate = posterior.maximum_likelihood()["rate"]
+        """
 
         def where_allowed(scores: Matrix) -> Vector:
             return np.where(self._prior.log_tilt(scores) > -np.inf, self._likelihood(scores), -np.inf)
@@ -120,7 +138,11 @@ class Posterior(Belief):
         return self._frame(self._prior.values(best[None])).to_dict("records")[0]
 
     def table(self) -> "pd.DataFrame":
-        """Every simulation: id, status, the parameters, the statistics, seed, and the reason for a failure."""
+        """Every simulation: id, status, the parameters, the statistics, seed, and the reason for a failure.
+
+        Example:
+            >>> posterior.table().to_csv("simulations.csv")
+        """
         return self._table.copy()
 
     def predict(
@@ -133,7 +155,13 @@ class Posterior(Belief):
         workers: int = 1,
         progress: bool = True,
     ) -> "pd.DataFrame":
-        """`n` new runs at draws from the posterior, in the form of `table`."""
+        """`n` new runs at draws from the posterior, in the form of `table`.
+
+        `simulator`, `seed`, `executor`, `workers` and `progress` are as for `infer`.
+
+        Example:
+            >>> runs = posterior.predict(simulate, 10, progress=False)
+        """
         count = whole_number(n, "n", at_least=1)
         return self._simulated(simulator, count, seed, executor, workers, progress).table()
 
@@ -152,6 +180,11 @@ class Posterior(Belief):
 
         `p_value` is two-sided; a small one marks a statistic that the fitted simulator does not reproduce.
         `overall_p_value`, the same in every row, tests all the statistics together.
+
+        `level` is that of the intervals. `simulator`, `seed`, `executor`, `workers` and `progress` are as for `infer`.
+
+        Example:
+            >>> p_values = posterior.check(simulate, draws=20, progress=False)["p_value"]
         """
         level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
         runs = self._simulated(simulator, count, seed, executor, workers, progress).runs()
@@ -173,6 +206,11 @@ class Posterior(Belief):
 
         Each truth is drawn from this posterior, which then serves as its prior. `coverage` should be near `level`, and
         a small `p_value` says that the truths' ranks are not uniform.
+
+        `simulator`, `seed`, `executor`, `workers` and `progress` are as for `infer`.
+
+        Example:
+            >>> coverage = posterior.calibrate(simulate, draws=20, progress=False)["coverage"]
         """
         level, count = interval_level(level), whole_number(draws, "draws", at_least=1)
         runs = self._simulated(simulator, count, seed, executor, workers, progress).runs()
@@ -186,7 +224,11 @@ class Posterior(Belief):
 
     @own_errstate()
     def plot(self, *, truth: Mapping[str, float] | None = None) -> "Figure":
-        """A pair plot. `truth` gives values to mark, for any of the parameters."""
+        """A pair plot. `truth` gives values to mark, for any of the parameters.
+
+        Example:
+            >>> figure = posterior.plot(truth={"rate": 0.5})
+        """
         from kembo.inference.plot import pair_plot
 
         if truth is not None and not hasattr(truth, "items"):
@@ -197,7 +239,11 @@ class Posterior(Belief):
         return pair_plot(draws, self._prior.logarithmic, marks)
 
     def for_arviz(self, n: int = 4000, *, seed: int | None = None) -> dict[str, dict[str, Matrix]]:
-        """The groups that `arviz.from_dict` takes, with the draws as one chain."""
+        """The groups that `arviz.from_dict` takes, with the draws as one chain.
+
+        Example:
+            >>> groups = posterior.for_arviz(n=100, seed=0)
+        """
         return {
             "posterior": dict(zip(self._prior.names, self._draws(n, seed).T[:, None], strict=True)),
             "observed_data": {name: np.array([value]) for name, value in self._problem.observed.items()},

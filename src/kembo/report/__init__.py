@@ -34,47 +34,83 @@ __all__ = [
 
 
 def plot_progress(study: Study, *, value_name: str = "value") -> Figure:
-    """Every result in order, and the estimated objective of the best setting within the limits by then."""
+    """Every result in order, and the estimated objective of the best setting within the limits by then.
+
+    Example:
+        >>> kembo.report.plot_progress(study, value_name="cost").savefig("progress.png")
+    """
     return _figure(runs.progress, study, value_name)
 
 
 def plot_effects(study: Study, *, value_name: str = "value") -> Figure:
-    """The objective and its interval along each control, through the recommendation and inside the constraints."""
+    """The objective and its interval along each control, through the recommendation and inside the constraints.
+
+    Example:
+        >>> kembo.report.plot_effects(study, value_name="cost").savefig("effects.png")
+    """
     return _figure(effects.effects, study, value_name)
 
 
 def plot_context(study: Study, *, value_name: str = "value") -> Figure:
-    """The objective and its interval along each condition, with the controls held at the recommendation."""
+    """The objective and its interval along each condition, with the controls held at the recommendation.
+
+    Example:
+        >>> kembo.report.plot_context(study, value_name="cost").savefig("context.png")
+    """
     return _figure(effects.conditions, study, value_name)
 
 
 def plot_limits(study: Study, *, value_name: str = "value") -> Figure:
-    """Each limit on an output, beside the estimate and its interval at the recommendation."""
+    """Each limit on an output, beside the estimate and its interval at the recommendation.
+
+    Example:
+        >>> kembo.report.plot_limits(study, value_name="cost").savefig("limits.png")
+    """
     return _figure(evidence.limits, study, value_name)
 
 
 def plot_distribution(study: Study, *, value_name: str = "value") -> Figure:
-    """The predicted results of single runs at the recommendation, with the worst tail marked."""
+    """The predicted results of single runs at the recommendation, with the worst tail marked.
+
+    Example:
+        >>> kembo.report.plot_distribution(study, value_name="cost").savefig("distribution.png")
+    """
     return _figure(distribution.distribution, study, value_name)
 
 
 def plot_trade_off(study: Study, *, value_name: str = "value") -> Figure:
-    """The front of several objectives; or with one, the tried settings' mean against their worst tail."""
+    """The front of several objectives; or with one, the tried settings' mean against their worst tail.
+
+    Example:
+        >>> kembo.report.plot_trade_off(study, value_name="cost").savefig("trade_off.png")
+    """
     return _figure(trade_offs.trade_off, study, value_name)
 
 
 def plot_states(study: Study, *, value_name: str = "value") -> Figure:
-    """The value against each of the states that follow it most closely."""
+    """The value against each of the states that follow it most closely.
+
+    Example:
+        >>> kembo.report.plot_states(study, value_name="cost").savefig("states.png")
+    """
     return _figure(runs.states, study, value_name)
 
 
 def plot_held_out(study: Study, *, value_name: str = "value") -> Figure:
-    """Each result against what the other runs predict for it."""
+    """Each result against what the other runs predict for it.
+
+    Example:
+        >>> kembo.report.plot_held_out(study, value_name="cost").savefig("held_out.png")
+    """
     return _figure(runs.held_out, study, value_name)
 
 
 def plot_failures(study: Study) -> Figure:
-    """The share of runs that failed, along the controls on which it depends most."""
+    """The share of runs that failed, along the controls on which it depends most.
+
+    Example:
+        >>> kembo.report.plot_failures(study).savefig("failures.png")
+    """
     return _figure(failures.failures, study, "value")
 
 

@@ -31,6 +31,11 @@ class ActiveKELFI(Method):
 
     The bound needs every constant fixed in advance. `bandwidth` is in the statistics' own units, and `lengthscale` in
     sds of the prior. `ridge` does not grow with the runs. A `width_scale` below 1 voids the guarantee.
+
+    `embedding_norm` bounds the norm of the true embedding, and `delta` is the chance that the bound ever fails.
+
+    Example:
+        >>> method = kembo.inference.ActiveKELFI(bandwidth=0.2, lengthscale=0.5, ridge=0.1, embedding_norm=2, delta=0.1)
     """
 
     _name = "ActiveKELFI"

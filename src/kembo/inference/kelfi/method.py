@@ -32,6 +32,9 @@ class KELFI(Method):
     `bandwidth` is in the statistics' own units, and `lengthscale` in sds of the prior. Each is one number, or one for
     each axis; learned ones differ by axis only with `per_axis`. `ridge` is multiplied by the number of runs; it is a
     number, "learn", or None for a thousandth of the shortest lengthscale.
+
+    Example:
+        >>> method = kembo.inference.KELFI(bandwidth=0.2, ridge="learn")  # for infer's method=
     """
 
     _name = "KELFI"

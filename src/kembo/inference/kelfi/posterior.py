@@ -79,12 +79,20 @@ class KELFIPosterior(Posterior):
 
     @own_errstate()
     def likelihood(self, rows: Any) -> Vector:
-        """The estimated density of the observed statistics, smoothed by the bandwidth, at each row."""
+        """The estimated density of the observed statistics, smoothed by the bandwidth, at each row.
+
+        Example:
+            >>> densities = posterior.likelihood(rows=[{"rate": 0.2}, {"rate": 0.6}])
+        """
         return np.exp(self._model.log_unit) * self._model.likelihood(self._scores(rows))
 
     @own_errstate()
     def likelihood_interval(self, rows: Any) -> Prediction:
-        """The likelihood with its confidence band (Chowdhury et al. 2020, eq. 19). Only `ActiveKELFI` has one."""
+        """The likelihood with its confidence band (Chowdhury et al. 2020, eq. 19). Only `ActiveKELFI` has one.
+
+        Example:
+            >>> band = posterior.likelihood_interval(rows=[{"rate": 0.2}, {"rate": 0.6}])
+        """
         if (band := self._band) is None:
             raise InputError("the likelihood's interval needs constants fixed in advance; use method=ActiveKELFI(...)")
         share = self._estimator.mmd_radius(self._scores(rows), embedding_norm=band.embedding_norm, delta=band.delta)
@@ -99,12 +107,20 @@ class KELFIPosterior(Posterior):
 
     @own_errstate()
     def embedding(self, rows: Any) -> Vector:
-        """The posterior's kernel mean embedding at each row."""
+        """The posterior's kernel mean embedding at each row.
+
+        Example:
+            >>> heights = posterior.embedding(rows=[{"rate": 0.2}, {"rate": 0.6}])
+        """
         return self._model.embedding(self._scores(rows))
 
     @own_errstate()
     def herd(self, n: int, *, candidates: Any = None) -> "pd.DataFrame":
-        """`n` equally weighted super-samples, which often repeat. They are rows of `candidates`, or prior draws."""
+        """`n` equally weighted super-samples, which often repeat. They are rows of `candidates`, or prior draws.
+
+        Example:
+            >>> few = posterior.herd(5)
+        """
         scores = self._prior.design(4096, self._problem.rng()) if candidates is None else self._scores(candidates)
         if not len(scores):
             raise InputError("candidates must hold at least one row")
