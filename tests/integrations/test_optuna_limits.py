@@ -233,3 +233,22 @@ def test_a_constraint_on_the_controls_is_pointed_to_optunas_own():
 def test_a_certified_rule_takes_a_broken_constraint_for_a_failure():
     best = recommend(filled([(x, [x], [0.45 - x]) for x in GRID], policy=RULE))
     assert best.params["x"] >= 0.5 and (best.failures, best.kind) == (5, "certified")
+
+
+def test_a_target_is_minimised_whatever_optuna_s_direction_and_is_remembered():
+    window = kembo.OutcomeConstraint(kembo.Probability(between=(0.2, 0.4)), at_least=0.8)
+    sampler, storage = (
+        KemboSampler(objective=kembo.Target(0.3), constraints=[window], seed=0),
+        optuna.storages.InMemoryStorage(),
+    )
+    study = optuna.create_study(direction="maximize", sampler=sampler, storage=storage)
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1) + noise(trial), n_trials=24)
+    best = recommend(optuna.load_study(study_name=study.study_name, storage=storage))
+    assert (best.objective, best.constraints[0].constraint) == (kembo.Target(0.3), window)
+    assert (best.params["x"], best.best_draw) == pytest.approx((0.3, 0.3), abs=0.03)
+
+
+def test_a_worst_case_is_refused_since_optuna_has_no_scenarios():
+    study = optuna.create_study(sampler=KemboSampler(objective=kembo.WorstCase(kembo.Mean())))
+    with pytest.raises(ValueError, match="with scenarios="):
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=1)

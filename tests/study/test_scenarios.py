@@ -82,6 +82,28 @@ def test_a_limit_on_a_worst_case_holds_in_a_scenario_with_no_weight():
     assert hot == pytest.approx(2 * mild, abs=0.1)
 
 
+def test_runs_that_succeed_in_one_scenario_do_not_hide_that_they_fail_in_another():
+    study = study_of(objective=WorstCase(Probability(above=0.5)))
+    for seed, u in enumerate(np.linspace(0, 1, 60)):
+        demand = 0.9 if seed % 4 == 0 else 0.1
+        study.add({"u": u}, math.nan if demand == 0.9 and u < 0.5 else 0.1 * normal(seed), context={"demand": demand})
+    assert study.predict([{"u": 0.2}]).upper > 0.9
+    assert study.predict([{"u": 0.2}], context={"demand": 0.1}).upper < 0.2
+    assert study.recommend().params["u"] > 0.5
+
+
+def test_a_worst_case_s_interval_holds_whether_or_not_the_scenarios_differ():
+    held = []
+    for repeat in range(12):
+        rng, lead = np.random.default_rng(repeat), repeat % 2
+        study = study_of({"site": list("abcde")}, objective=WorstCase(Mean()))
+        for u, site in zip(rng.random(30), "abcde" + "abcd" * 6 + "e", strict=True):  # the worst one is seldom run
+            study.add({"u": u}, (u - 0.5) ** 2 + lead * (site == "e") + 0.2 * rng.normal(), context={"site": site})
+        found = study.predict([{"u": 0.5}])
+        held.append(found.lower[0] < lead < found.upper[0])
+    assert np.mean(held) > 0.8
+
+
 def test_the_function_gets_the_scenario_as_it_was_written_and_one_column_names_it():
     study, seen = study_of(pd.DataFrame(SEASONS), context={"rain": kembo.Real(0, 1)}), []
     study.optimize(lambda params, seed: seen.append(params) or 1.0, budget=3, progress=False)
@@ -168,7 +190,7 @@ def test_a_confirmation_covers_the_scenarios_by_their_weights_and_their_gap_adds
     assert Counter(study.table()["demand"]) == {0.1: 80, 0.9: 20}
     assert study.table().groupby("seed")["demand"].nunique().max() == 1
     assert 259 < found.lower < 260 < found.upper < 261
-    assert found.difference.estimate == pytest.approx(-0.2)
+    assert (found.difference.estimate, found.verdict) == (pytest.approx(-0.2), "better")
     assert [each.estimate for each in found.constraints] == pytest.approx([0.2, 900], abs=2)
     assert [each.verdict for each in found.constraints] == ["holds", "broken"]
 

@@ -156,6 +156,9 @@ def _of_results(goal: Goal, sample: Matrix, level: float, background: Background
     if strata.stratum.any() and _nearly_all_agree(goal, sample, strata):
         if background.noiseless:
             return Interval(estimate, estimate, estimate, _NOT_RANDOM)
+        if kind is Mean and _has_steady_gaps(goal, sample, strata):
+            rounding = _ROUNDING * float(np.abs(sample).max())
+            return Interval(estimate, estimate - rounding, estimate + rounding, SAME_GAP)
         strata = strata.pooled()
     if _nearly_all_agree(goal, sample, strata):
         return Interval(estimate, *_tied(goal, sample, estimate, miss, background, strata))
@@ -247,23 +250,24 @@ def _nearly_all_agree(goal: Goal, sample: Matrix, strata: Strata) -> bool:
     return bool(differ.sum() < min(_FEW_DIFFER, (len(sample) - strata.stratum.max()) / 2))
 
 
+def _has_steady_gaps(goal: Goal, sample: Matrix, strata: Strata) -> bool:
+    """Whether results vary, yet in each stratum the settings differ by the same in every pair, and not all by 0."""
+    contrasts, rounding = _contrasts(goal, sample), _ROUNDING * np.abs(sample).max()
+    is_steady = np.abs(strata.residuals(contrasts)).max() <= rounding < np.abs(contrasts).max()
+    varies = len(np.unique(strata.residuals(sample[:, 0]))) >= _FEWEST_RUNS
+    return bool(sample.shape[1] == 2 and goal.objective._slope and is_steady and varies)
+
+
 def _tied(
     goal: Goal, sample: Matrix, estimate: float, miss: float, background: Background, strata: Strata
 ) -> tuple[float, float, str]:
     """For rows of which nearly every one gives the same result or difference."""
     paired, rounding = sample.shape[1] == 2, _ROUNDING * float(np.abs(sample).max())
-    usual = float(np.quantile(contrasts := _contrasts(goal, sample), 0.5, method="lower"))
-    differ = np.any(np.abs(contrasts - usual) > rounding)
+    usual = float(np.quantile(_contrasts(goal, sample), 0.5, method="lower"))
     low, high, constant = float(sample.min()), float(sample.max()), np.ptp(sample, axis=0).max() <= rounding
     if constant and background.noiseless:
         return estimate, estimate, _NOT_RANDOM
-    if (
-        paired
-        and goal.objective._slope
-        and not differ
-        and abs(usual) > rounding
-        and len(np.unique(sample[:, 0])) >= _FEWEST_RUNS
-    ):
+    if _has_steady_gaps(goal, sample, strata):
         return estimate - rounding, estimate + rounding, SAME_GAP
     if constant:
         known = np.r_[low, high, background.results, (0, 1) if {low, high} <= {0, 1} else ()]

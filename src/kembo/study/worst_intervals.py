@@ -24,31 +24,26 @@ def worst_interval(
 
     def in_each(columns: Indices, level: float) -> list[Interval]:
         cells = (np.ix_(strata.scenario == scenario, columns) for scenario in range(count))
-        return [interval_between(goal.each, low[own], high[own], level, background) for own in cells]
+        return [interval_between(goal.each, low[each], high[each], level, background) for each in cells]
 
     def rewards(found: Sequence[Interval]) -> Matrix:
         """Three rows: the estimates, and the worse and the better ends."""
         return (goal.sign * np.array([each[:3] for each in found]).T)[[0, 1, 2] if goal.sign > 0 else [0, 2, 1]]
 
-    within = rewards(parts := in_each(columns, shared))
+    own = rewards(parts := in_each(columns, shared))
     if len(columns) == 1:
-        estimate, lower, upper = (
-            np.fmin.reduce(within[0]),
-            rewards(parts := in_each(columns, level))[1].min(),
-            within[2].min(),
-        )
+        estimate, lower, upper = np.fmin.reduce(own[0]), rewards(in_each(columns, level))[1].min(), own[2].min()
     else:
-        first, second = (rewards(in_each(columns[[at]], shared)) for at in columns)
+        apart = [in_each(columns[[at]], shared) for at in columns]
+        (first, second), parts = map(rewards, apart), [*apart[0], *apart[1], *parts]
         estimate = np.fmin.reduce(first[0]) - np.fmin.reduce(second[0])
-        lower, upper = _least_lead(first, second, within[1]), -_least_lead(second, first, -within[2])
+        lower, upper = _least_lead(first, second, own[1]), -_least_lead(second, first, -own[2])
     lower, upper = sorted(goal.sign * float(end) for end in (np.fmin(lower, estimate), np.fmax(upper, estimate)))
-    needed = count * max(each.needed for each in parts)
-    is_short = any(runs < each.needed for runs, each in zip(strata.counts, parts, strict=True))
-    assumptions = dict.fromkeys(each.assumes for each in parts if each.assumes != EXACT)
-    assumes = " or ".join(list(assumptions)[:2]) + " or the like" * (len(assumptions) > 2)
-    return Interval(
-        goal.sign * float(estimate), lower, upper, assumes or EXACT, max(needed, len(low) + 1) if is_short else 1
-    )
+    needed = max(each.needed for each in parts)
+    needed = max(count * needed, len(low) + 1) if strata.counts.min() < needed else 1
+    first_assumption, *others = dict.fromkeys(each.assumes for each in parts if each.assumes != EXACT) or [EXACT]
+    assumes = first_assumption + (f"; or for some scenarios, {others[0]}" if others else "")
+    return Interval(goal.sign * float(estimate), lower, upper, assumes, needed)
 
 
 def _least_lead(first: Matrix, second: Matrix, paired: Matrix) -> float:

@@ -191,9 +191,9 @@ class Answers:
         lapses = np.unique(np.concatenate([each.lapses if unmeasured else each.sentinels for each in usable]))
         if not unmeasured and any(map(callable, problem.subjects)):  # but a function of a censored state does
             lapses = np.union1d(lapses, [id for id, names in self._history.censored.items() if names.keys() - {None}])
-        return self._cached(
-            ("viability", lapses.tobytes()), lambda: Viability(self._space, self._history, lapses, self._settings)
-        )
+        make = partial(Viability, self._space, self._context, self._history, lapses, self._settings)
+        worst_case = any(goal.is_worst_case for goal in problem.questions)
+        return self._cached(("viability", lapses.tobytes()), make).under(self._given.context, worst_case=worst_case)
 
     def _model(self, of: Subject) -> OutputModel:
         runs = self._readings(of).runs

@@ -62,16 +62,20 @@ class Readings:
         return self.runs.values != recorded.values[np.isin(recorded.times, self.runs.times)]
 
     def notes(self) -> list[str]:
-        """What became of other campaigns' runs."""
+        """Which scenarios have no run, and what became of other campaigns' runs."""
         conditions = self._context.decode(np.where(self._campaign < 0, np.nan, self._campaign))
         name, said = ", ".join(f"{name}={option!r}" for name, option in conditions.items()), []
+        if count := len(self._context.table) - len(
+            {*self._context.scenario_of(self._history.contexts[self.usable.ids])} - {-1}
+        ):
+            said.append(f"{count} of the scenarios have no result yet. What they give is inferred from the others.")
         if self.inherited == len(self.runs):
-            return [f"no run has {name} yet. The figures come from the other runs, and suppose the same units."]
+            said.append(f"no run has {name} yet. The figures come from the other runs, and suppose the same units.")
         if aside := len(self._recorded) - len(self.runs):
             said.append(
                 f"{aside} other runs do not help to predict those with {name}, and are left out of the estimates."
             )
-        if count := self.restated.sum():
+        if count := int(self.restated.sum()):
             said.append(f"{count} other runs were shifted or rescaled to match those with {name}.")
         return said
 
