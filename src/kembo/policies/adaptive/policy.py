@@ -22,6 +22,7 @@ from kembo.policies.adaptive.sharing import shared_point
 from kembo.policies.adaptive.surrogate import Surrogate
 from kembo.policies.base import Engine, Policy, Round
 from kembo.policies.problem import Problem
+from kembo.runs.context import is_of
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
@@ -61,6 +62,9 @@ class _Engine(Answers):
                 if repeat is not None:
                     return repeat
             search = self._search(models, rng)
+            campaign = problem.context.campaigns(self._given.context)[0]
+            if not is_of(campaign, history.contexts[self._taken]).any():  # it starts where the others ended
+                return search.best(BestGuess())[0][0]
             if len(problem.goals) == 1 and rng.random() < settings.best_guesses / (1 + len(history.pending)):
                 return search.best(BestGuess())[0][0]
             (point, *_), (score, *_) = search.best(search.acquisition)
