@@ -3,14 +3,18 @@ import json
 import re
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
+from kembo import Trial
+from kembo.cli.function import Function
 from kembo.cli.inference_file import InferenceFile
 from kembo.cli.observed import read_observed
+from kembo.cli.output import Output
 from kembo.inference.fitting import stored_posterior
 from kembo.report import charts, layout
 
@@ -134,6 +138,19 @@ def test_a_result_that_gives_its_days_is_matched_by_them_unless_that_is_turned_o
         run = pd.read_csv(f"{path}.csv").iloc[0]
         made = sys.modules["plant_model"].simulate(run, int(run.seed))["height"]
         assert run.filter(like="height").to_list() == pytest.approx(made[order])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [lambda days: days, lambda days: days.to_frame(), lambda days: days.reset_index()],
+    ids=["series", "indexed", "table"],
+)
+def test_a_function_may_give_its_days_as_pandas_does(fit, form):
+    Path("data.csv").write_text("day,height\n3,4\n1,5\n")
+    seen, days = InferenceFile(fit()).observation, pd.Series([7, 8, 9], pd.Index([1, 2, 3], name="day"), name="height")
+    function = Mock(Function, load=lambda: lambda params, seed: form(days))
+    job = seen.job(Output(function, seen.output, seen.times), ())
+    assert job(Trial(0, {}, 0)).state == {"height[0]": 9, "height[1]": 7}
 
 
 def test_a_file_takes_its_prior_from_an_earlier_fit(kembo, fit):

@@ -34,16 +34,18 @@ class Output:
     def __call__(self, trial: Trial) -> Any:
         result = _called(self.job, trial) if isinstance(self.job, Function) else _written(self.job, trial)
         names, times = list(map(str, self.layout.arrays)), self.times.moments.columns if self.times else ()
-        if hasattr(result, "iloc") and not (result.ndim == 1 and any(name in result for name in names)):
-            index = result.index.set_names(times[0]) if times and hasattr(result.index, "year") else result.index
-            table = result.to_frame(names[0]) if result.ndim == 1 and len(names) == 1 else result
-            result = table.set_axis(index).reset_index(drop=not set(index.names) <= {*times} - {*table.keys()})
-        if not (isinstance(result, Mapping) or hasattr(result, "iloc") or hasattr(result, "columns")):
+        index = result.index if times and hasattr(result, "iloc") else None
+        # A pandas Series may hold the columns by name, or the readings of one.
+        is_labelled = hasattr(result, "keys") and any(name in result for name in names)
+        if not (isinstance(result, Mapping) or hasattr(result, "columns") or is_labelled):
             if len(names) > 1 or result is None or isinstance(result, str):
                 raise InputError(f"the result must give each of {names} by name, got {repr(result)[:60]}")
             result = {names[0]: result}
-        own = {name: result[name] for name in times} if all(name in result for name in times) else {}
-        return own | {name: self._column(result, name) for name in names}
+        columns = {name: self._column(result, name) for name in names}
+        if index is not None and (hasattr(index, "year") or index.name == times[0]):
+            return columns | {times[0]: index}
+        has_times = all(name in result and np.ndim(result[name]) == 1 for name in times)
+        return columns | {name: result[name] for name in times if has_times}
 
     def _column(self, result: Any, name: str) -> Any:
         if name not in result:

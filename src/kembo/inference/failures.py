@@ -14,7 +14,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix
 from kembo._words import counted
-from kembo.errors import Failed
+from kembo.errors import Failed, worded
 from kembo.inference.diagnostics import Note
 from kembo.inference.priors import Prior
 
@@ -65,8 +65,8 @@ def failure_notes(prior: Prior, values: Matrix, reasons: Sequence[str | None], d
         yield Note(
             f"{counted(accidents.sum(), 'simulation')} failed by accident ({textwrap.shorten(commonest, 120)}). "
             f"That is no evidence, so they are left out, and the fit is a guess where they lie: {extent(accidents)}. "
-            "Mend the cause and run them again, with path= and rerun=True (--rerun); or, if such parameters are "
-            "impossible, raise kembo.Failed"
+            f"Mend the cause and run them again, with {worded('path= and rerun=True', '--rerun')}; or, if such "
+            "parameters are impossible, raise kembo.Failed" + worded("", ' or write {"failed": "why"}')
         )
     if (meant := failed & ~accidents).any():
         yield Note(

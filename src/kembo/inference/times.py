@@ -108,7 +108,7 @@ def without_times(data: Any, known: Collection[str] = ()) -> tuple[Any, Moments 
     columns: dict[str, Any] = {}
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         columns = {name: list(entry) for name, entry in data.items() if _tells_time(name, entry, known)}
-    if columns and (found := find_moments(columns, any_heading=True)):
+    if columns and (found := find_moments(columns, any_heading=bool(known))):
         if hasattr(data, "columns"):
             return data.drop(columns=list(columns)), found
         return {name: entry for name, entry in data.items() if name not in columns}, found
