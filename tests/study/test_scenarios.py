@@ -46,6 +46,7 @@ def test_answers_go_by_the_weights_and_not_by_the_runs(lopsided):
     )
     assert lopsided.predict(at, objective=CVaR(tail=0.4)).estimate == pytest.approx(0.2, abs=0.02)
     assert (lopsided.sample(at[0], 2000, seed=0)["value"] > 0.2).mean() == pytest.approx(0.2, abs=0.03)
+    assert not len(lopsided.predict([]).estimate)
     mixed = lopsided.predict([{"u": 0.3, "demand": 0.9}, *at, {"u": 0.3, "demand": 0.1}]).estimate
     assert mixed == pytest.approx([0.36, 0.104, 0.04], abs=0.015)
 

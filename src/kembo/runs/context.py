@@ -106,7 +106,7 @@ class Context:
 
     def completions(self, rows: Matrix) -> tuple[Matrix, Matrix]:
         """The `options` of many rows, indexed by (option, row). A row that has fewer repeats some, with no weight."""
-        if not self.scenarios:
+        if not (self.scenarios and len(rows)):
             return rows[None], np.ones((1, 1))
         named, which = np.unique(np.where(self.is_set & ~np.isnan(rows), rows, np.inf), axis=0, return_inverse=True)
         options = [self.options(np.where(np.isinf(row), np.nan, row)) for row in named]

@@ -181,7 +181,7 @@ class Answers:
         return found
 
     def _readings(self, of: Subject) -> Readings:
-        (campaign,) = self._context.campaigns(self._given.context[:1])
+        campaign = self._context.campaigns(self._given.context[:1]).max(axis=0, initial=-1)
         make = partial(Readings, self._space, self._context, self._history, of, campaign, self._settings)
         return self._cached(("readings", of, campaign.tobytes()), make)
 

@@ -62,8 +62,7 @@ class _Engine(Answers):
                 if repeat is not None:
                     return repeat
             search = self._search(models, rng)
-            campaign = problem.context.campaigns(self._given.context)[0]
-            if not is_of(campaign, history.contexts[self._taken]).any():  # it starts where the others ended
+            if self._opens_a_campaign():
                 return search.best(BestGuess())[0][0]
             if len(problem.goals) == 1 and rng.random() < settings.best_guesses / (1 + len(history.pending)):
                 return search.best(BestGuess())[0][0]
@@ -132,6 +131,13 @@ class _Engine(Answers):
         if self._problem.context:
             taken[self._readings(self._problem.subjects[0]).unlike] = False
         return taken
+
+    def _opens_a_campaign(self) -> bool:
+        """If so, it starts where the others ended. A batch of material that lasts a few runs is no campaign."""
+        context, contexts = self._problem.context, self._history.contexts[self._taken]
+        if is_of(context.campaigns(self._given.context)[0], contexts).any():
+            return False
+        return len(contexts) >= self._start * len(np.unique(context.campaigns(contexts), axis=0))
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)

@@ -85,7 +85,7 @@ class Readings:
         for column in np.flatnonzero(self._campaign >= 0) if len(runs) else ():
             contexts = self._history.contexts[runs.times]
             campaigns = np.nan_to_num(contexts[:, column], nan=-1).astype(np.intp)
-            contexts[:, column] = self._campaign[column]
+            contexts[:, column] = 0
             inputs = np.hstack([self._space.unit(self._history.points[runs.times]), *self._blocks(contexts)])
             runs, is_unlike = borrowed(runs, campaigns, self._campaign[column], inputs, self._settings)
             unlike = np.r_[unlike, runs.times[is_unlike]]
