@@ -176,6 +176,7 @@ def test_a_region_that_cannot_be_searched_is_refused_with_its_cause(controls, co
         ("a ^ 2 < 1", r"\*\* \(for a power\)"),
         ("a = 1", "== for equality"),
         ("a * b", "compares nothing"),
+        ("a < 1 and sqrt(b)", r"sqrt\(b\) compares nothing"),
         ("", "cannot be read"),
         ("1 < 2", "names no control"),
         ("a < 1e999", "not allowed"),

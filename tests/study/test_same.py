@@ -50,8 +50,9 @@ def test_shared_settings_go_with_constraints_options_and_fixed_controls():
             study.tell(trial, -heat - trial.params["dose"])
 
 
-def test_the_first_batch_has_the_baseline():
-    today = {"heat": 0.25, "dose": 0.75}
+@pytest.mark.parametrize("dose", [0.75, 1.5], ids=["inside", "outside"])
+def test_the_first_batch_has_the_baseline(dose):
+    today = {"heat": 0.25, "dose": dose}
     batch = kembo.Study(SQUARE, direction="minimize", baseline=today, seed=0).ask_batch(3, same=["heat"])
     assert batch[0].params == today and [trial.params["heat"] for trial in batch] == [0.25] * 3
 

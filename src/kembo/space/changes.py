@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kembo.space.parameters import Choice, Parameter, Span, span_around
+from kembo.space.parameters import Parameter, Span, span_around
 
 # A range that shrinks by more than the first factor keeps its span, or the earlier runs would lie too far outside
 # 0 to 1 to tell the model anything. The span is at most the second factor wider, or detail in the new range is lost.
@@ -15,8 +15,9 @@ def span_after(now: Parameter, before: Parameter, span: Span | None) -> Span | N
     if present is None or past is None or not (now._ordered or before._ordered):
         return None
     low, high = min(present[0], past[0]), max(present[1], past[1])
-    if isinstance(now, Choice):
+    if not now._ordered:
         return (low, high) if low < high else span_around(low, False)
+    now = now._as_range()
     if low == high or (now.log and low <= 0):
         return None
     if now.low == now.high:

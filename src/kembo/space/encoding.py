@@ -6,7 +6,7 @@ in which a choice takes several columns.
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -141,6 +141,10 @@ class Space:
         self._last_held = space
         return space
 
+    def sharing(self, point: Vector, names: Collection[str]) -> "Space":
+        """This space, holding these controls at the point's settings."""
+        return self.holding({name: value for name, value in self.decode(point).items() if name in names})
+
     def encode(self, params: Mapping[str, Any]) -> Vector:
         """The point for these settings, which may lie outside the space."""
         if not isinstance(params, Mapping):
@@ -255,13 +259,12 @@ class Space:
         moved = self.perturb(points, np.zeros_like(points), rng)
         return moved if len(moved) else self.sample(rng, len(points))
 
-    def alike(self, point: Vector, shared: Mask, others: Matrix, rng: np.random.Generator) -> Matrix:
-        """Distinct allowed points that have this one's `shared` settings, and are otherwise like the `others`."""
-        points = np.where(shared, point, others)
+    def alike(self, point: Vector, names: Collection[str], others: Matrix, rng: np.random.Generator) -> Matrix:
+        """Distinct allowed points that have this one's settings of these controls, and are otherwise like the `others`."""
+        points = np.where(shared := np.isin(self.names, list(names)), point, others)
         if self._rows or (self._region and shared[self._region.columns].any()):
-            settings = zip(self.decode(point).items(), shared, strict=True)
             try:
-                held = self.holding(dict(setting for setting, is_shared in settings if is_shared))
+                held = self.sharing(point, names)
             except ValueError:  # the point is all that a search can find there
                 return point[None]
             points = held.sample(rng, 4 * len(others)) if self._rows else held.near(points, rng)

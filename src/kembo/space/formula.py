@@ -84,8 +84,6 @@ class Formula:
         self.columns = [
             columns[node.id] for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in columns
         ]
-        if isinstance(tree, ast.BinOp) and type(tree.op) in _ARITHMETIC:
-            raise ValueError("it compares nothing; add a bound, such as <= 40")
         self._root = self._condition(tree, self.comparisons, True)
 
     def holds(self, values: Matrix, allowances: Matrix | None = None) -> Mask:
@@ -122,6 +120,9 @@ class Formula:
                 kinds = [type(sign) if wanted else _OPPOSITE[type(sign)] for sign in signs]
                 links = zip(kinds, pairwise([first, *others]), strict=True)
                 return _Junction(wanted, [self._link(kind, *sides, found) for kind, sides in links])
+            case ast.BinOp() | ast.Call() | ast.UnaryOp():
+                self._number(node)  # which names a worse fault first
+                raise ValueError(f"{ast.unparse(node)[:60]} compares nothing; add a bound, such as <= 40")
         return self._link(ast.NotEq if wanted else ast.Eq, node, ast.Constant(False), found)
 
     def _link(self, kind: type, left: ast.expr, right: ast.expr, found: list[Comparison]) -> _Junction | int:

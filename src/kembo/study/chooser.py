@@ -6,6 +6,7 @@ that a reopened study, or another process, goes on with it and fits no model: it
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -86,13 +87,10 @@ class Chooser:
             engine, rng = self.engine, np.random.default_rng([ledger.seed, len(ledger.asks), count])
             if not isinstance(engine, Decides):
                 raise ValueError("same= needs the default policy, kembo.policies.Adaptive()")
-            baseline = self._untried_baseline()
-            if baseline is not None and space.contains(baseline[None])[0]:
-                point = baseline
-            else:
-                point = engine.under(given).shared(names, count, rng)
-        settings = space.decode(point)
-        return given._replace(space=space.holding({name: settings[name] for name in names}))
+            if (baseline := self._untried_baseline()) is not None and space.is_held(baseline[None])[0]:
+                with suppress(ValueError):  # the others of the batch cannot be run at its settings
+                    return given._replace(space=space.sharing(baseline, names))
+            return given._replace(space=space.sharing(engine.under(given).shared(names, count, rng), names))
 
     def _untried_baseline(self) -> Vector | None:
         if self._baseline is not None and self._has_tried(self._baseline):

@@ -34,7 +34,7 @@ def shared_point(
     points = points[np.sort(np.unique(points[:, shared], axis=0, return_index=True)[1])]
     if len(points) > _COMPARED:  # the best are nearly alike, so lesser ones are compared too
         points = points[np.unique(np.geomspace(1, len(points) / 2 + _COMPARED / 2, _COMPARED).astype(int)) - 1]
-    batches = (space.alike(point, shared, others, rng) for point in points)
+    batches = (space.alike(point, names, others, rng) for point in points)
     worths = [search.worth(batch, count) if search else min(len(batch), count) for batch in batches]
     return points[np.argmax(worths)]
 
