@@ -27,6 +27,7 @@ BENCHES = {
     "wide": (["short"], 240),
     "state": (["latent", "activity_network", "inventory"], 15),
     "tails": (["lognormal", "long_tail", "crash", "newsvendor"], 12),
+    "stock": (["newsvendor"], 40),
     "limits": (["service", "two_limits"], 20),
     "systems": (list(systems.SYSTEMS), 5),
 }
@@ -47,7 +48,7 @@ RULES = {
     "jumps": ("tails", {"jumps": False}),
     "embedding": ("tails", {"fewest_to_tilt": inf}),
     "guard": ("tails", {"guard": 0}),
-    "state_spread": ("tails", {"state_spread": False}),
+    "state_spread": ("stock", {"state_spread": False}),
     "margin_doubt": ("limits", {"margin_doubt": 1}),
     "shared_seeds": ("systems", {"least_luck": inf}),
 }

@@ -107,6 +107,7 @@ class Body:
         ]
 
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:
+        prior = priors.narrowed(prior) if self._guide else prior
         # An error that is mostly the location's own says little of the noise.
         learned, left_out = list[Process](), self.direct.left_out
         telling = np.maximum(left_out.noise / (left_out.noise + left_out.variance), 0.1)
@@ -115,22 +116,24 @@ class Body:
             learned.append(self._learner.fit(name, self.spread_design, targets, prior, variances / telling))
             return learned[0].regression
 
-        scale = Scale(sizes, fit, power=power)
-        return replace(learned[0], regression=scale.logs, skew=self._settings.scale_skew), scale
+        # The last input is then the log of the variance that the state implies.
+        design, slope = self.spread_design, 0.5 if self._guide else 0.0
+        scale = Scale(sizes, fit, power=power, known=slope * (design.inputs[design.row, -1] - 0.5))
+        return replace(learned[0], regression=scale.logs, skew=self._settings.scale_skew, slope=slope), scale
 
     @cached_property
     def _side_sizes(self) -> tuple[float, float]:
         if len(self._scales) == 1:
             return 0.5, 0.5
         below, above = (
-            float(np.mean(np.maximum(side * self._errors, 0) / scale.of(scale.logs.leave_one_out)))
-            for side, (_, scale) in zip((-1, 1), self._scales, strict=True)
+            float(np.mean(np.maximum(side * self._errors, 0) / scale.of(process.left_out[0])))
+            for side, (process, scale) in zip((-1, 1), self._scales, strict=True)
         )
         return below, above
 
     @cached_property
     def _shape(self) -> Shape:
-        below, above = (scale.of(scale.logs.fitted) for _, scale in (self._scales[0], self._scales[-1]))
+        below, above = self._scales[0][1].fitted, self._scales[-1][1].fitted
         residuals = self._errors / np.where(self._errors < 0, below, above)
         residuals -= 0 if self._structure.skewed else residuals.mean()
         return Shape(self._learner, self.spread_design, residuals, self._settings, tilted=not self._structure.warp)

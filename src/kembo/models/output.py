@@ -23,7 +23,6 @@ from kembo.models.body import Body
 from kembo.models.censoring import completed
 from kembo.models.chance import Chance
 from kembo.models.extremes import standardised
-from kembo.models.location import LeftOut
 from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.models.structure import Structure, choose_structure
@@ -138,8 +137,8 @@ class OutputModel:
         """Each latent's mean and variance at each run, as the other runs give them."""
         fits = [(part.chance.left_out, part.among) for part in self.parts]
         if self.body:
-            spreads = (LeftOut.of(each.regression) for each in self.body.spreads(mean_only=False))
-            fits += [(np.array(each[:2]), self.ordinary) for each in (self.body.location.left_out, *spreads)]
+            fits.append((np.array(self.body.location.left_out[:2]), self.ordinary))
+            fits += [(each.left_out, self.ordinary) for each in self.body.spreads(mean_only=False)]
         found = [np.empty((2, len(self.runs))) for _ in fits]
         for at, (own, (alone, used)) in enumerate(zip(found, fits, strict=True)):
             own[:, used] = alone

@@ -54,7 +54,7 @@ class Settings:
     state_coordinates: int = 3  # the value's average over them costs 2 to this power
     weakest_state: float = 0.1  # a direction's effect over the strongest one's, under which it is dropped
     state_trust: float = 4  # imagined evidence for a state that passed its test, against the controls alone
-    state_spread: bool = True  # the spread that the state's own noise implies is an input of the scales
+    state_spread: bool = True  # the scales start from the spread that the state's own noise implies
 
     # The first design.
     longest_start: int = 12  # a model chooses better than chance long before there are two runs for each control
