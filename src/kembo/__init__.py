@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     from kembo.embedding.exact import ConditionalMeanEmbedding
     from kembo.errors import Failed, KeepsFailing, NotReady, StorageError
     from kembo.inference import infer
-    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile
+    from kembo.objectives import CVaR, Mean, MeanVariance, Probability, Quantile, Target, WorstCase
     from kembo.outcome_constraints import OutcomeConstraint
     from kembo.runs.censored import Censored
     from kembo.runs.trials import Outcome, Trial
-    from kembo.space import Candidates, Choice, Int, LinearConstraint, Real
+    from kembo.space import Candidates, CardinalityConstraint, Choice, ExpressionConstraint, Int, LinearConstraint, Real
     from kembo.study.confirmation import Confirmation, Measurement
     from kembo.study.recommendation import (
         Comparison,
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Estimate,
         Prediction,
         Recommendation,
+        ScenarioEstimate,
         TradeOff,
     )
     from kembo.study.selection import Selection
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CVaR",
     "Candidates",
+    "CardinalityConstraint",
     "Censored",
     "Choice",
     "Comparison",
@@ -37,6 +39,7 @@ __all__ = [
     "Confirmation",
     "ConstraintEstimate",
     "Estimate",
+    "ExpressionConstraint",
     "Failed",
     "Int",
     "KeepsFailing",
@@ -52,11 +55,14 @@ __all__ = [
     "Quantile",
     "Real",
     "Recommendation",
+    "ScenarioEstimate",
     "Selection",
     "StorageError",
     "Study",
+    "Target",
     "TradeOff",
     "Trial",
+    "WorstCase",
     "bounds",
     "infer",
     "inference",
@@ -71,8 +77,16 @@ _HOMES = {
     "embedding.exact": ("ConditionalMeanEmbedding",),
     "errors": ("Failed", "KeepsFailing", "NotReady", "StorageError"),
     "inference": ("infer",),
-    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile"),
-    "space": ("Candidates", "Choice", "Int", "LinearConstraint", "Real"),
+    "objectives": ("CVaR", "Mean", "MeanVariance", "Probability", "Quantile", "Target", "WorstCase"),
+    "space": (
+        "Candidates",
+        "CardinalityConstraint",
+        "Choice",
+        "ExpressionConstraint",
+        "Int",
+        "LinearConstraint",
+        "Real",
+    ),
     "study.confirmation": ("Confirmation", "Measurement"),
     "study.recommendation": (
         "Comparison",
@@ -80,6 +94,7 @@ _HOMES = {
         "Estimate",
         "Prediction",
         "Recommendation",
+        "ScenarioEstimate",
         "TradeOff",
     ),
     "outcome_constraints": ("OutcomeConstraint",),

@@ -3,7 +3,7 @@
 A draw is one whole function of the setting, so an answer does not depend on what else is asked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,11 +11,12 @@ from scipy.special import ndtri
 from kembo._arrays import Matrix, Vector
 from kembo.gp.process import DRAWS
 from kembo.models.conditions import Mixture
-from kembo.models.functional import Functional
+from kembo.models.functional import Functional, over_scenarios
 from kembo.models.output import OutputModel
 
 _CHUNK = 4096  # weighted samples held at once
 _LEFT_OUT_DRAWS = 24
+_TOGETHER = (0.2, 0.8)  # the quantiles between which they move; settings are ranked, and limits judged, below the first
 _RESOLVED_LEVEL = 0.98  # the draws cannot show a wider interval, so that is stretched from this one
 
 
@@ -27,7 +28,14 @@ def _samples(model: OutputModel, mixture: Mixture, mean_only: bool) -> Iterator[
     size = max(_CHUNK * (1 + 15 * (len(fields) == 1)) // DRAWS // conditions, 1)
     for rows in (slice(start, start + size) for start in range(0, count, size)):
         under = [model.sample(list(fields[:, :, at, rows]), mean_only=mean_only) for at in range(conditions)]
-        yield rows, mixture.mix(under, np.random.default_rng(1))
+        atoms, weights = mixture.some(rows).mix(under, np.random.default_rng(1))
+        if doubt := model.runs.doubt:
+            levels, scales = np.random.default_rng(4).normal(size=(2, DRAWS, 1, 1))
+            moved = doubt.pivot + doubt.level * levels + np.exp(doubt.scale * scales) * (atoms - doubt.pivot)
+            atoms = np.clip(
+                moved, np.minimum(atoms, model.structure.support.low), np.maximum(atoms, model.structure.support.high)
+            )
+        yield rows, (atoms, weights)
 
 
 def rewards(
@@ -37,6 +45,31 @@ def rewards(
 
     Given draws of the chance of `failing`, they also suppose the worst of what was not seen: see `_at_worst`.
     """
+    found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
+    for rows, parts in over_scenarios(functionals, mixture):
+        some = [functionals[row] for row in rows]
+        own = model.perhaps_more_precise if some[0].is_peaked else model
+        found[rows] = _least(_rewards(own, some, part, failing) for part in parts)
+    return found
+
+
+def _least(cases: Iterable[Matrix]) -> Matrix:
+    """Draws of the least of several rewards. They keep their order, and the worse of them their values.
+
+    Scenarios often differ less than a kernel can believe, and the least of many errors is then too low. So the better
+    draws move towards what they would be if all the scenarios erred together (Fréchet's upper bound).
+    """
+    least, together = next(cases := iter(cases)), None
+    for each in cases:
+        together = np.minimum(np.sort(least, axis=1) if together is None else together, np.sort(each, axis=1))
+        least = np.minimum(least, each)
+    if together is not None:
+        order, shares = np.argsort(least, axis=1), np.interp(np.arange(DRAWS) / DRAWS, _TOGETHER, [0, 1])[:, None]
+        np.put_along_axis(least, order, (1 - shares) * np.sort(least, axis=1) + shares * together, axis=1)
+    return least
+
+
+def _rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None) -> Matrix:
     mean_only = all(each.is_mean for each in functionals) and (failing is None or not model.runs.sides.any())
     found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
     for rows, sample in _samples(model, mixture, mean_only) if found.size else ():

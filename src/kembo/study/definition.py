@@ -22,17 +22,17 @@ from kembo.runs.context import Context
 from kembo.runs.file import Description
 from kembo.runs.past import Past
 from kembo.runs.watch import SIMULATORS
-from kembo.space import Candidates, Choice, LinearConstraint, Parameter, Space
+from kembo.space import Candidates, Choice, ControlConstraint, Parameter, Space
 from kembo.study.shorthand import Shorthand
 
-Constraint: TypeAlias = LinearConstraint | OutcomeConstraint
+Constraint: TypeAlias = ControlConstraint | OutcomeConstraint
 
 # A file can name the public classes of these modules, and nothing else.
 _HOMES = ("kembo.space", "kembo.objectives", "kembo.outcome_constraints", "kembo.policies", "kembo.kernels")
 _FUNCTION = {"class": "function"}
 _ARGUMENTS = ("space", "constraints", "direction", "objective", "policy", "seed")  # of `Study`
 # Written only when used: an argument, the study's `Past`, and what its space keeps of earlier ones.
-OPTIONAL = ("context", "baseline", "previously", "renamed", "formerly", "retired", "spans")
+OPTIONAL = ("context", "scenarios", "baseline", "previously", "renamed", "formerly", "retired", "spans")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Definition:
         constraints: tuple[Constraint, ...] | None,
         seed: int | None,
         context: Mapping[str, Parameter] | None = None,
+        scenarios: Any = None,
         previously: Mapping[str, Any] | None = None,
         renamed: Mapping[str, str] | None = None,
     ) -> Self:
@@ -64,11 +65,11 @@ class Definition:
         if not isinstance(policy, Policy | None):
             raise TypeError(f"policy must be an instance of a class in kembo.policies, got {policy!r}")
         given = constraints or ()
-        linear = [each for each in given if isinstance(each, LinearConstraint)]
+        on_controls = [each for each in given if isinstance(each, ControlConstraint)]
         on_outputs = [each for each in given if isinstance(each, OutcomeConstraint)]
-        controls, earlier = with_past(Space(space, linear), previously)
+        controls, earlier = with_past(Space(space, on_controls), previously)
         goals = goals_for(Mean() if objective is None else objective, direction)
-        problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names))
+        problem = Problem(goals, limits_for(on_outputs), Context(context, controls.names, scenarios))
         seed = secrets.randbits(62) if seed is None else whole_number(seed, "seed", at_least=0)
         past = Past(earlier, checked_renamings(renamed, controls.names + problem.context.names))
         return cls(controls, given, direction, problem, policy or Adaptive(), seed, past)
@@ -89,7 +90,7 @@ class Definition:
                 "for another objective, use recommend(objective=...)"
             )
         arguments = {name: from_json(stored[name], of) for name in _ARGUMENTS}
-        found = cls.checked(**arguments, context=optional(stored, "context"))
+        found = cls.checked(**arguments, context=optional(stored, "context"), scenarios=scenarios_of(stored))
         # The earlier settings were checked against the controls as they were then, so only the stored space fits them.
         found = dataclasses.replace(found, space=found.space.after(space_of(stored)), past=past_of(stored))
         return found.with_baseline(optional(stored, "baseline"))
@@ -131,6 +132,7 @@ class Definition:
             "policy": self.policy,
             "seed": self.seed,
             "context": self.problem.context.variables,
+            "scenarios": self.problem.context.scenarios.given,
             "baseline": self.baseline,
             "previously": self.past.previously,
             "renamed": self.past.renamed,
@@ -147,7 +149,7 @@ class Definition:
 
     def fingerprint(self, objective: Objective) -> int:
         """A number that changes with the question to which a recommendation is the answer."""
-        question = to_json([self.space.definition, objective, self.constraints])
+        question = to_json([self.space.definition, objective, self.constraints, *self.problem.context.scenarios.given])
         return zlib.crc32(json.dumps(question, sort_keys=True).encode())
 
 
@@ -164,11 +166,13 @@ def to_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"entries": {name: to_json(entry) for name, entry in value.items()}}
     if isinstance(value, Choice):
-        fields: dict[str, Any] = {"options": value.options}
+        fields: dict[str, Any] = {"options": value.options} | ({"descriptors": value._rows} if value._rows else {})
     elif isinstance(value, Candidates):
         fields = {"table": {name: [row[name] for row in value.rows] for name in value.rows[0]}}
     elif dataclasses.is_dataclass(value):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
+        fields = {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init and field.repr
+        }
     else:
         fields = {}
     return {"class": type(value).__name__, "fields": {name: to_json(entry) for name, entry in fields.items()}}
@@ -207,7 +211,8 @@ def checked_constraints(constraints: Iterable[Constraint] | None) -> tuple[Const
     given = tuple(constraints) if isinstance(constraints, Iterable) else (constraints,)
     if not all(isinstance(each, Constraint) for each in given):
         raise TypeError(
-            f"constraints must be a list of kembo.LinearConstraint and kembo.OutcomeConstraint, got {constraints!r}"
+            "constraints must be a list of kembo.LinearConstraint, ExpressionConstraint, CardinalityConstraint and "
+            f"OutcomeConstraint, got {constraints!r}"
         )
     return given
 
@@ -242,7 +247,7 @@ def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space
         if name not in space.names:
             raise ValueError(f"previously names {name!r}, but the controls are {list(space.names)}")
         control = space.parameters[name]
-        if isinstance(control, Choice) and (gone := control._lacks([value])):
+        if gone := control._lacks([value]):
             control, retired[name] = Choice(gone), gone
         checked[name] = control._decode(control._encode(value, f"previously[{name!r}]"))
     return Space(space.definition, space.constraints, retired=retired) if retired else space, checked
@@ -260,6 +265,10 @@ def outline(stored: Description, name: str) -> Any:
 
 def past_of(stored: Description) -> Past:
     return Past(optional(stored, "previously"), optional(stored, "renamed"), from_json(stored.get("formerly", [])))
+
+
+def scenarios_of(stored: Description) -> tuple[dict[str, Any], ...]:
+    return tuple(from_json(stored.get("scenarios", [])))
 
 
 def optional(stored: Description, name: str) -> dict[str, Any]:

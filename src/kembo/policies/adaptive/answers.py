@@ -13,7 +13,6 @@ from kembo._threads import one_thread
 from kembo.errors import NotReady
 from kembo.models import posterior
 from kembo.models.conditions import Mixture
-from kembo.models.functional import Functional
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.objectives import Subject
@@ -22,7 +21,7 @@ from kembo.policies.adaptive.first_design import has_looked
 from kembo.policies.adaptive.maximiser import explore
 from kembo.policies.adaptive.notes import notes
 from kembo.policies.adaptive.readings import Readings
-from kembo.policies.adaptive.surrogate import Surrogate
+from kembo.policies.adaptive.surrogate import Surrogate, functional_of
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
 from kembo.policies.fronts import best_first
@@ -73,6 +72,13 @@ class Answers:
         return Assessment(estimate, lower, upper, merit, "estimated", level)
 
     def draws(self, points: Matrix, goals: Sequence[Goal], *, guarded: bool = False) -> Matrix:
+        campaigns = self._context.campaigns(contexts := self._given.context)
+        if (others := np.any(campaigns != campaigns[:1], axis=1)).any():  # each has a model of its own
+            parts = [
+                self.under(self._given._replace(context=contexts[rows])).draws(points[rows], goals, guarded=guarded)
+                for rows in (~others, others)
+            ]
+            return np.concatenate(parts, axis=2)[..., np.argsort(np.argsort(others, kind="stable"))]
         found: dict[int, Matrix] = {}
         with one_thread():
             problem = Problem(tuple(goals))
@@ -82,11 +88,7 @@ class Answers:
                 else None
             )
             for index, of in enumerate(problem.subjects):
-                asked = {
-                    at: Functional(goal.reward, goal.objective._is_mean)
-                    for at, goal in enumerate(goals)
-                    if goal.objective.of == of
-                }
+                asked = {at: functional_of(goal) for at, goal in enumerate(goals) if goal.objective.of == of}
                 draws = posterior.rewards(self._model(of), list(asked.values()), self._mixture(of, points), failing)
                 # Every output uses the same random numbers, which must not tie their errors together.
                 found.update(
@@ -101,7 +103,8 @@ class Answers:
     def notes(self, point: Vector, goal: Goal) -> list[str]:
         with one_thread():
             of = goal.objective.of
-            return notes(self._model(of), self._readings(of).usable, goal, self._mixture(of, point[None]).inputs[0])
+            model, readings = self._model(of), self._readings(of)
+            return notes(model, readings.usable, goal, self._mixture(of, point[None]).inputs[0]) + readings.notes()
 
     def contenders(self, points: Matrix, problem: Problem) -> Indices:
         """The best at each of several degrees of caution about the limits, and the safest."""
@@ -141,7 +144,8 @@ class Answers:
             model = self._model(goal.objective.of)
         support, values = model.structure.support, model.runs.values
         ends = np.clip([min(support.low, values.min()), max(support.high, values.max())], -1e150, 1e150)
-        return float(goal.reward(ends[:, None], np.ones((2, 1))).max())
+        ends = np.r_[ends, np.clip(goal.objective._thresholds, *ends)]
+        return float(goal.reward(ends[:, None], np.ones((len(ends), 1))).max())
 
     def has_looked(self, problem: Problem) -> bool:
         taken, settings = self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
@@ -154,7 +158,8 @@ class Answers:
     def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
         with one_thread():
             predicted, lower, upper = posterior.left_out(self._model(of), level)
-        return self._readings(of).runs.times, predicted, lower, upper
+        own = ~self._readings(of).restated
+        return self._readings(of).runs.times[own], predicted[own], lower[own], upper[own]
 
     def _has_unseen(self, goals: Sequence[Goal]) -> bool:
         """Whether some run failed, or gave only a bound."""
@@ -176,7 +181,9 @@ class Answers:
         return found
 
     def _readings(self, of: Subject) -> Readings:
-        return self._cached(("readings", of), lambda: Readings(self._space, self._context, self._history, of))
+        (campaign,) = self._context.campaigns(self._given.context[:1])
+        make = partial(Readings, self._space, self._context, self._history, of, campaign, self._settings)
+        return self._cached(("readings", of, campaign.tobytes()), make)
 
     def _viability(self, problem: Problem, *, unmeasured: bool = True) -> Viability:
         """A run that left an output `unmeasured` is of no use to a search, but hides no bad result."""
@@ -184,16 +191,17 @@ class Answers:
         lapses = np.unique(np.concatenate([each.lapses if unmeasured else each.sentinels for each in usable]))
         if not unmeasured and any(map(callable, problem.subjects)):  # but a function of a censored state does
             lapses = np.union1d(lapses, [id for id, names in self._history.censored.items() if names.keys() - {None}])
-        return self._cached(
-            ("viability", lapses.tobytes()), lambda: Viability(self._space, self._history, lapses, self._settings)
-        )
+        make = partial(Viability, self._space, self._context, self._history, lapses, self._settings)
+        worst_case = any(goal.is_worst_case for goal in problem.questions)
+        return self._cached(("viability", lapses.tobytes()), make).under(self._given.context, worst_case=worst_case)
 
     def _model(self, of: Subject) -> OutputModel:
         runs = self._readings(of).runs
         if (count := len(runs)) < 2:
             which = "" if of is None else f" of {getattr(of, '__name__', of)!r}"
             raise NotReady(f"an estimate needs at least two results{which}, and there {('are none', 'is one')[count]}")
-        return self._cached(("model", of), lambda: OutputModel.learn(runs, self._settings, _MOST_ROWS).updated(runs))
+        key = ("model", of, runs.digest)  # campaigns that see the same runs share a model
+        return self._cached(key, lambda: OutputModel.learn(runs, self._settings, _MOST_ROWS).updated(runs))
 
     def _mixture(self, of: Subject, points: Matrix) -> Mixture:
         return self._readings(of).mixture(self._model(of), points, self._given.context, _MOST_CONDITIONS)

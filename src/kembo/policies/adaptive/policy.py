@@ -1,28 +1,33 @@
 """The default policy: a space-filling start, then the runs that the models of the outputs value most."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from kembo._arrays import Vector
+from kembo._arrays import Mask, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.models.output import OutputModel
 from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, KnowledgeGradient
 from kembo.policies.adaptive.answers import Answers
 from kembo.policies.adaptive.first_design import first_run, has_looked, spread_out, telling_repeat, widest_gap, windfall
+from kembo.policies.adaptive.first_scenarios import least_met
 from kembo.policies.adaptive.readings import Readings
 from kembo.policies.adaptive.search import Search
+from kembo.policies.adaptive.sharing import shared_point
 from kembo.policies.adaptive.surrogate import Surrogate
 from kembo.policies.base import Engine, Policy, Round
 from kembo.policies.problem import Problem
+from kembo.runs.context import is_of
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _MOST_ROWS = 132  # from which the search learns a kernel
+_MOST_LACKING = 64
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class _Engine(Answers):
     def propose(self, rng: np.random.Generator) -> Vector:
         space, history, problem, settings = self._given.space, self._history, self._problem, self._settings
         with one_thread():
-            taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
+            taken, veto = history.points[self._taken], partial(self.vetoes, problem=problem)
             if len(taken) < self._start:
                 return first_run(space, taken, self._start, problem, settings, rng)
             if (models := self._search_models()) is None:
@@ -57,6 +62,9 @@ class _Engine(Answers):
                 if repeat is not None:
                     return repeat
             search = self._search(models, rng)
+            campaign = problem.context.campaigns(self._given.context)[0]
+            if not is_of(campaign, history.contexts[self._taken]).any():  # it starts where the others ended
+                return search.best(BestGuess())[0][0]
             if len(problem.goals) == 1 and rng.random() < settings.best_guesses / (1 + len(history.pending)):
                 return search.best(BestGuess())[0][0]
             (point, *_), (score, *_) = search.best(search.acquisition)
@@ -98,6 +106,33 @@ class _Engine(Answers):
             runs = repeats / (1 - (sharing > 1) * settings.luck_gain * luck)
             return Round(self._search(models, rng).batch(size // repeats, runs), repeats, sharing)
 
+    def shared(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Vector:
+        space, history = self._given.space, self._history
+        with one_thread():
+            taken = history.points[self._taken]
+            models = self._search_models() if len(taken) >= self._start else None
+            veto = partial(self.vetoes, problem=self._problem)
+            return shared_point(space, names, count, taken, self._search(models, rng) if models else None, veto, rng)
+
+    def lessons(self, points: Matrix, rng: np.random.Generator) -> Matrix:
+        history, problem, (given,) = self._history, self._problem, self._given.context
+        with one_thread():
+            taken = history.contexts[self._taken]
+            if len(taken) < self._start or (models := self._search_models()) is None:
+                return np.tile(least_met(problem, given, taken, rng), (len(points), 1))
+            surrogate = Surrogate(problem, list(map(self._readings, problem.subjects)), models)
+            # A run without a result counts as made, or a scenario that always fails would get every run.
+            lacking = np.r_[self._viability(problem).failed[-_MOST_LACKING:], list(history.pending)[-_MOST_LACKING:]]
+            return np.array([surrogate.lessons(point, given, lacking.astype(int), rng) for point in points])
+
+    @property
+    def _taken(self) -> Mask:
+        """The trials that have looked at some part of the space on this campaign's behalf, or are about to."""
+        taken = self._history.status != Status.CANCELLED
+        if self._problem.context:
+            taken[self._readings(self._problem.subjects[0]).unlike] = False
+        return taken
+
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)
         return Search(surrogate, self._viability(self._problem), self._given, self._history, self._settings, rng)
@@ -128,15 +163,16 @@ class _Engine(Answers):
         runs, count, settings = readings.runs, self._start // 2, self._settings
         while True:
             growth = settings.relearning if count < settings.first_round else settings.late_relearning
-            if (longer := max(count + 1, int(count * growth))) > len(runs):
+            if (longer := max(count + 1, int(count * growth))) > len(runs) - readings.inherited:
                 break
             count = longer
+        count += readings.inherited  # or a long earlier campaign would put off learning how this one differs
         if len(runs) < settings.first_round:  # the first few repeats say what is noise, which cannot wait
             repeated = np.setdiff1d(np.arange(len(runs)), np.unique(runs.setting, return_index=True)[1])
             count = max(count, repeated[:3].max(initial=0) + 1) if runs.repeats_agree else count
         early = runs[: count if np.ptp(runs.values[:count]) else None]
         widths = runs.inputs.shape[1], runs.states.shape[1]
-        key = self._history.revision, widths, hash(early.times.tobytes()), runs.checks
+        key = self._history.revision, widths, early.digest, runs.checks
         if self._learned.get(index, (None,))[0] != key:
             model = OutputModel.learn(early, self._settings, _MOST_ROWS)
             asked = [goal.objective for goal in self._problem.questions if goal.objective.of == readings.of]
