@@ -260,7 +260,7 @@ class Space:
         return moved if len(moved) else self.sample(rng, len(points))
 
     def alike(self, point: Vector, names: Collection[str], others: Matrix, rng: np.random.Generator) -> Matrix:
-        """Distinct allowed points that have this one's settings of these controls, and are otherwise like the `others`."""
+        """Distinct allowed points with this one's settings of these controls, and otherwise like the `others`."""
         points = np.where(shared := np.isin(self.names, list(names)), point, others)
         if self._rows or (self._region and shared[self._region.columns].any()):
             try:
