@@ -205,6 +205,13 @@ def test_the_search_reaches_a_curved_boundary():
     assert study.table().eval("a * b").max() <= 0.1 and math.prod(study.recommend().params.values()) > 0.099
 
 
+def test_the_search_goes_on_in_a_region_of_few_settings():
+    controls = dict.fromkeys("ab", Int(1, 9))
+    study = kembo.Study(controls, direction="maximize", constraints=[Rule("a * b <= 20")], seed=0)
+    study.optimize(lambda p, seed: p["a"] + p["b"] / 2 + seed % 100 / 3000, budget=25, progress=False)
+    assert study.recommend().params == {"a": 9, "b": 2}
+
+
 def test_a_file_keeps_the_constraints_through_a_renaming(tmp_path):
     path, given = tmp_path / "study.db", (Rule("a * b <= 0.1 and min(a, b) >= 0"), Count(["a", "b"], at_most=1))
     kembo.Study(SQUARE, direction="minimize", constraints=given, path=path).add({"a": 0, "b": 1}, 2)

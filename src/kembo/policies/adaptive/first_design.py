@@ -82,7 +82,8 @@ def _remoteness(space: Space, survey: Matrix, points: Matrix) -> Matrix:
 
 def has_looked(space: Space, taken: Matrix, places: int, veto: Callable[[Matrix], Vector]) -> bool:
     """Whether the runs leave no wider gaps, in which a hill could hide, than so many random settings would."""
-    survey, others = np.split(space.sample(np.random.default_rng(0), 2 * _SURVEY), 2)
+    points = space.sample(rng := np.random.default_rng(0), 2 * _SURVEY)  # a short list of settings gives fewer
+    survey, others = np.split(np.vstack([points, rng.choice(points, 2 * _SURVEY - len(points))]), 2)
     survey = survey[(vetoes := veto(survey)) == vetoes.max()]
     by_chance = _remoteness(space, survey, others[: _SURVEY // places * places]).reshape(len(survey), -1, places)
     return bool(_remoteness(space, survey, taken).min(axis=1).mean() <= by_chance.min(axis=2).mean())
