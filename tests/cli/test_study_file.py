@@ -100,7 +100,7 @@ def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kemb
     study_file('gas = { type = "choice", options = ["argon"] }\n' + baseline)
     assert "Pending, but outside the space: 3 (gas: 'air' is no longer" in kembo("ask", "s.toml").err
     said = kembo("show", "s.toml").out
-    assert "gas='argon'" in said.splitlines()[1]
+    assert "gas='argon'" in next(line for line in said.splitlines() if line.startswith("Recommended"))
     assert "It lies outside the space (gas: 'air' is no longer" in said
 
 
