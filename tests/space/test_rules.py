@@ -176,6 +176,7 @@ def test_a_region_that_cannot_be_searched_is_refused_with_its_cause(controls, co
         ("a ^ 2 < 1", r"\*\* \(for a power\)"),
         ("a = 1", "== for equality"),
         ("a * b", "compares nothing"),
+        ("a < 1 and sqrt(b)", r"sqrt\(b\) compares nothing"),
         ("", "cannot be read"),
         ("1 < 2", "names no control"),
         ("a < 1e999", "not allowed"),
@@ -202,6 +203,13 @@ def test_the_search_reaches_a_curved_boundary():
     study = kembo.Study(SQUARE, direction="maximize", constraints=[Rule("a * b <= 0.1")], seed=0)
     study.optimize(lambda p, seed: -((p["a"] - 0.6) ** 2) - (p["b"] - 0.6) ** 2, budget=20, progress=False)
     assert study.table().eval("a * b").max() <= 0.1 and math.prod(study.recommend().params.values()) > 0.099
+
+
+def test_the_search_goes_on_in_a_region_of_few_settings():
+    controls = dict.fromkeys("ab", Int(1, 9))
+    study = kembo.Study(controls, direction="maximize", constraints=[Rule("a * b <= 20")], seed=0)
+    study.optimize(lambda p, seed: p["a"] + p["b"] / 2 + seed % 100 / 3000, budget=25, progress=False)
+    assert study.recommend().params == {"a": 9, "b": 2}
 
 
 def test_a_file_keeps_the_constraints_through_a_renaming(tmp_path):
