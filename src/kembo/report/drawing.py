@@ -59,8 +59,8 @@ def draw(plot: Plot, axes: Axes) -> None:
         ends = (-0.5, len(scale.options) - 0.5)[:: -1 if sideways else 1] if scale.options else scale.ends
         axes.set(**{f"{letter}scale": "log" if scale.log else "linear"} | ({f"{letter}lim": ends} if ends else {}))
         number_axis(axis, whole=scale.whole, log=scale.log, percent=scale.percent, room=_ACROSS - beside)
-        if scale.options:
-            axis.set_ticks(range(len(scale.options)), scale.options, parse_math=False, usetex=False)
+        if ticks := scale.ticks or dict(enumerate(scale.options)):
+            axis.set_ticks(list(ticks), list(ticks.values()), parse_math=False, usetex=False)
         name = wrapped(shortened(scale.name, _LONGEST_NAME + 8), 24 if letter == "y" or beside > 13 else 34)
         axis.set_label_text(name, color=INK, parse_math=False, usetex=False)
     axes.spines[["top", "right"]].set_visible(False)
