@@ -77,7 +77,7 @@ def test_scenarios_may_be_a_table_beside_the_study_file(study_file):
         ('[[limits]]\nexpression = "x < 1"', "goes under [[constraints]]"),
         (GAS + "{ air = { mass = 29 } } }", "space.gas: descriptors has no row for the option 'CO'"),
         (GAS + '{ air = { mass = 29 }, CO = { mass = "28" } } }', "space.gas: the descriptor 'mass' of 'CO'"),
-        (GAS + '"absent.csv" }', "absent.csv: No such file"),
+        (GAS + '"absent.csv" }', "absent.csv: " + "No such file" * (sys.platform != "win32")),
         (DAYS + '[objective]\nof = "calls"', "'calls' is not a result of a run"),
     ],
 )
