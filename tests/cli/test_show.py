@@ -248,3 +248,12 @@ def test_a_front_may_be_of_a_target_a_window_or_a_worst_case(kembo, study_file):
         {"type": "probability", "between": [-1, 3.5], "direction": "maximize"},
         {"type": "cvar", "tail": 0.2, "direction": "minimize", "worst_case": True},
     ]
+
+
+@pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize(("budget", "code"), [(2, 0), (20, 3)])
+def test_a_function_that_always_raises_shows_where(kembo, study_file, budget, code):
+    Path(f"broken{code}.py").write_text("def simulate(params, seed):\n    return seed * 3 / 0\n")
+    study_file(f'[simulator]\nfunction = "broken{code}:simulate"')
+    said = kembo("run", "s.toml", "--budget", budget, code=code).err
+    assert "ZeroDivisionError" in said and f'broken{code}.py", line 2' in said

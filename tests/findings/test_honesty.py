@@ -204,3 +204,19 @@ def test_a_few_fresh_runs_do_not_outrank_a_clear_gain(reactor, react):
     study.confirm(react, budget=4, progress=False)
     (gain,) = kembo.findings_of(study, sections=False).baseline.gains
     assert (gain.source, gain.verdict, gain.estimate) == ("the model", "better", pytest.approx(9, abs=1))
+
+
+def test_a_printed_setting_is_the_same_setting_in_every_call(react):
+    study = kembo.Study({"x": kembo.Real(0, 1)}, direction="maximize")
+    for run in range(1, 7):
+        study.add({"x": run / 7}, run)
+    typed = {"x": float(str(study.recommend()).split()[1][2:])}
+    assert typed != {"x": 6 / 7}
+    made = [study.add(typed, 6), study.ask(params=typed), study.ask(fixed=typed)]
+    made.append(study.confirm(react, budget=2, params=typed, progress=False))
+    assert [each.params for each in made] == [{"x": 6 / 7}] * 4
+
+
+def test_a_confirmations_own_verdict_begins_with_a_baseline_that_breaks_a_limit(reactor, react):
+    found = reactor(waste=1.1, baseline={"x": 0.9}).confirm(react, budget=40, progress=False)
+    assert "Verdict: the baseline is shown to break a limit; worse than the baseline" in str(found)

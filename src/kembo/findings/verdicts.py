@@ -238,7 +238,7 @@ class _Judge:
             base and not self.is_baseline and (not own.against or self.wording.differences(own.against, base.params))
         )
         excused = bool(self.unfit and self.limits_met and not elsewhere)
-        text += f" {self.unfit}." * excused + f" Verdict: {own._conclusion}." * bool(own._conclusion)
+        text += f" Verdict: {own._conclusion}." * bool(own._conclusion)
         if self.shown == "broken" or (own.verdict == "worse" and not (elsewhere or excused)):
             return "No: they went against it", text, "bad"
         if excused and self.shown == "holds":

@@ -133,7 +133,7 @@ class _Runner:
             else:
                 time.sleep(POLL)  # the rest of the budget is in other runners' hands
         if crew.streak and not self.owner.account.finished["tell"]:
-            warn(f"every run failed; the last because of {crew.streak[-1].reason}")
+            warn(f"every run failed; the last because of {crew.streak[-1].reason}\n{crew.streak[-1].trace}".strip())
 
     def salvage(self, error: BaseException) -> None:
         """Record the results that are in. Not the failures, which the same Ctrl-C may have caused."""

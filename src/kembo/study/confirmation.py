@@ -73,6 +73,7 @@ class Confirmation:
     finished: bool
     tries: int
     notes: tuple[str, ...]
+    _baseline_breaks: bool = field(default=False, repr=False)  # a limit
     _spans: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     @property
@@ -107,7 +108,7 @@ class Confirmation:
     @property
     def _conclusion(self) -> str:
         """Both verdicts in words; empty if there is neither."""
-        said = []
+        said = ["the baseline is shown to break a limit"] * self._baseline_breaks
         if self.verdict:
             mixed = {"better", "worse"} <= {each.verdict for each in self.differences}
             otherwise = "a trade-off with the baseline" if mixed else "undecided against the baseline"

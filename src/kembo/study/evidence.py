@@ -40,9 +40,7 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
             baseline = () if repeats.against is None else estimates
             differences = tuple(map(_from_itself, baseline))
         constraints = tuple(map(evidence.limit, problem.limits))
-        if repeats.paired:
-            for limit in problem.limits:
-                evidence.check_baseline(limit)
+        unfit = repeats.paired and any(list(map(evidence.check_baseline, problem.limits)))
         for of in problem.subjects:
             evidence.drift(of, range(1 + repeats.paired))
     return Confirmation(
@@ -59,6 +57,7 @@ def confirmation(repeats: Repeats, problem: Problem, level: float) -> Confirmati
         finished=repeats.finished,
         tries=tries,
         notes=tuple(dict.fromkeys([*evidence.on_runs(), *evidence.notes])),
+        _baseline_breaks=unfit,
         _spans=spans_of(repeats.ledger.space),
     )
 
@@ -192,14 +191,15 @@ class _Evidence:
                 found = replace(found, too_few=True)
         return replace(found, verdict=verdict, constraint=limit.constraint)
 
-    def check_baseline(self, limit: Limit) -> None:
+    def check_baseline(self, limit: Limit) -> bool:
         """A baseline may have the better objective only because it breaks a limit."""
         found = self._interval(limit.goal, [1])
-        if max(_as_rewards(limit.goal, found)) < limit.least and self._repeats.finished:
+        if broken := max(_as_rewards(limit.goal, found)) < limit.least and self._repeats.finished:
             self.notes.append(
                 f"the baseline is shown to break the limit of {limit.constraint}: it has "
                 f"{with_interval(found.estimate, found.lower, found.upper, self._level)}."
             )
+        return broken
 
     def drift(self, of: Subject, columns: Iterable[int]) -> int:
         """1 if the results rise from run to run at one of these settings, -1 if they fall, and otherwise 0."""

@@ -109,6 +109,8 @@ class Recommendation:
             rivals = "setting that meets the limits" if self.constraints else "setting"
             by = f" by more than {rounded(gain, 0)}" if gain > _ROUNDING * abs(self.estimate) else ""
             lines.append(f"{100 * self.level:g}% sure that no {rivals} is better{by}")
+        elif gain == math.inf:
+            lines.append("cannot tell yet how much better another setting could be")
         censored = f"; {self._censored} gave only a bound" * bool(self._censored)
         lines.append(f"from {self.runs} runs, {self.runs_here} at this setting; {self.failures} failed{censored}")
         if not self.constraints and self.runs > self._censored:  # it may have broken them

@@ -23,12 +23,15 @@ from kembo.study.confirmation import Confirmation
 from kembo.study.deciding import Decider
 from kembo.study.finalists import finalists
 from kembo.study.recommendation import Comparison, Estimate, Prediction, Recommendation, ScenarioEstimate, TradeOff
+from kembo.study.retyped import as_tried
 from kembo.tables import trial_rows
 from kembo.tables.receipt import other_column
 
 
 def given_for(ledger: Ledger, fixed: Mapping[str, Any] | None, context: Mapping[str, Any] | None) -> Given:
-    return Given(ledger.space.holding({} if fixed is None else fixed), ledger.context.encode(context)[None])
+    space = ledger.space.holding({} if fixed is None else fixed)  # it refuses what is not on offer
+    space = ledger.space.holding(as_tried(ledger.space, ledger.history, fixed)) if fixed else space
+    return Given(space, ledger.context.encode(context)[None])
 
 
 def given_for_rows(ledger: Ledger, rows: Any, context: Mapping[str, Any] | None) -> tuple[Matrix, Given]:

@@ -35,6 +35,7 @@ from kembo.study.chooser import Chooser
 from kembo.study.confirmation import Confirmation
 from kembo.study.definition import Constraint, Definition, checked_constraints
 from kembo.study.recommendation import Comparison, Prediction, Recommendation, ScenarioEstimate, TradeOff
+from kembo.study.retyped import as_tried
 from kembo.study.review import Reviewer
 from kembo.study.selection import Selection
 from kembo.study.snapshot import Snapshot, given_for, given_for_rows
@@ -177,7 +178,7 @@ class Study:
             return self._ask(given_for(self._ledger, fixed, context), marks)[0]
         if fixed:
             raise ValueError("params already sets every control, so leave fixed= out")
-        checked = self._space.checked(params)
+        checked = self._as_tried(params)
         marks |= self._chooser.conditions_for(checked, given_for(self._ledger, None, context), seed)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
         self._review([event])
@@ -243,7 +244,7 @@ class Study:
         context: Settings | None = None,
     ) -> Trial:
         """Record a run made elsewhere. It may lie outside the space."""
-        checked, result = self._space.checked(params), self._result(value, state, context)
+        checked, result = self._as_tried(params), self._result(value, state, context)
 
         def decide() -> list[Event]:
             ask = self._ledger.ask_event(checked, "import")
@@ -448,6 +449,11 @@ class Study:
             self._ledger.sync()
             return trial_frame(self._ledger)
 
+    def _as_tried(self, params: Settings) -> dict[str, Any]:
+        with self._ledger.lock:
+            self._ledger.sync()
+            return as_tried(self._space, self._ledger.history, self._space.checked(params))
+
     def _result(self, value: float | Censored | Outcome, state: State | None, context: Settings | None) -> Event:
         if isinstance(value, Outcome):
             for name, own, beside in (("state", value.state, state), ("context", value.context, context)):
@@ -573,6 +579,7 @@ def confirm_job(
 ) -> Confirmation:
     """`confirm`, for any simulator."""
     level, ledger = interval_level(level), study._ledger
+    params, against = (each and study._as_tried(each) for each in (params, against))
     plan = running.for_simulator(running.plan_for(study._definition, budget, params, against, objective), ledger, watch)
     repeats = plan.begin(ledger, lambda: study.recommend(objective=objective).params)
     running.confirm(repeats, watch, study._review, progress=progress)

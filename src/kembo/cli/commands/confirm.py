@@ -16,7 +16,6 @@ from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
 from kembo.errors import InputError, NotReady
 from kembo.findings.facts import LEVEL
-from kembo.findings.gathering import broken_by_baseline
 from kembo.findings.measures import Wording
 from kembo.runs.watch import Watch
 from kembo.study.retyped import as_tried
@@ -61,11 +60,8 @@ def confirm(
             found = confirm_job(study, watch, **plan, level=LEVEL)
     if as_json:
         say_json(found)
-        return
-    with snapshot(study) as now:
-        for each in broken_by_baseline(now, found):
-            say(f"The baseline breaks a limit, which the setting must keep to. It has {each}.")
-    say(str(found))
+    else:
+        say(str(found))
 
 
 def _plan(file: StudyFile, budget: int, at: Sequence[str], alone: bool) -> tuple[Study, dict[str, Any]]:

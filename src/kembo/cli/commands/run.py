@@ -90,7 +90,8 @@ def running(
         try:
             yield executor
         except KeepsFailing as error:
-            raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
+            said = [str(error), *getattr(error, "__notes__", ()), _remedy(file, study)]
+            raise KeepsFailing("\n".join(map(str.rstrip, said))) from error
 
 
 @contextmanager
