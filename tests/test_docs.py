@@ -35,6 +35,8 @@ def run(command, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path):
+    if "import ciw" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("ciw")
     source = ""
     for above, code in blocks(page, "python"):  # padded, so that a traceback gives the page's own line numbers
         source += "\n" * (above - source.count("\n")) + code
@@ -55,10 +57,11 @@ def test_the_command_line_pages_commands_work(tmp_path):
     assert [key for key in keys if f"`{key}`" not in page] == []
 
 
-def test_the_command_line_pages_study_file_is_valid(tmp_path):
-    ((_, text),) = blocks(COMMAND_LINE, "toml")
-    (tmp_path / "study.toml").write_text(text, encoding="utf-8")
-    assert StudyFile(tmp_path / "study.toml").open(create=False).objective == kembo.CVaR(tail=0.1)
+def test_the_command_line_pages_study_files_are_valid(tmp_path):
+    objectives = [kembo.CVaR(tail=0.1), kembo.WorstCase(kembo.Mean())]
+    for (_, text), objective in zip(blocks(COMMAND_LINE, "toml"), objectives, strict=True):
+        (tmp_path / "study.toml").write_text(text, encoding="utf-8")
+        assert StudyFile(tmp_path / "study.toml").open(create=False).objective == objective
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

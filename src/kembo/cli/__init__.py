@@ -46,7 +46,7 @@ _Same = Annotated[bool, Option("--same-simulator", help="Keep the stored runs, t
 
 
 def main() -> None:
-    _app(prog_name="kembo")
+    _app(prog_name="kembo", windows_expand_args=False)  # which would take a name such as "dose [mg]" for a pattern
 
 
 def _command(module: str) -> Callable[[Callable[..., None]], object]:
@@ -102,6 +102,9 @@ def ask(
     *,
     count: Annotated[int, Option("-n", metavar="N", min=1, max=1000, help="How many trials.")] = 1,
     out: Annotated[Path | None, _sheet("Write them, to be filled in, to")] = None,
+    same: Annotated[
+        list[str], _each("NAME", "A control that takes one value in all of them, which kembo chooses.")
+    ] = [],
     fixed: _Fixed = [],
     context: _Context = [],
 ) -> None:

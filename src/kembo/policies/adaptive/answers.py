@@ -25,7 +25,7 @@ from kembo.policies.adaptive.surrogate import Surrogate, functional_of
 from kembo.policies.adaptive.viability import Viability
 from kembo.policies.base import Assessment
 from kembo.policies.fronts import best_first
-from kembo.policies.goal import Goal, at_bounds, output_ends
+from kembo.policies.goal import Goal
 from kembo.policies.problem import Given, Problem
 from kembo.runs.context import Context
 from kembo.runs.history import History, Status
@@ -103,7 +103,8 @@ class Answers:
     def notes(self, point: Vector, goal: Goal) -> list[str]:
         with one_thread():
             of = goal.objective.of
-            return notes(self._model(of), self._readings(of).usable, goal, self._mixture(of, point[None]).inputs[0])
+            model, readings = self._model(of), self._readings(of)
+            return notes(model, readings.usable, goal, self._mixture(of, point[None]).inputs[0]) + readings.notes()
 
     def contenders(self, points: Matrix, problem: Problem) -> Indices:
         """The best at each of several degrees of caution about the limits, and the safest."""
@@ -146,10 +147,9 @@ class Answers:
         ends = np.r_[ends, np.clip(goal.objective._thresholds, *ends)]
         return float(goal.reward(ends[:, None], np.ones((len(ends), 1))).max())
 
-    def has_looked(self) -> bool:
-        return has_looked(
-            self._given.space, self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
-        )
+    def has_looked(self, problem: Problem) -> bool:
+        taken, settings = self._history.points[self._history.ids(Status.DONE, Status.FAILED)], self._settings
+        return has_looked(self._given.space, taken, settings.places, partial(self.vetoes, problem=problem))
 
     def quantiles(self, point: Vector, of: Subject, levels: Vector) -> Vector:
         with one_thread():
@@ -158,9 +158,8 @@ class Answers:
     def left_out(self, of: Subject, level: float) -> tuple[Indices, Vector, Vector, Vector]:
         with one_thread():
             predicted, lower, upper = posterior.left_out(self._model(of), level)
-        runs = self._readings(of).runs
-        own = runs.values == at_bounds(*output_ends(self._history, of, runs.times)) if runs.doubt else slice(None)
-        return runs.times[own], predicted[own], lower[own], upper[own]
+        own = ~self._readings(of).restated
+        return self._readings(of).runs.times[own], predicted[own], lower[own], upper[own]
 
     def _has_unseen(self, goals: Sequence[Goal]) -> bool:
         """Whether some run failed, or gave only a bound."""
@@ -182,7 +181,7 @@ class Answers:
         return found
 
     def _readings(self, of: Subject) -> Readings:
-        (campaign,) = self._context.campaigns(self._given.context[:1])
+        campaign = self._context.campaigns(self._given.context[:1]).max(axis=0, initial=-1)
         make = partial(Readings, self._space, self._context, self._history, of, campaign, self._settings)
         return self._cached(("readings", of, campaign.tobytes()), make)
 
@@ -192,9 +191,9 @@ class Answers:
         lapses = np.unique(np.concatenate([each.lapses if unmeasured else each.sentinels for each in usable]))
         if not unmeasured and any(map(callable, problem.subjects)):  # but a function of a censored state does
             lapses = np.union1d(lapses, [id for id, names in self._history.censored.items() if names.keys() - {None}])
-        return self._cached(
-            ("viability", lapses.tobytes()), lambda: Viability(self._space, self._history, lapses, self._settings)
-        )
+        make = partial(Viability, self._space, self._context, self._history, lapses, self._settings)
+        worst_case = any(goal.is_worst_case for goal in problem.questions)
+        return self._cached(("viability", lapses.tobytes()), make).under(self._given.context, worst_case=worst_case)
 
     def _model(self, of: Subject) -> OutputModel:
         runs = self._readings(of).runs

@@ -22,6 +22,7 @@ from kembo.policies.adaptive.sharing import shared_point
 from kembo.policies.adaptive.surrogate import Surrogate
 from kembo.policies.base import Engine, Policy, Round
 from kembo.policies.problem import Problem
+from kembo.runs.context import is_of
 from kembo.runs.history import History, Status
 from kembo.space import Space
 
@@ -61,19 +62,29 @@ class _Engine(Answers):
                 if repeat is not None:
                     return repeat
             search = self._search(models, rng)
+            if self._opens_a_campaign():
+                return search.best(BestGuess())[0][0]
             if len(problem.goals) == 1 and rng.random() < settings.best_guesses / (1 + len(history.pending)):
                 return search.best(BestGuess())[0][0]
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
             if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
-                lucky = windfall(models[0], problem.goals[0].sign, history, space) if seeks_one_mean else None
-                if lucky is not None:
-                    return lucky
                 share = settings.surveys * (score < math.log(settings.negligible_gain))
-                if rng.random() < (share if has_looked(space, taken, settings) else 0.5):
+                if rng.random() < (share if has_looked(space, taken, settings.places, veto) else 0.5):
                     gap = widest_gap(space, taken, rng, veto)
                     return point if np.all(taken == gap, axis=1).any() else gap
             return point
+
+    def blind_spot(self, rng: np.random.Generator) -> Vector | None:
+        space, history, problem = self._given.space, self._history, self._problem
+        with one_thread():
+            taken, veto = history.points[history.status != Status.CANCELLED], partial(self.vetoes, problem=problem)
+            if len(taken) < self._start or (models := self._search_models()) is None:
+                return None
+            places = min(self._settings.places_to_stop, self._settings.places * len(space.names) ** 2)
+            if not has_looked(space, taken, places, veto):
+                return widest_gap(space, taken, rng, veto)
+            return windfall(models[0], problem.goals[0].sign, history, space) if problem.is_about_means else None
 
     def plan(self, rng: np.random.Generator) -> Round:
         """Rounds grow with the study, so it is fitted O(log n) times. Past a few dozen settings, they repeat them."""
@@ -120,6 +131,13 @@ class _Engine(Answers):
         if self._problem.context:
             taken[self._readings(self._problem.subjects[0]).unlike] = False
         return taken
+
+    def _opens_a_campaign(self) -> bool:
+        """If so, it starts where the others ended. A batch of material that lasts a few runs is no campaign."""
+        context, contexts = self._problem.context, self._history.contexts[self._taken]
+        if is_of(context.campaigns(self._given.context)[0], contexts).any():
+            return False
+        return len(contexts) >= self._start * len(np.unique(context.campaigns(contexts), axis=0))
 
     def _search(self, models: list[OutputModel], rng: np.random.Generator) -> Search:
         surrogate = Surrogate(self._problem, list(map(self._readings, self._problem.subjects)), models)

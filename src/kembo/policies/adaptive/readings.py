@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kembo._arrays import Indices, Mask, Matrix
+from kembo._arrays import Indices, Layout, Mask, Matrix
 from kembo.gp.design import setting_keys
 from kembo.models.campaigns import borrowed
 from kembo.models.conditions import Mixture, strata
@@ -15,7 +15,7 @@ from kembo.models.runs import Runs
 from kembo.models.settings import Settings
 from kembo.objectives import Subject
 from kembo.policies.goal import results
-from kembo.runs.context import Context
+from kembo.runs.context import Context, is_of
 from kembo.runs.history import History
 from kembo.space import Candidates, Space
 
@@ -23,7 +23,6 @@ _MOST_STRATIFIED, _REFERENCES = 2000, 6  # conditions, and the settings at which
 _FEWEST_TYPICAL = 6  # conditions, in each of many scenarios
 _MOST_FOR_A_STATE = 1000  # runs: with more, the controls alone tell as much, and at a cost that goes by settings
 # A control's is 1. Until the runs show otherwise, what was learned under one condition should carry over to another.
-# Scenarios were listed because they differ, so theirs is 1 too.
 _CONDITION_SPAN = 0.4
 
 
@@ -54,9 +53,31 @@ class Readings:
     @cached_property
     def inherited(self) -> int:
         """How many of the runs came before this campaign's first."""
-        named = self._campaign >= 0
-        is_own = np.all(self._history.contexts[self.runs.times][:, named] == self._campaign[named], axis=1)
-        return int(np.argmax(np.r_[is_own, True]))
+        return int(np.argmax(np.r_[is_of(self._campaign, self._history.contexts[self.runs.times]), True]))
+
+    @cached_property
+    def restated(self) -> Mask:
+        """Which of the `runs` are in other units than they were told in."""
+        recorded = self._recorded
+        return self.runs.values != recorded.values[np.isin(recorded.times, self.runs.times)]
+
+    def notes(self) -> list[str]:
+        """Which scenarios have no run, and what became of other campaigns' runs."""
+        conditions = self._context.decode(np.where(self._campaign < 0, np.nan, self._campaign))
+        name, said = ", ".join(f"{name}={option!r}" for name, option in conditions.items()), []
+        if count := len(self._context.table) - len(
+            {*self._context.scenario_of(self._history.contexts[self.usable.ids])} - {-1}
+        ):
+            said.append(f"{count} of the scenarios have no result yet. What they give is inferred from the others.")
+        if self.inherited == len(self.runs):
+            said.append(f"no run has {name} yet. The figures come from the other runs, and suppose the same units.")
+        if aside := len(self._recorded) - len(self.runs):
+            said.append(
+                f"{aside} other runs do not help to predict those with {name}, and are left out of the estimates."
+            )
+        if count := int(self.restated.sum()):
+            said.append(f"{count} other runs were shifted or rescaled to match those with {name}.")
+        return said
 
     @cached_property
     def _borrowed(self) -> tuple[Runs, Indices]:
@@ -64,10 +85,8 @@ class Readings:
         for column in np.flatnonzero(self._campaign >= 0) if len(runs) else ():
             contexts = self._history.contexts[runs.times]
             campaigns = np.nan_to_num(contexts[:, column], nan=-1).astype(np.intp)
-            blocks = self._blocks(contexts)
-            inputs = np.hstack(
-                [self._space.unit(self._history.points[runs.times]), *blocks[:column], *blocks[column + 1 :]]
-            )
+            contexts[:, column] = 0
+            inputs = np.hstack([self._space.unit(self._history.points[runs.times]), *self._blocks(contexts)])
             runs, is_unlike = borrowed(runs, campaigns, self._campaign[column], inputs, self._settings)
             unlike = np.r_[unlike, runs.times[is_unlike]]
             runs = runs[~is_unlike] if np.sum(~is_unlike) > 1 else runs
@@ -86,10 +105,19 @@ class Readings:
         runs = Runs(
             inputs, values, states, seeds, ids, sides, values, listed, not self._context, tuple(history.checks[-3:])
         )
-        runs = replace(runs, layout=self._space.layout)
+        runs = replace(runs, layout=self._layout)
         firsts = np.zeros(len(ids), dtype=bool)
         firsts[np.unique((setting_keys(inputs) + seeds) ^ values.view(np.int64), return_index=True)[1]] = True
         return runs[firsts]
+
+    @property
+    def _layout(self) -> Layout:
+        """Named scenarios are options of one choice, however many there are. Any other condition is a plain input."""
+        layout, blocks = self._space.layout, self._blocks(self._history.contexts[:0])
+        for variable, is_set, block in zip(self._context.variables.values(), self._context.is_set, blocks, strict=True):
+            own = variable._layout if is_set and block.shape[1] > 1 else ()
+            layout += own + (("range", 1),) * (block.shape[1] - sum(width for _, width in own))
+        return layout
 
     def inputs(self, ids: Indices) -> Matrix:
         return np.hstack([self._space.unit(self._history.points[ids]), *self._blocks(self._history.contexts[ids])])
@@ -134,5 +162,4 @@ class Readings:
     def _blocks(self, contexts: Matrix) -> list[Matrix]:
         flags = (np.isnan(column)[:, None][:, : int(gap)] for column, gap in zip(contexts.T, self._gaps, strict=True))
         pairs = zip(self._context.unit(contexts), flags, strict=True)
-        spans = np.where(self._context.varies, 1.0, float(__import__("os").environ.get("SPAN", _CONDITION_SPAN)))
-        return [0.5 + span * (np.hstack(pair) - 0.5) for span, pair in zip(spans, pairs, strict=True)]
+        return [0.5 + _CONDITION_SPAN * (np.hstack(pair) - 0.5) for pair in pairs]
