@@ -16,7 +16,7 @@ from kembo.models.output import OutputModel
 
 _CHUNK = 4096  # weighted samples held at once
 _LEFT_OUT_DRAWS = 24
-_TOGETHER = (0.2, 0.8)  # the quantiles between which they move; settings are ranked, and limits judged, below the first
+_HOPEFUL = (0.2, 0.8)  # quantiles: settings are ranked, and limits judged, on the draws below the first
 _RESOLVED_LEVEL = 0.98  # the draws cannot show a wider interval, so that is stretched from this one
 
 
@@ -48,13 +48,15 @@ def rewards(
     found = np.empty((len(functionals), DRAWS, mixture.inputs.shape[1]))
     for rows, parts in over_scenarios(functionals, mixture):
         some = [functionals[row] for row in rows]
-        own = model.perhaps_more_precise if some[0].is_peaked else model
-        found[rows] = _least(_rewards(own, some, part, failing) for part in parts)
+        found[rows] = _least(_rewards(model, some, part, failing) for part in parts)
+        if some[0].is_peaked:
+            hopes = _least(_rewards(model.perhaps_more_precise, some, part, failing) for part in parts)
+            found[rows] = _allowing(found[rows], np.sort(hopes, axis=1))
     return found
 
 
 def _least(cases: Iterable[Matrix]) -> Matrix:
-    """Draws of the least of several rewards. They keep their order, and the worse of them their values.
+    """Draws of the least of several rewards.
 
     Scenarios often differ less than a kernel can believe, and the least of many errors is then too low. So the better
     draws move towards what they would be if all the scenarios erred together (Fréchet's upper bound).
@@ -63,10 +65,14 @@ def _least(cases: Iterable[Matrix]) -> Matrix:
     for each in cases:
         together = np.minimum(np.sort(least, axis=1) if together is None else together, np.sort(each, axis=1))
         least = np.minimum(least, each)
-    if together is not None:
-        order, shares = np.argsort(least, axis=1), np.interp(np.arange(DRAWS) / DRAWS, _TOGETHER, [0, 1])[:, None]
-        np.put_along_axis(least, order, (1 - shares) * np.sort(least, axis=1) + shares * together, axis=1)
-    return least
+    return least if together is None else _allowing(least, together)
+
+
+def _allowing(draws: Matrix, hopes: Matrix) -> Matrix:
+    """The draws in their own order, with the better ones moved to these sorted `hopes`. The worse keep their values."""
+    found, shares = np.empty_like(draws), np.interp(np.arange(DRAWS) / DRAWS, _HOPEFUL, [0, 1])[:, None]
+    np.put_along_axis(found, np.argsort(draws, axis=1), (1 - shares) * np.sort(draws, axis=1) + shares * hopes, axis=1)
+    return found
 
 
 def _rewards(model: OutputModel, functionals: Sequence[Functional], mixture: Mixture, failing: Matrix | None) -> Matrix:
