@@ -57,6 +57,14 @@ def test_a_simulators_states_need_not_be_listed(study_file):
         ('[renamed]\nx = "y"', "renamed: 'x' is an earlier name of 'y'"),
         ("[renamed]\ny = 1", "renamed.y should be text"),
         ("[[limits]]\nat_most = 1\n" * 101, "101 limits on outputs, and the limit is 100"),
+        (
+            'y = { type = "float", low = 0, high = 1 }',
+            "space.y.type should be one of 'real', 'int', 'choice', got 'float'",
+        ),
+        ("y = { low = 0, high = 1 }", "space.y.type should be one of 'real'"),
+        ("[[limits]]\ntype = 3\nat_most = 1", "limits.1.type should be one of 'mean'"),
+        ("[[constraints]]\nat_most = 1", "constraints.1.weights is missing"),
+        ("[[constraints]]\nweights = { x = true }\nat_most = 1", "constraints.1.weights.x should be a number"),
         ("[previously]\ny = 1", "previously: previously names 'y'"),
         ("[baseline]\ny = 1", "baseline: it needs a setting for each control"),
         ('[baseline]\nx = "half"', "baseline.x: "),
@@ -92,7 +100,7 @@ def test_a_retired_option_is_pointed_out_in_pending_trials_and_the_baseline(kemb
     study_file('gas = { type = "choice", options = ["argon"] }\n' + baseline)
     assert "Pending, but outside the space: 3 (gas: 'air' is no longer" in kembo("ask", "s.toml").err
     said = kembo("show", "s.toml").out
-    assert "gas='argon'" in said.splitlines()[1]
+    assert "gas='argon'" in next(line for line in said.splitlines() if line.startswith("Recommended"))
     assert "It lies outside the space (gas: 'air' is no longer" in said
 
 

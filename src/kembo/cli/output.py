@@ -5,14 +5,18 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kembo.cli.command import Command, read_json, stated_failure
 from kembo.cli.function import Function, plain
-from kembo.errors import Failed
+from kembo.errors import Failed, InputError
 from kembo.runs.trials import Trial
+
+if TYPE_CHECKING:  # a run in a process of its own starts sooner without them
+    from kembo.inference.layout import Layout
+    from kembo.inference.times import Times
 
 
 class ProgramError(Exception):
@@ -21,31 +25,42 @@ class ProgramError(Exception):
 
 @dataclass(frozen=True)
 class Output:
-    """`lengths` are the numbers of readings that each column must have, or None if any number will do."""
+    """The columns of the observed `layout`, and any of the `times` that the result gives too."""
 
     job: Command | Function
-    lengths: Mapping[str, int | None]
+    layout: "Layout"
+    times: "Times | None"
 
-    def __call__(self, trial: Trial) -> dict[str, Any]:
-        result = self.job(trial) if isinstance(self.job, Function) else _written(self.job, trial)
-        if not (isinstance(result, Mapping) or hasattr(result, "columns") or self._is_labelled(result)):
-            if len(self.lengths) > 1 or result is None or isinstance(result, str):
-                raise ValueError(f"the result must give each of {list(self.lengths)} by name, got {repr(result)[:60]}")
-            result = dict.fromkeys(self.lengths, result)
-        return {name: self._column(result, name) for name in self.lengths}
-
-    def _is_labelled(self, result: Any) -> bool:
-        """A pandas Series may hold the columns by name, or the readings of one."""
-        return hasattr(result, "keys") and any(name in result for name in self.lengths)
+    def __call__(self, trial: Trial) -> Any:
+        result = _called(self.job, trial) if isinstance(self.job, Function) else _written(self.job, trial)
+        names, times = list(map(str, self.layout.arrays)), self.times.moments.columns if self.times else ()
+        index = result.index if times and hasattr(result, "iloc") else None
+        # A pandas Series may hold the columns by name, or the readings of one.
+        is_labelled = hasattr(result, "keys") and any(name in result for name in names)
+        if not (isinstance(result, Mapping) or hasattr(result, "columns") or is_labelled):
+            if len(names) > 1 or result is None or isinstance(result, str):
+                raise InputError(f"the result must give each of {names} by name, got {repr(result)[:60]}")
+            result = {names[0]: result}
+        columns = {name: self._column(result, name) for name in names}
+        if index is not None and (hasattr(index, "year") or index.name == times[0]):
+            return columns | {times[0]: index}
+        has_times = all(name in result and np.ndim(result[name]) == 1 for name in times)
+        return columns | {name: result[name] for name in times if has_times}
 
     def _column(self, result: Any, name: str) -> Any:
         if name not in result:
-            raise ValueError(f"the result has no {name!r}, only {repr(list(result.keys()))[:200]}")
-        readings, length = np.asanyarray(result[name], dtype=object), self.lengths[name]
-        if readings.ndim > 1 or length not in (None, readings.size):
-            found = "is a list of lists" if readings.ndim > 1 else f"has {readings.size} numbers"
-            raise ValueError(f"the result's {name!r} {found}, but the observed column has {length or 'one list'}")
-        return readings.reshape(() if length == 1 else -1)
+            raise InputError(f"the result has no {name!r}, only {repr(list(result.keys()))[:200]}")
+        readings = np.asanyarray(result[name], dtype=object)
+        if readings.ndim > 1:
+            raise InputError(f"the result's {name!r} is a list of lists, but the observed column is one list")
+        return readings.reshape(() if readings.size == 1 and not self.layout.arrays[name].ndim else -1)
+
+
+def _called(function: Function, trial: Trial) -> Any:
+    try:
+        return function.load()(trial.params, trial.seed)
+    except SystemExit as error:
+        raise ProgramError(f"SystemExit: {error}") from None
 
 
 def _written(command: Command, trial: Trial) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kembo._arrays import Indices, unmasked
+from kembo.errors import InputError
 from kembo.runs.trials import Outcome, stored_value
 
 _Form: TypeAlias = Literal["array", "mapping", "series", "table"]
@@ -28,7 +29,7 @@ def _array(entries: Any, what: str) -> NDArray[Any]:
     except ValueError:
         raise TypeError(f"{what} has rows of different lengths; give each row a name of its own") from None
     if array.size > _MOST_NUMBERS:
-        raise ValueError(f"{what} has {array.size:,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
+        raise InputError(f"{what} has {array.size:,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if array.dtype.kind in "iub" and not np.ma.is_masked(array):
         return np.asarray(array)
     if array.dtype.kind in "iubf":
@@ -64,9 +65,9 @@ def _flat(arrays: _Arrays, what: str) -> dict[str, float]:
     for name, array in arrays.items():
         numbers.update(zip(_names(name, array.shape), array.astype(float).ravel().tolist(), strict=True))
     if len(numbers) > _MOST_NUMBERS:
-        raise ValueError(f"{what} has {len(numbers):,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
+        raise InputError(f"{what} has {len(numbers):,} numbers, and the limit is {_MOST_NUMBERS:,}; thin or bin it")
     if len(numbers) < sum(array.size for array in arrays.values()):
-        raise ValueError(f"a name in {what} is also that of an array's entry; rename it")
+        raise InputError(f"a name in {what} is also that of an array's entry; rename it")
     return numbers
 
 
@@ -80,14 +81,15 @@ class Layout:
 
     form: _Form
     arrays: _Arrays
+    what: str  # for errors
 
     @classmethod
     def of(cls, data: Any, what: str) -> "Layout":
-        return cls(*_read(data, what))
+        return cls(*_read(data, what), what)
 
     @cached_property
     def numbers(self) -> dict[str, float]:
-        return _flat(self.arrays, "observed")
+        return _flat(self.arrays, self.what)
 
     def places(self) -> dict[str | None, Indices]:
         """Where each array's entries stand among the numbers, in the array's own shape."""
@@ -114,11 +116,19 @@ class Layout:
 
         return pd.DataFrame(arrays) if self.form == "table" else pd.Series(arrays)
 
-    def check_fits(self, data: Any, what: str) -> None:
-        """Raise unless the data have the same arrays, each with as many axes."""
-        axes, expected = ({name: each.ndim for name, each in of.items()} for of in (_read(data, what)[1], self.arrays))
+    def check_lengths(self, other: "Layout") -> None:
+        for name, array in other.arrays.items():
+            if name in self.arrays and array.size != self.arrays[name].size:
+                which = other.what if name is None else f"{name!r} in {other.what}"
+                raise InputError(
+                    f"{which} has {array.size} numbers, but the observed data have {self.arrays[name].size}"
+                )
+
+    def check_fits(self, other: "Layout") -> None:
+        """Raise unless it has the same arrays, each with as many axes."""
+        axes, expected = ({name: each.ndim for name, each in of.arrays.items()} for of in (other, self))
         if axes != expected:
-            raise ValueError(f"{what} has {_described(axes)}, but the observed data have {_described(expected)}")
+            raise InputError(f"{other.what} has {_described(axes)}, but the observed data have {_described(expected)}")
 
 
 def _described(axes: dict[str | None, int]) -> str:

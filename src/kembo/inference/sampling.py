@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kembo._arrays import Indices, Matrix, Vector
+from kembo.errors import InputError
 from kembo.inference.mixture import NEARLY_NORMAL, Mixture, fit_mixture
 from kembo.inference.priors import standard_normal_log_density
 from kembo.inference.rows import HUGE
@@ -106,7 +107,7 @@ def temper(log_likelihood: LogLikelihood, start: Mixture, count: int, rng: np.ra
     scores = start.sample(3 * count, rng)
     particles, reached = Particles(scores, log_likelihood(scores)), 0.0
     if not np.isfinite(particles.log_likelihoods).any():
-        raise ValueError("the estimated likelihood is zero everywhere, so there is no posterior; run more simulations")
+        raise InputError("the estimated likelihood is zero everywhere, so there is no posterior; run more simulations")
     for stage in range(1, _MOST_STAGES + 1):
         ratios, left = log_ratio(particles), 1 - reached
         step = left if stage == _MOST_STAGES else _longest_step(ratios, left)

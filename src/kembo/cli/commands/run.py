@@ -1,7 +1,5 @@
 """`kembo run`: optimise the study file's simulator."""
 
-import os
-import shutil
 import signal
 import sys
 from collections.abc import Iterator
@@ -15,10 +13,11 @@ from kembo.cli.command import Command, marked, new_marker
 from kembo.cli.commands.show import say_summary
 from kembo.cli.function import Function
 from kembo.cli.identity import identify
+from kembo.cli.program import located
 from kembo.cli.schema import Simulator
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say
-from kembo.errors import KeepsFailing
+from kembo.errors import InputError, KeepsFailing
 from kembo.study.study import Study, run_job, snapshot, stop_rule
 
 
@@ -34,7 +33,7 @@ def run(
 ) -> None:
     file = StudyFile(path)
     if tolerance is not None and len(file.objectives) > 1:
-        raise ValueError("--tolerance needs one objective; with several, use --budget and --timeout")
+        raise InputError("--tolerance needs one objective; with several, use --budget and --timeout")
     job = simulator_job(file)
     with interrupted_by_signals(), dask_executor(dask) as cluster:
         study, stop = file.begin(lambda study: _Stop(study, tolerance, timeout))
@@ -91,7 +90,8 @@ def running(
         try:
             yield executor
         except KeepsFailing as error:
-            raise KeepsFailing(f"{error}\n{_remedy(file, study)}") from error
+            said = [str(error), *getattr(error, "__notes__", ()), _remedy(file, study)]
+            raise KeepsFailing("\n".join(map(str.rstrip, said))) from error
 
 
 @contextmanager
@@ -127,7 +127,7 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
     """`server` is the module that runs a function as a command."""
     name, folder = path.name, path.absolute().parent
     if simulator is None or (simulator.command is None) == (simulator.function is None):
-        raise ValueError(
+        raise InputError(
             f'{name} needs a [simulator] section with either command = ["program", "argument"] '
             'or function = "module:function"'
         )
@@ -139,20 +139,8 @@ def job_for(simulator: Simulator | None, path: Path, runs: Path, *, server: str)
         # Only a process of its own can be stopped on time.
         arguments = [sys.executable, "-m", server, str(folder), simulator.function]
     else:
-        arguments = [_located(argument, folder) for argument in simulator.command or ()]
-        if shutil.which(arguments[0]) is None:
-            fault = "is not executable" if Path(arguments[0]).is_file() else "was not found"
-            hint = '; give each argument its own quotes, as in ["python3", "simulate.py"]' * (" " in arguments[0])
-            raise ValueError(f"{name}: the simulator's program {arguments[0]!r} {fault}{hint}")
+        arguments = located(simulator.command or [], path)
     return Command(tuple(arguments), simulator.timeout, new_marker(runs))
-
-
-def _located(argument: str, folder: Path) -> str:
-    """The run starts elsewhere, so a path relative to the study file must become absolute."""
-    if Path(argument).name in ("input.json", "result.json") or Path(argument).is_absolute():
-        return argument
-    is_path = os.path.isfile(folder / argument) or ("/" in argument and os.path.isdir(folder / argument))  # noqa: PTH112, PTH113  (Path's raise on long text)
-    return str(folder / argument) if is_path else argument
 
 
 @contextmanager
@@ -177,11 +165,11 @@ def dask_executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--dask needs Dask: pip install distributed") from None
+        raise InputError("--dask needs Dask: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ValueError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         if not client.nthreads():
             say(f"Waiting for a worker to join {address}.", aside=True)

@@ -1,15 +1,16 @@
 """`kembo ask` and `kembo tell`: the sheet's round trip."""
 
-import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from kembo._files import check_folder
 from kembo._words import counted
-from kembo.cli.as_text import Words, say_outdated
-from kembo.cli.settings import Held, read_held
+from kembo.cli.commands.show import say_outdated
+from kembo.cli.settings import Held, read_held, read_names
 from kembo.cli.study_file import StudyFile
 from kembo.cli.terminal import command, say, say_table
+from kembo.findings.measures import Wording
 from kembo.runs.trials import Trial
 from kembo.study.study import Study, snapshot, tell_table
 from kembo.tables import check_new_sheet, write_sheet
@@ -29,20 +30,24 @@ _OUTCOMES = {
 }
 
 
-def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], context: Sequence[str]) -> None:
+def ask(
+    path: Path, *, count: int, out: Path | None, same: Sequence[str], fixed: Sequence[str], context: Sequence[str]
+) -> None:
     file = StudyFile(path)
     check_writable(out)
 
-    def prepare(study: Study) -> Held:
+    def prepare(study: Study) -> tuple[Held, list[str]]:
         with snapshot(study) as now:
-            return read_held(now, fixed, context)
+            return read_held(now, fixed, context), read_names("--same", same, now.space.names)
 
-    study, held = file.begin(prepare)
+    study, (held, shared) = file.begin(prepare)
     with snapshot(study) as now:
-        waiting, words = len(now.history.pending), Words(file, now.space)
+        waiting, words = len(now.history.pending), Wording(now, file.columns.value)
     trials = []
     try:
-        for _ in range(count):
+        if shared:
+            trials += study.ask_batch(count, same=shared, fixed=held.fixed, context=held.context)
+        while len(trials) < count and not shared:  # one at a time, so that an interruption loses track of none
             trials.append(study.ask(fixed=held.fixed, context=held.context))
         if out:
             write_trials(file, study, trials, out)
@@ -50,7 +55,7 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
         for trial in trials:  # nobody has seen them, so they would stay pending for ever
             study.cancel(trial)
         raise
-    rows = [[trial.id, *words.cells(trial.params | trial.context)] for trial in trials]
+    rows = [[trial.id, *words.cells(trial.params | trial.context).values()] for trial in trials]
     say_table([["id", *trials[0].params, *trials[0].context], *rows])
     if out:
         say_sheet_written(file, study, trials, out)
@@ -65,10 +70,7 @@ def ask(path: Path, *, count: int, out: Path | None, fixed: Sequence[str], conte
 def check_writable(sheet: Path | None) -> None:
     if sheet:
         check_new_sheet(sheet)
-        try:
-            tempfile.TemporaryFile(dir=sheet.parent).close()
-        except OSError as error:
-            raise ValueError(f"cannot write {sheet}: {error.strerror}") from None
+        check_folder(sheet)
 
 
 def write_trials(file: StudyFile, study: Study, trials: Sequence[Trial], sheet: Path) -> None:

@@ -11,6 +11,7 @@ from kembo._arrays import Matrix, Vector
 from kembo._checks import whole_number
 from kembo._maths_checks import failure_probability, not_negative, usable_ridge
 from kembo.embedding.smoother import ExactSmoother
+from kembo.errors import InputError
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import Band, KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
@@ -30,6 +31,11 @@ class ActiveKELFI(Method):
 
     The bound needs every constant fixed in advance. `bandwidth` is in the statistics' own units, and `lengthscale` in
     sds of the prior. `ridge` does not grow with the runs. A `width_scale` below 1 voids the guarantee.
+
+    `embedding_norm` bounds the norm of the true embedding, and `delta` is the chance that the bound ever fails.
+
+    Example:
+        >>> method = kembo.inference.ActiveKELFI(bandwidth=0.2, lengthscale=0.5, ridge=0.1, embedding_norm=2, delta=0.1)
     """
 
     _name = "ActiveKELFI"
@@ -55,7 +61,7 @@ class ActiveKELFI(Method):
         for name, value in plain.items():
             object.__setattr__(self, name, value)
         if self.candidates > _MOST_CANDIDATES:
-            raise ValueError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
+            raise InputError(f"candidates must be at most {_MOST_CANDIDATES}, got {self.candidates}")
 
     def _start(self, problem: Problem) -> Search:
         check_problem(problem)
@@ -107,7 +113,8 @@ class _Search:
         for scores in prior.scores(values[prior.allows(values)]):
             self._selector.ask(scores)
         # Only an unbroken prefix is told: which runs finish first may depend on their results.
-        fresh = Simulations(now.values[self._told :], now.statistics[self._told :], now.settled - self._told)
+        untold = slice(self._told, None)
+        fresh = Simulations(now.values[untold], now.statistics[untold], now.lost[untold], now.settled - self._told)
         for scores, statistics in zip(*fresh.usable(prior), strict=True):
             self._selector.tell(scores, self._similarity(statistics))
         self._asked, self._told = len(now.values), now.settled

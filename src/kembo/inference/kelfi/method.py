@@ -8,6 +8,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._maths_checks import positive
+from kembo.errors import InputError
 from kembo.inference.kelfi.forms import KernelMeans
 from kembo.inference.kelfi.posterior import KELFIPosterior
 from kembo.inference.kelfi.settings import Lengths, check_problem, checked, for_each
@@ -31,6 +32,9 @@ class KELFI(Method):
     `bandwidth` is in the statistics' own units, and `lengthscale` in sds of the prior. Each is one number, or one for
     each axis; learned ones differ by axis only with `per_axis`. `ridge` is multiplied by the number of runs; it is a
     number, "learn", or None for a thousandth of the shortest lengthscale.
+
+    Example:
+        >>> method = kembo.inference.KELFI(bandwidth=0.2, ridge="learn")  # for infer's method=
     """
 
     _name = "KELFI"
@@ -47,7 +51,7 @@ class KELFI(Method):
         if not isinstance(self.per_axis, bool):
             raise TypeError(f"per_axis must be True or False, got {self.per_axis!r}")
         if isinstance(self.ridge, str) and self.ridge != "learn":
-            raise ValueError(f"ridge must be a number, 'learn' or None, got {self.ridge!r}")
+            raise InputError(f"ridge must be a number, 'learn' or None, got {self.ridge!r}")
         if self.ridge not in (None, "learn"):
             object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
 
