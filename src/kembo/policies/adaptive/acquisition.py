@@ -75,8 +75,7 @@ class KnowledgeGradient:
         # E max(lead + shift Z, 0) = max(lead, 0) + shift (pdf(z) - z cdf(-z)), with z = |lead| / shift.
         z = np.minimum(np.abs(lead) / shift, 1e3)
         learning = np.log(shift) - z**2 / 2 + np.log(1 / math.sqrt(2 * math.pi) - z / 2 * erfcx(z / math.sqrt(2)))
-        behind = np.maximum(-lead / np.sqrt(variance + variance[0] + 1e-12) - self.settings.plausible, 0)
-        gain = np.logaddexp(learning, np.log(np.maximum(lead, 1e-300))) - 10 * behind
+        gain = np.logaddexp(learning, np.log(np.maximum(lead, 1e-300)))
         return gain + _log_provable(beliefs.margins, self.horizon)
 
 
