@@ -64,7 +64,7 @@ def test_each_scenario_has_an_estimate_of_its_own(lopsided):
 def test_the_search_for_a_worst_case_runs_the_scenarios_that_decide_it():
     study = study_of([{"demand": each} for each in (0.1, 0.3, 0.4, 0.5, 0.9)], objective=WorstCase(Mean()))
     study.optimize(mismatch, budget=36, progress=False)
-    best, met = study.recommend(), study.table()["demand"]
+    best, met = study.recommend(level=0.98), study.table()["demand"]
     assert best.params["u"] == pytest.approx(0.5, abs=0.04)
     assert best.lower < (0.4 + abs(best.params["u"] - 0.5)) ** 2 < best.upper
     assert met[:5].nunique() == 5
