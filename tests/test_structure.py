@@ -43,3 +43,8 @@ def test_only_its_own_file_touches_a_studys_private_parts():
         if ast.unparse(node.value).endswith("study")
     ]
     assert reaches == []
+
+
+def test_a_refusal_is_an_input_error_so_that_a_plain_value_error_is_a_bug():
+    calls = [(name, node) for name, tree in MODULES.items() for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    assert [f"{name}:{call.lineno}" for name, call in calls if ast.unparse(call.func) == "ValueError"] == []

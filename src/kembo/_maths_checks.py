@@ -6,19 +6,20 @@ from numpy.typing import ArrayLike
 from kembo._arrays import Matrix, unmasked
 from kembo._checks import finite_number, probability
 from kembo._warn import warn
+from kembo.errors import InputError
 
 
 def positive(value: object, name: str) -> float:
     number = finite_number(value, name)
     if number <= 0:
-        raise ValueError(f"{name} must be above 0, got {number:g}")
+        raise InputError(f"{name} must be above 0, got {number:g}")
     return number
 
 
 def not_negative(value: object, name: str) -> float:
     number = finite_number(value, name)
     if number < 0:
-        raise ValueError(f"{name} must be at least 0, got {number:g}")
+        raise InputError(f"{name} must be at least 0, got {number:g}")
     return number
 
 
@@ -39,12 +40,12 @@ def as_points(values: ArrayLike, name: str, *, axes: int | None = None) -> Matri
     points = points.reshape(-1, 1) if points.ndim < 2 else points
     if points.ndim != 2 or not points.shape[1] or axes not in (None, points.shape[1]):
         columns = "a column for each axis" if axes is None else f"{axes} columns"
-        raise ValueError(
+        raise InputError(
             f"{name} must have one point a row and {columns}, got the shape {np.shape(values)}; "
             "for a single point, pass [point]"
         )
     if not np.isfinite(points).all():
-        raise ValueError(f"{name} must be finite, but row {np.isfinite(points).all(axis=1).argmin()} is not")
+        raise InputError(f"{name} must be finite, but row {np.isfinite(points).all(axis=1).argmin()} is not")
     return points
 
 
@@ -54,5 +55,5 @@ def interval(value: object, name: str) -> tuple[float, float]:
         raise TypeError(f"{name} must be a pair (low, high), got {value!r}")
     low, high = (finite_number(end, f"an end of {name}") for end in ends)
     if not low < high:
-        raise ValueError(f"{name} must have low below high, got {value!r}")
+        raise InputError(f"{name} must have low below high, got {value!r}")
     return low, high

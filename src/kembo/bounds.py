@@ -19,6 +19,7 @@ from kembo._checks import whole_number
 from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
 from kembo.embedding.exact import mmd_radius
 from kembo.embedding.smoother import check_resolved, pooled_factor
+from kembo.errors import InputError
 from kembo.kernels import Kernel, Linear, SquaredExponential
 from kembo.objectives import Mean, Objective
 
@@ -96,7 +97,7 @@ def function_interval(
     confidence = -math.log(failure_probability(delta))
     seen, results = as_points(states, "states"), as_points(values, "values", axes=1)[:, 0]
     if len(results) != len(seen):
-        raise ValueError(f"expected a value for each of the {len(seen)} states, got {len(results)}")
+        raise InputError(f"expected a value for each of the {len(seen)} states, got {len(results)}")
     queries = as_points(at, "at", axes=seen.shape[1] if len(seen) else None)
     seen = seen.reshape(-1, queries.shape[1])
     distinct, groups, runs = np.unique(seen, axis=0, return_inverse=True, return_counts=True)
@@ -136,7 +137,7 @@ def expansion_norm(kernel: Kernel, centres: ArrayLike, weights: ArrayLike) -> fl
     """
     gram, column = kernel(centres), as_points(weights, "weights", axes=1)[:, 0]
     if len(column) != len(gram):
-        raise ValueError(f"expected a weight for each of the {len(gram)} centres, got {len(column)}")
+        raise InputError(f"expected a weight for each of the {len(gram)} centres, got {len(column)}")
     return math.sqrt(max(float(column @ gram @ column), 0))
 
 
@@ -153,7 +154,7 @@ def embedding_norm(control_kernel: Kernel, controls: ArrayLike, embedding_gram: 
     """
     whiten, gram = _whitener(control_kernel, controls, "embedding_gram"), as_points(embedding_gram, "embedding_gram")
     if gram.shape != gram.T.shape or not np.allclose(gram, gram.T):
-        raise ValueError("embedding_gram must be a symmetric matrix, with a row and a column for each control")
+        raise InputError("embedding_gram must be a symmetric matrix, with a row and a column for each control")
     return math.sqrt(max(eigvalsh(whiten(whiten(gram).T))[-1], 0))
 
 
@@ -174,12 +175,12 @@ def gaussian_embedding_gram(state_kernel: SquaredExponential, means: ArrayLike, 
     spread, identity = np.asarray(covariance, dtype=float), np.eye(axes)
     spread = spread * identity if spread.ndim == 0 else spread
     if spread.shape not in ((axes, axes), (count, axes, axes)):
-        raise ValueError(
+        raise InputError(
             f"covariance must be a number, or have the shape {(axes, axes)} or {(count, axes, axes)}, "
             f"not {spread.shape}"
         )
     if not np.allclose(spread, spread.mT) or not np.linalg.eigvalsh(spread).min() >= -1e-12 * np.abs(spread).max():
-        raise ValueError("covariance must be symmetric and positive semi-definite")
+        raise InputError("covariance must be symmetric and positive semi-definite")
     scaled = np.broadcast_to(state_kernel._scale(state_kernel._scale(spread).mT), (count, axes, axes))
     gram = np.empty((count, count))
     for i in range(count):
@@ -237,7 +238,7 @@ def _factor(kernel: Kernel, points: ArrayLike) -> Matrix:
             return factor
     except LinAlgError:
         pass
-    raise ValueError(
+    raise InputError(
         "the kernel matrix of these points is singular to rounding, so no norm can be computed; "
         "remove repeated points, shorten the lengthscale, or use a Matern kernel"
     )
@@ -250,12 +251,12 @@ def _whitener(kernel: Kernel, points: ArrayLike, name: str) -> Callable[[Matrix]
 
     def whiten(columns: Matrix) -> Matrix:
         if len(columns) != len(basis):
-            raise ValueError(f"{name} must have a row for each of the {len(basis)} points, got {len(columns)}")
+            raise InputError(f"{name} must have a row for each of the {len(basis)} points, got {len(columns)}")
         if not isinstance(kernel, Linear):
             return solve_triangular(basis, columns, lower=True)
         weights = lstsq(basis, columns, cond=max(basis.shape) * np.finfo(float).eps)[0]
         if np.linalg.norm(basis @ weights - columns) > _OFF_THE_SPAN * np.linalg.norm(columns):
-            raise ValueError(
+            raise InputError(
                 f"{name} must be linear in the points, or the norm under a Linear kernel is infinite; "
                 "an intercept needs offset=, and a curve needs another kernel"
             )

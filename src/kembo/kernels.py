@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from kembo._arrays import Matrix, Vector, own_errstate
 from kembo._checks import finite_number
 from kembo._maths_checks import as_points, positive
+from kembo.errors import InputError
 
 __all__ = ["Linear", "Matern", "SquaredExponential"]
 
@@ -27,7 +28,7 @@ class Kernel(ABC):
         given = np.asarray(self.lengthscale, dtype=object)
         lengths = tuple(positive(length, "lengthscale") for length in np.atleast_1d(given))
         if not lengths:
-            raise ValueError("lengthscale must be a number, or hold one number for each axis")
+            raise InputError("lengthscale must be a number, or hold one number for each axis")
         object.__setattr__(self, "lengthscale", lengths if given.ndim else lengths[0])
 
     @own_errstate()
@@ -42,7 +43,7 @@ class Kernel(ABC):
 
     def _scale(self, points: Matrix) -> Matrix:
         if isinstance(self.lengthscale, tuple) and len(self.lengthscale) != points.shape[-1]:
-            raise ValueError(
+            raise InputError(
                 f"the kernel has {len(self.lengthscale)} lengthscales, but its points have {points.shape[-1]} axes; "
                 "give one number, or one for each axis (a choice takes an axis for each option)"
             )
@@ -108,7 +109,7 @@ class Matern(Stationary):
         super().__post_init__()
         object.__setattr__(self, "nu", finite_number(self.nu, "nu"))
         if self.nu not in (0.5, 1.5, 2.5):
-            raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {self.nu:g}; for infinity, use SquaredExponential")
+            raise InputError(f"nu must be 0.5, 1.5 or 2.5, got {self.nu:g}; for infinity, use SquaredExponential")
 
     def _between(self, first: Matrix, second: Matrix) -> Matrix:
         s = math.sqrt(2 * self.nu) * cdist(first, second)
@@ -136,7 +137,7 @@ class Linear(Kernel):
         super().__post_init__()
         object.__setattr__(self, "offset", finite_number(self.offset, "offset"))
         if not 0 <= self.offset < 1:
-            raise ValueError(f"offset must be at least 0 and below 1, got {self.offset:g}; for an intercept, pass 0.5")
+            raise InputError(f"offset must be at least 0 and below 1, got {self.offset:g}; for an intercept, pass 0.5")
 
     def _between(self, first: Matrix, second: Matrix) -> Matrix:
         return self.offset + first @ second.T

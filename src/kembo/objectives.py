@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from kembo._arrays import Matrix, own_errstate, unmasked
 from kembo._checks import finite_number, probability
+from kembo.errors import InputError
 
 Direction: TypeAlias = Literal["minimize", "maximize"]
 Subject: TypeAlias = str | Callable[[Any], float] | None  # a named state, a function of the state, or the value
@@ -21,7 +22,7 @@ Subject: TypeAlias = str | Callable[[Any], float] | None  # a named state, a fun
 def sign_of(direction: object) -> float:
     """The factor that turns values into rewards, and back."""
     if direction not in ("minimize", "maximize"):
-        raise ValueError(f"direction must be 'minimize' or 'maximize', got {direction!r}")
+        raise InputError(f"direction must be 'minimize' or 'maximize', got {direction!r}")
     return 1.0 if direction == "maximize" else -1.0
 
 
@@ -81,10 +82,10 @@ class Objective(ABC):
         sign = sign_of(self.direction or direction) if self._needs_direction else 1.0
         atoms = unmasked(values)
         if atoms.ndim != 1 or not len(atoms) or not np.isfinite(atoms).all():
-            raise ValueError("values must be a 1-D array of at least one finite number")
+            raise InputError("values must be a 1-D array of at least one finite number")
         masses = np.full(len(atoms), 1 / len(atoms)) if weights is None else np.asarray(weights, dtype=float)
         if masses.shape != atoms.shape:
-            raise ValueError(f"expected a weight for each of the {len(atoms)} values, got the shape {masses.shape}")
+            raise InputError(f"expected a weight for each of the {len(atoms)} values, got the shape {masses.shape}")
         return float(self._of(atoms, masses, sign))
 
     @abstractmethod
@@ -183,7 +184,7 @@ class CVaR(Objective):
         super().__post_init__()
         object.__setattr__(self, "tail", finite_number(self.tail, "tail"))
         if not 0 < self.tail <= 1:
-            raise ValueError(f"tail must be in (0, 1], got {self.tail:g}; for the worst 5%, pass 0.05")
+            raise InputError(f"tail must be in (0, 1], got {self.tail:g}; for the worst 5%, pass 0.05")
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         rewards = sign * values
@@ -220,7 +221,7 @@ class MeanVariance(Objective):
         super().__post_init__()
         object.__setattr__(self, "aversion", finite_number(self.aversion, "aversion"))
         if self.aversion < 0:
-            raise ValueError(f"aversion must be at least 0, got {self.aversion:g}; the direction sets its sign")
+            raise InputError(f"aversion must be at least 0, got {self.aversion:g}; the direction sets its sign")
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:
         # Raw second moments would cancel to nothing for values far from zero.
@@ -289,7 +290,7 @@ class Probability(Objective):
     def __post_init__(self) -> None:
         super().__post_init__()
         if sum(each is not None for each in (self.above, self.below, self.between)) != 1:
-            raise ValueError("Probability needs one threshold: either above= or below=, or else between=(low, high)")
+            raise InputError("Probability needs one threshold: either above= or below=, or else between=(low, high)")
         given = getattr(self, self._side)
         checked = finite_number(given, self._side) if self.between is None else _window(given)
         object.__setattr__(self, self._side, checked)
@@ -327,7 +328,7 @@ def _window(ends: Any) -> tuple[float, float]:
         raise TypeError(f"between must be a pair of numbers, (low, high), got {ends!r}")
     low, high = (finite_number(each, "each end of between") for each in ends)
     if low > high:
-        raise ValueError(f"between must give its low end first, got {low:g} and then {high:g}")
+        raise InputError(f"between must give its low end first, got {low:g} and then {high:g}")
     return low, high
 
 
@@ -348,7 +349,7 @@ class Target(Objective):
         super().__post_init__()
         object.__setattr__(self, "value", finite_number(self.value, "the target's value"))
         if self.direction == "maximize":
-            raise ValueError("the distance from a Target is always minimised; leave its direction out")
+            raise InputError("the distance from a Target is always minimised; leave its direction out")
         object.__setattr__(self, "direction", "minimize")
 
     def _of(self, values: Matrix, weights: Matrix, sign: float) -> Matrix:

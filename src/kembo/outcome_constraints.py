@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from itertools import product
 
 from kembo._checks import finite_number
+from kembo.errors import InputError
 from kembo.objectives import Direction, Objective, Target, checked_objective
 
 _BOUNDED: dict[str, Direction] = {"at_most": "minimize", "at_least": "maximize"}  # the safe way, for each bound
@@ -29,23 +30,23 @@ class OutcomeConstraint:
     def __post_init__(self) -> None:
         objective = checked_objective(self.objective)
         if self.at_most is None and self.at_least is None:
-            raise ValueError("an OutcomeConstraint needs at_most, at_least or both")
+            raise InputError("an OutcomeConstraint needs at_most, at_least or both")
         for name, safe in _BOUNDED.items():
             if getattr(self, name) is None:
                 continue
             bound = finite_number(getattr(self, name), name)
             object.__setattr__(self, name, bound)
             if objective._is_chance and not 0 < bound < 1:
-                raise ValueError(
+                raise InputError(
                     f"a limit on a probability must lie between 0 and 1, got {name}={bound:g}; for 5%, pass 0.05. "
                     "No number of runs can show that a chance is exactly 0 or 1"
                 )
             if isinstance(objective._each, Target) and (name == "at_least" or bound <= 0):
-                raise ValueError(
+                raise InputError(
                     f"a limit on the distance from a Target must be at_most= and above 0, got {name}={bound:g}"
                 )
             if objective._needs_direction and objective.direction not in (None, safe):
-                raise ValueError(
+                raise InputError(
                     f"{name} bounds the {'upper' if name == 'at_most' else 'lower'} tail, but this objective's "
                     f"direction is {objective.direction!r}; leave its direction out"
                 )
@@ -68,7 +69,7 @@ def check_compatible(constraints: Sequence[OutcomeConstraint]) -> None:
         if floor.at_least is None or ceiling.at_most is None or floor.at_least < ceiling.at_most:
             continue
         if replace(floor.objective, direction=None) == replace(ceiling.objective, direction=None):
-            raise ValueError(
+            raise InputError(
                 f"the {floor.objective} cannot be shown to be at least {floor.at_least:.15g} and at most "
                 f"{ceiling.at_most:.15g}; leave some room between the two limits"
             )

@@ -162,8 +162,8 @@ def test_a_sheet_that_cannot_be_written_leaves_no_trial_pending(kembo, study_fil
 
 
 def test_a_fault_of_kembos_own_exits_with_1(kembo, study_file, monkeypatch):
-    monkeypatch.setattr("kembo.study.snapshot.Snapshot.recommend", lambda *_: int("x"))
-    assert "Internal error: ValueError" in kembo("show", study_file(), code=1).err
+    monkeypatch.setattr("kembo.cli.study_file.StudyFile.begin", lambda *_: ())  # which kembo itself fails to unpack
+    assert "Internal error: ValueError" in kembo("ask", study_file(), code=1).err
 
 
 @pytest.mark.parametrize("command", [each.callback for each in cli._app.registered_commands])

@@ -191,7 +191,9 @@ def test_a_folder_that_has_gone_is_a_storage_error(tmp_path):
         study.ask()
 
 
-@pytest.mark.parametrize("name", ["50% of #1 [a]" + ("?" if os.name == "posix" else "") + "mode=ro.db", ":memory:", "étude 'ü'.db"])
+@pytest.mark.parametrize(
+    "name", ["50% of #1 [a]" + ("?" if os.name == "posix" else "") + "mode=ro.db", ":memory:", "étude 'ü'.db"]
+)
 def test_any_name_is_just_a_file_even_after_a_change_of_folder(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     study = filled(name)

@@ -42,5 +42,5 @@ def read_measure(flag: str, text: str, value: str, states: Sequence[str]) -> Obj
                 raise InputError(f"{match['word']} needs a plain number, such as 0.1")
             keys[key] = list(map(float, numbers)) if key == "between" else float(numbers[0])
         return built_measure(keys | {"worst_case": bool(match["worst"])}, value)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{flag} {text}: {error}") from None

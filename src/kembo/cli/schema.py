@@ -139,7 +139,7 @@ def keyed(path: Path, key: str) -> Iterator[None]:
     """Name the file and the key in an error."""
     try:
         yield
-    except (TypeError, ValueError) as error:
+    except (TypeError, InputError) as error:
         raise InputError(f"{path.name}: {key}: {error}") from None
 
 

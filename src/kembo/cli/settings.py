@@ -99,7 +99,7 @@ def read_plans(path: Path, space: Space, conditions: Mapping[str, Parameter]) ->
             given = inputs.read(row, space.names)
             try:
                 params = shorthand.complete(given)
-            except ValueError as error:
+            except InputError as error:
                 raise InputError(f"{table.place(row)}: {error}") from None
             context = inputs.read(row, conditions)
             plans.append(PlannedRun(row[0], params, context, {column: row[1][column] for column in others}))

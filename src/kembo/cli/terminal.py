@@ -8,19 +8,11 @@ import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NoReturn
 
 from kembo.errors import ON_COMMAND_LINE, InputError, KeepsFailing, NotReady
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_IN_OUR_TERMS = {  # a remedy as the library words it for Python, and for the command line
-    r"call retract\(\d+\) and then fail\(\d+, reason\)": "write 'failed' in its row and tell with --correct",
-    r"To start another study, use another path": "To start another study, rename the study file",
-    r": previously=\{(.*): \.\.\.\}": r": under [previously], write \1 = ...",
-    r"To start another inference, use another path": "To start another inference, rename its .toml file",
-    r"declare it in Study\(context=\)": "declare it under [context]",
-}
 
 
 def say(text: str = "", *, aside: bool = False) -> None:
@@ -74,26 +66,17 @@ def plain_errors() -> Iterator[None]:
         except OSError as error:
             _exit(2, f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
         except Exception as error:
-            origin = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
-            if isinstance(error, ValueError) and origin.is_relative_to(Path(__file__).parents[1]):
-                _exit(2, f"Error: {error}")
             _exit(1, f"Internal error: {type(error).__name__}: {error}. For a traceback, set KEMBO_TRACEBACK=1.")
         finally:
             ON_COMMAND_LINE.reset(mark)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"Warning: {_in_our_terms(str(message))}", aside=True)
-
-
-def _in_our_terms(message: str) -> str:
-    for pattern, words in _IN_OUR_TERMS.items():
-        message = re.sub(pattern, words, message)
-    return message
+    say(f"Warning: {message}", aside=True)
 
 
 def _exit(code: int, message: str) -> NoReturn:
     if os.environ.get("KEMBO_TRACEBACK"):
         traceback.print_exc()
-    say(_in_our_terms(message), aside=True)
+    say(message, aside=True)
     raise SystemExit(code)

@@ -11,6 +11,7 @@ from kembo import kernels
 from kembo._arrays import Matrix, Vector, own_errstate, unmasked
 from kembo._maths_checks import as_points, failure_probability, not_negative, positive, usable_ridge
 from kembo.embedding.smoother import ExactSmoother, check_resolved
+from kembo.errors import InputError
 
 
 def mmd_radius(
@@ -79,12 +80,12 @@ class ConditionalMeanEmbedding:
         """
         points, atoms = as_points(controls, "controls", axes=self._axes), np.atleast_1d(unmasked(outcomes))
         if len(as_points(atoms, "outcomes")) != len(points):
-            raise ValueError(
+            raise InputError(
                 f"expected an outcome for each of the {len(points)} controls, got {len(atoms)}; "
                 "for a single run, pass [control] and [outcome]"
             )
         if self._outcomes and atoms.shape[1:] != self._outcomes[0].shape[1:]:
-            raise ValueError(f"earlier outcomes had the shape {self._outcomes[0].shape[1:]}, not {atoms.shape[1:]}")
+            raise InputError(f"earlier outcomes had the shape {self._outcomes[0].shape[1:]}, not {atoms.shape[1:]}")
         if len(points):
             check_resolved(self._kernel._diagonal(self._kernel._scale(points)).max(), self._ridge, "control_kernel")
             self._smoother, self._axes = self._fit(points), points.shape[1]

@@ -18,6 +18,7 @@ from scipy.linalg.blas import dger
 from scipy.linalg.lapack import dtrtrs
 
 from kembo._arrays import Matrix, Vector
+from kembo.errors import InputError
 from kembo.kernels import Kernel
 
 _Number = TypeVar("_Number", np.float64, np.intp)
@@ -71,7 +72,7 @@ def with_room(array: NDArray[_Number], *shape: int) -> NDArray[_Number]:
 def check_resolved(largest: float, ridge: float, name: str) -> None:
     """`largest` is a kernel's diagonal at some run. Only a linear kernel's can exceed 1."""
     if largest > max(1, _MOST_OVER_RIDGE * ridge):
-        raise ValueError(
+        raise InputError(
             f"{name} reaches {largest:.3g}, beside which the ridge is lost in rounding; "
             "give it a lengthscale as large as the points that it sees"
         )

@@ -109,7 +109,7 @@ def _check_resumable(store: FileStore, stored: Description, aim: Description, se
         same_names(aim["observed"], stored["observed"], "the statistics differ from the file's")
         if seed not in (None, stored["seed"]):
             raise InputError(f"its seed is {stored['seed']}, not {seed}")
-    except ValueError as error:
+    except InputError as error:
         raise InputError(
             f"{store.path} cannot be resumed like this, and was left untouched: {error}. {_afresh()}"
         ) from None

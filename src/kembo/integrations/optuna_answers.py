@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.integrations.optuna_constraints import is_feasible
 from kembo.integrations.optuna_distributions import hull, present
 from kembo.integrations.optuna_mirror import Mirror
@@ -153,7 +153,7 @@ class _Branch:
 
     def recommend(self, objective: Objective | None, level: float) -> Recommendation:
         if objective is None and len(self._outputs.directions) > 1:
-            raise ValueError(
+            raise InputError(
                 "this study has several directions, so say which to go by, as in objective=kembo.Mean(of='values_0'), "
                 "or see pareto_front(study)"
             )

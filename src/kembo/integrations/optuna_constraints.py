@@ -9,6 +9,7 @@ import optuna
 from optuna.distributions import FloatDistribution
 from optuna.trial import FrozenTrial
 
+from kembo.errors import InputError
 from kembo.runs.trials import stored_value
 
 ConstraintsFunction: TypeAlias = Callable[[FrozenTrial], Sequence[float]]
@@ -25,7 +26,7 @@ def record(study: optuna.Study, trial: FrozenTrial, function: ConstraintsFunctio
             raise TypeError(f"constraints_func must return a sequence of numbers, such as [cost - 10], got {given!r}")
         numbers = [stored_value(each, "each result of constraints_func") for each in given]
         if any(map(math.isnan, numbers)):
-            raise ValueError(f"constraints_func gave NaN for trial {trial.number}; for a violation, give inf")
+            raise InputError(f"constraints_func gave NaN for trial {trial.number}; for a violation, give inf")
         found = numbers
     finally:
         study._storage.set_trial_system_attr(trial._trial_id, _LISTED, found)

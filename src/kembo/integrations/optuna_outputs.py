@@ -13,6 +13,7 @@ import optuna
 from optuna.trial import FrozenTrial
 
 from kembo._warn import warn
+from kembo.errors import InputError
 from kembo.integrations.optuna_constraints import excesses, graded, is_feasible
 from kembo.objectives import Direction, Mean, Objective, Subject, checked_objective
 from kembo.outcome_constraints import OutcomeConstraint
@@ -74,7 +75,7 @@ class Outputs:
             "maximize" if each == optuna.study.StudyDirection.MAXIMIZE else "minimize" for each in study.directions
         )
         if len(directions) > MOST_OBJECTIVES:
-            raise ValueError(
+            raise InputError(
                 f"kembo serves up to {MOST_OBJECTIVES} directions, and this study has {len(directions)}; "
                 "the less important can become constraints"
             )
@@ -85,7 +86,7 @@ class Outputs:
         metrics = metrics if len(set(metrics) - set(names) - {""}) == len(directions) else ()
         outputs = cls(directions, graded(finite) if with_limits else {}, names, isinstance(state, list), metrics)
         if taken := set(names) & set(outputs._added):
-            raise ValueError(f"kembo calls one of this study's results {min(taken)!r}, so no state can be; rename it")
+            raise InputError(f"kembo calls one of this study's results {min(taken)!r}, so no state can be; rename it")
         return outputs
 
     @property
@@ -144,7 +145,7 @@ class Outputs:
         if not self._values:
             return [self.aim(each) for each in listed]
         if len(listed) != len(self._values) or (isinstance(objective, Objective) and objective.of is not None):
-            raise ValueError(
+            raise InputError(
                 f"this study has {len(self._values)} directions, so give the sampler a list of as many objectives, "
                 "or one without of=, which then applies to each value"
             )
@@ -161,7 +162,7 @@ class Outputs:
         if aimed.of in self._values:
             return replace(aimed, direction=self.directions[self._values.index(str(aimed.of))])
         if default is None and len(set(self.directions)) > 1:
-            raise ValueError(f"this study's directions differ, so give the {objective} a direction= of its own")
+            raise InputError(f"this study's directions differ, so give the {objective} a direction= of its own")
         return replace(aimed, direction=default or self.directions[0])
 
     def limits(self, constraints: Sequence[OutcomeConstraint]) -> list[OutcomeConstraint]:
@@ -181,7 +182,7 @@ class Outputs:
 
     def _aimed(self, objective: Objective) -> Objective:
         if objective.of is None and self._values:
-            raise ValueError(
+            raise InputError(
                 f"this study has several directions, so say which value the {objective} is of: "
                 + " or ".join(f"of={name!r}" for name in self._values)
             )

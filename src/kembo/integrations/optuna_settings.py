@@ -7,6 +7,7 @@ from typing import Any, Self
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from kembo.errors import InputError
 from kembo.integrations.optuna_outputs import Outputs
 from kembo.objectives import Mean, Objective
 from kembo.outcome_constraints import OutcomeConstraint
@@ -34,7 +35,7 @@ class Settings:
             try:
                 found[name] = from_json(stored[name])
             except ValueError:
-                raise ValueError(
+                raise InputError(
                     f"this study was run with {name}= of a function or a class that cannot be stored; "
                     f"load it with sampler=KemboSampler({name}=...)"
                 ) from None
@@ -63,7 +64,7 @@ def remember(study: optuna.Study, given: Mapping[str, Any], seed: int) -> None:
     stored = _stored(study)
     if stored.get("constraints_func") and "constraints_func" not in given:
         if given.get("constraints") != ():
-            raise ValueError(
+            raise InputError(
                 "this study was run with a constraints_func, which cannot be stored; give it to the sampler again, "
                 "or clear the study's limits with constraints=[]"
             )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.models.extremes import sentinels
 from kembo.objectives import Direction, Objective, Subject, WorstCase
 from kembo.runs.censored import ends
@@ -58,7 +59,7 @@ def output_values(history: History, of: Subject, ids: Indices) -> Vector:
     states = history.states[ids]
     if isinstance(of, str):
         if of not in names:
-            raise ValueError(
+            raise InputError(
                 f"an objective or a limit is of {of!r}, but the state holds {', '.join(map(repr, names))}; "
                 "correct the name. Every run is kept"
             )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kembo._arrays import Matrix, Vector
+from kembo.errors import InputError
 from kembo.objectives import Direction, Objective, Subject, checked_objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint, check_compatible
 from kembo.policies.goal import Goal
@@ -25,11 +26,11 @@ def goals_for(objectives: Objective | Sequence[Objective], direction: Direction)
     listed = objectives if isinstance(objectives, list | tuple) else [checked_objective(objectives)]
     goals = tuple(goal_for(each, direction) for each in listed)
     if not 1 <= len(goals) <= MOST_OBJECTIVES:
-        raise ValueError(
+        raise InputError(
             f"give one to {MOST_OBJECTIVES} objectives, not {len(goals)}; the less important can become limits"
         )
     if any(goal in goals[:index] for index, goal in enumerate(goals)):
-        raise ValueError("an objective is given twice; to aim one at a state, use of=")
+        raise InputError("an objective is given twice; to aim one at a state, use of=")
     return goals
 
 
@@ -96,7 +97,7 @@ class Problem:
         """Itself, unless it asks for the worst of scenarios that it does not have."""
         for goal in self.questions:
             if goal.is_worst_case and not self.context.scenarios:
-                raise ValueError(f"the {goal.objective} needs a kembo.Study with scenarios=, and this study has none")
+                raise InputError(f"the {goal.objective} needs a kembo.Study with scenarios=, and this study has none")
         return self
 
     def only_goal(self, policy: object) -> Goal:
@@ -109,7 +110,7 @@ class Problem:
         }
         for what, used in extras.items():
             if used:
-                raise ValueError(
+                raise InputError(
                     f"{type(policy).__name__} has no rule for {what}; use the default, policy=kembo.policies.Adaptive()"
                 )
         return self.goals[0]

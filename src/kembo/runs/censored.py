@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from kembo._checks import finite_number
+from kembo.errors import InputError
 
 StoredNumber: TypeAlias = float | str
 
@@ -33,9 +34,9 @@ class Censored:
             given = getattr(self, name)
             object.__setattr__(self, name, None if given in (None, no_bound) else finite_number(given, name))
         if self.at_least is None and self.at_most is None:
-            raise ValueError("Censored needs a finite at_least, at_most or both")
+            raise InputError("Censored needs a finite at_least, at_most or both")
         if self.at_least is not None and self.at_most is not None and self.at_least > self.at_most:
-            raise ValueError(f"at_least ({self.at_least:g}) is above at_most ({self.at_most:g}); swap them")
+            raise InputError(f"at_least ({self.at_least:g}) is above at_most ({self.at_most:g}); swap them")
 
     def __str__(self) -> str:
         low, high = (repr(end).removesuffix(".0") for end in (self.at_least, self.at_most))

@@ -11,6 +11,7 @@ import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
 from kembo._checks import is_number
+from kembo.errors import InputError, worded
 from kembo.runs.scenarios import Scenarios
 from kembo.space import RESERVED_NAMES, Choice, Parameter
 
@@ -46,7 +47,7 @@ class Context:
                 raise TypeError(f"a name in the context must be text that is not blank, got {name!r}")
             if name in controls or name.strip().casefold() in RESERVED_NAMES:
                 holder = "scenarios" if name in self.scenarios.names else "context"
-                raise ValueError(f"the {holder} cannot hold {name!r}: tables of trials have such a column; rename it")
+                raise InputError(f"the {holder} cannot hold {name!r}: tables of trials have such a column; rename it")
             if not isinstance(variable, Parameter):
                 raise TypeError(f"context {name!r} must be a kembo.Real, Int or Choice, got {variable!r}")
         self.is_set: Mask = np.array([name in self.scenarios.names for name in self.names], dtype=bool)
@@ -68,7 +69,8 @@ class Context:
         for name, value in (conditions or {}).items():
             if name not in self.variables:
                 known = f"it has {', '.join(map(repr, self.names))}" if self.names else "it has none"
-                raise ValueError(f"{name!r} is not in the study's context ({known}); declare it in Study(context=)")
+                where = worded("in Study(context=)", "under [context]")
+                raise InputError(f"{name!r} is not in the study's context ({known}); declare it {where}")
             if not _is_missing(value, self.variables[name]):
                 row[self.names.index(name)] = self.variables[name]._encode(value, name)
         return row

@@ -274,8 +274,8 @@ class FileStore:
             f"cannot use {self.path} ({error}): {cause} and repeat the call. Nothing recorded earlier is lost"
         )
 
-    def _foreign(self) -> ValueError:
+    def _foreign(self) -> InputError:
         return InputError(f"{self.path} is not a kembo study, or its start is damaged; it was left untouched")
 
-    def _damaged(self, cause: str) -> ValueError:
+    def _damaged(self, cause: str) -> InputError:
         return InputError(f"{self.path} is damaged ({cause}); it was left untouched, so restore it from a backup")

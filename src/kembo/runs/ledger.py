@@ -29,6 +29,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._checks import whole_number
+from kembo.errors import InputError
 from kembo.runs.context import Context
 from kembo.runs.history import History, Status
 from kembo.runs.past import Misfit, Past
@@ -173,10 +174,10 @@ class Ledger:
     def known_id(self, trial: Trial | int) -> int:
         id = trial.id if isinstance(trial, Trial) else whole_number(trial, "a trial id")
         if isinstance(trial, Trial) and 0 <= id < len(self.asks) and trial.seed != self.asks[id]["seed"]:
-            raise ValueError(f"this trial {id} belongs to another study: its seed differs from that of trial {id} here")
+            raise InputError(f"this trial {id} belongs to another study: its seed differs from that of trial {id} here")
         if not 0 <= id < len(self.asks):
             known = f"ids run from 0 to {len(self.asks) - 1}" if self.asks else "none has been asked for"
-            raise ValueError(f"there is no trial {id}: {known}")
+            raise InputError(f"there is no trial {id}: {known}")
         return id
 
     def ask_event(self, params: Mapping[str, Any], origin: str, *, offset: int = 0) -> Event:
@@ -206,7 +207,7 @@ class Ledger:
         if standing["kind"] == event["kind"] and (event["kind"] != "tell" or {**standing, **event} == standing):
             return []
         was = {"tell": f"told as {standing.get('value')}", "fail": "marked as failed", "cancel": "cancelled"}
-        raise ValueError(
+        raise InputError(
             f"trial {id} was already {was[standing['kind']]}, and this differs; to correct it, retract({id}) first"
         )
 
@@ -219,7 +220,7 @@ class Ledger:
 
     def _check_width(self, id: int, width: int) -> None:
         if width > max(self._widest_state, len(self.history.state_names)):
-            raise ValueError(
+            raise InputError(
                 f"with trial {id} the state has {width:,} numbers, and the limit is {self._widest_state:,}; "
                 "report a few summaries of it instead"
             )

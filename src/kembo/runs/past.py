@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.runs.store import Event
 
 _NAMED = ("params", "context", "state", "against")  # the keys of an event that map names to something
 
 
-class Misfit(ValueError):
+class Misfit(InputError):
     """The log holds a trial that the study's definition cannot express."""
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from kembo._arrays import Vector
 from kembo._checks import finite_number, is_number, same_names
+from kembo.errors import InputError
 from kembo.runs.attempt import Job, in_scenario
 from kembo.space import Choice, Parameter, Real, records
 
@@ -23,20 +24,20 @@ class Scenarios:
         self.given = given = [] if table is None else records(table)
         self.names = tuple(name for name in (given[0] if given else ()) if name != WEIGHT)
         if given and not self.names:
-            raise ValueError("scenarios need a column besides the weight, for a condition that the simulator can meet")
+            raise InputError("scenarios need a column besides the weight, for a condition that the simulator can meet")
         distinct: dict[tuple[object, ...], dict[str, Any]] = {}
         totals: dict[tuple[object, ...], float] = {}
         for number, row in enumerate(given):
             same_names(row, given[0], f"row {number} of the scenarios")
             if (weight := finite_number(row.get(WEIGHT, 1), f"the weight in row {number} of the scenarios")) < 0:
-                raise ValueError(f"a scenario's weight cannot be negative, got {weight:g} in row {number}")
+                raise InputError(f"a scenario's weight cannot be negative, got {weight:g} in row {number}")
             key = tuple(_identity(row[name], f"{name!r} in row {number} of the scenarios") for name in self.names)
             distinct.setdefault(key, {name: row[name] for name in self.names})
             totals[key] = totals.get(key, 0.0) + weight
         if given and not any(totals.values()):
-            raise ValueError("every scenario has a weight of 0; leave the weights out, to make them equal")
+            raise InputError("every scenario has a weight of 0; leave the weights out, to make them equal")
         if len(distinct) > MOST_SCENARIOS:
-            raise ValueError(
+            raise InputError(
                 f"the study has {len(distinct):,} scenarios, and the limit is {MOST_SCENARIOS:,}; keep a sample of "
                 "them, or let the simulator draw one from its seed"
             )

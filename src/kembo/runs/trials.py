@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from kembo._arrays import unmasked
 from kembo._checks import is_number, whole_number
+from kembo.errors import InputError
 from kembo.runs.censored import Censored, StoredNumber, between, bounds_in, ends
 
 _Entry: TypeAlias = StoredNumber | Censored | None
@@ -53,7 +54,7 @@ class Outcome:
 def checked_seed(seed: object) -> int:
     number = whole_number(seed, "seed", at_least=0)
     if number >= SEEDS:
-        raise ValueError(f"a trial's seed must be below 2**31, got {number}")
+        raise InputError(f"a trial's seed must be below 2**31, got {number}")
     return number
 
 

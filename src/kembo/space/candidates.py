@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kembo._checks import finite_number, is_number, same_names
+from kembo.errors import InputError
 from kembo.space.parameters import Choice, Int, Parameter, Real, plain
 
 
@@ -11,14 +12,14 @@ def records(table: Any) -> list[dict[str, Any]]:
     """The rows of a DataFrame, a mapping of columns or a list of mappings."""
     if hasattr(table, "columns") and hasattr(table, "to_dict"):
         if not table.columns.is_unique:
-            raise ValueError(f"the table repeats the columns {list(table.columns[table.columns.duplicated()])}")
+            raise InputError(f"the table repeats the columns {list(table.columns[table.columns.duplicated()])}")
         table = table.to_dict("list")
     if isinstance(table, Mapping):
         if any(isinstance(column, str) or not isinstance(column, Iterable) for column in table.values()):
             raise TypeError("a mapping must hold a column for each name; for a single row, pass [row]")
         columns = {name: list(column) for name, column in table.items()}
         if len({len(column) for column in columns.values()}) > 1:
-            raise ValueError(f"columns differ in length: { {name: len(column) for name, column in columns.items()} }")
+            raise InputError(f"columns differ in length: { {name: len(column) for name, column in columns.items()} }")
         table = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     rows = list(table) if isinstance(table, Iterable) else [table]
     if not all(isinstance(row, Mapping) for row in rows):
@@ -31,8 +32,8 @@ def _parameter(name: str, column: list[Any], *, ordered: bool = True) -> Paramet
         distinct = {(isinstance(cell, bool), cell if is_number(cell) else repr(cell)): cell for cell in column}
         try:
             return Choice(list(distinct.values()))
-        except ValueError as error:
-            raise ValueError(f"column {name!r} of the candidates has an empty cell: {error}") from None
+        except InputError as error:
+            raise InputError(f"column {name!r} of the candidates has an empty cell: {error}") from None
     for row, cell in enumerate(column):
         finite_number(cell, f"row {row} of the candidates' column {name!r}")
     low, high = min(column), max(column)
@@ -53,7 +54,7 @@ class Candidates:
     def __init__(self, table: Any) -> None:
         self.rows = records(table)
         if not self.rows or not self.rows[0]:
-            raise ValueError("Candidates needs at least one row and one column")
+            raise InputError("Candidates needs at least one row and one column")
         for number, row in enumerate(self.rows):
             same_names(row, self.rows[0], f"row {number} of the candidates")
         self._parameters = {name: _parameter(name, [row[name] for row in self.rows]) for name in self.rows[0]}

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from kembo._checks import finite_number, whole_number
+from kembo.errors import InputError
 from kembo.space import syntax
 from kembo.space.formula import Formula
 from kembo.space.parameters import Parameter
@@ -31,15 +32,15 @@ class LinearConstraint:
             raise TypeError(f"weights must map control names to numbers, got {self.weights!r}")
         weights = {name: finite_number(weight, f"the weight of {name!r}") for name, weight in self.weights.items()}
         if not any(weights.values()):
-            raise ValueError("a constraint needs at least one weight that is not zero")
+            raise InputError("a constraint needs at least one weight that is not zero")
         object.__setattr__(self, "weights", weights)
         if self.at_most is None and self.at_least is None:
-            raise ValueError("a constraint needs at_most, at_least or both")
+            raise InputError("a constraint needs at_most, at_least or both")
         for name in ("at_most", "at_least"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, finite_number(getattr(self, name), name))
         if self.at_most is not None and self.at_least is not None and self.at_least > self.at_most:
-            raise ValueError(f"no setting can be at_least {self.at_least} and at_most {self.at_most}")
+            raise InputError(f"no setting can be at_least {self.at_least} and at_most {self.at_most}")
 
     def __str__(self) -> str:
         return f"{self._sum} is {_bounds(self.at_least, self.at_most)}"
@@ -103,9 +104,9 @@ class ExpressionConstraint:
             labelled = [name for name, each in (controls or {}).items() if not each._is_quantity]
             formula = Formula(tree, {name: at for at, name in enumerate(controls or names)}, options, labelled)
             if not names:
-                raise ValueError("it names no control")
+                raise InputError("it names no control")
         except ValueError as error:
-            raise ValueError(f"the expression {self.text[:80] + '...' * (len(self.text) > 80)!r}: {error}") from None
+            raise InputError(f"the expression {self.text[:80] + '...' * (len(self.text) > 80)!r}: {error}") from None
         return formula
 
 
@@ -127,15 +128,15 @@ class CardinalityConstraint:
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError(f"names must be a list of the controls to count, got {self.names!r}")
         if len(set(names)) < len(names):
-            raise ValueError(f"names must give each control once, got {list(names)}")
+            raise InputError(f"names must give each control once, got {list(names)}")
         object.__setattr__(self, "names", names)
         if self.at_most is None and self.at_least is None:
-            raise ValueError("a constraint needs at_most, at_least or both")
+            raise InputError("a constraint needs at_most, at_least or both")
         for name in ("at_most", "at_least"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, whole_number(getattr(self, name), name, at_least=0))
         if (self.at_least or 0) > min(len(names), len(names) if self.at_most is None else self.at_most):
-            raise ValueError(f"no setting can have {self}")
+            raise InputError(f"no setting can have {self}")
 
     def __str__(self) -> str:
         return f"{_bounds(self.at_least, self.at_most)} of {', '.join(self.names)} other than zero"
@@ -159,7 +160,7 @@ ControlConstraint: TypeAlias = LinearConstraint | ExpressionConstraint | Cardina
 def check_quantities(constraint: ControlConstraint, controls: Mapping[str, Parameter]) -> None:
     for name in constraint._names:
         if not controls[name]._is_quantity:
-            raise ValueError(
+            raise InputError(
                 f"a constraint names the choice {name!r}, whose options are not all numbers, so it cannot be summed or "
                 "counted; for a rule about it, use an ExpressionConstraint"
             )

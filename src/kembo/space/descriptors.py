@@ -8,6 +8,7 @@ import numpy as np
 
 from kembo._arrays import Matrix
 from kembo._checks import finite_number, same_names
+from kembo.errors import InputError
 
 Row: TypeAlias = dict[str, float | None]
 
@@ -25,7 +26,7 @@ def described(options: Sequence[Any], table: Any) -> list[Row]:
         table = _by_option(options, table)
     if isinstance(table, Mapping):
         if missing := [option for option in options if option not in table]:
-            raise ValueError(f"descriptors has no row for the option {missing[0]!r}; it must be {_FORMS}")
+            raise InputError(f"descriptors has no row for the option {missing[0]!r}; it must be {_FORMS}")
         table = [table[option] for option in options]
     if isinstance(table, str) or not isinstance(table, Iterable) or len(table := list(table)) != len(options):
         raise TypeError(f"descriptors must be {_FORMS}, or a list with a row for each of the {len(options)} options")
@@ -34,7 +35,7 @@ def described(options: Sequence[Any], table: Any) -> list[Row]:
         rows.append(_row(option, cells))
         same_names(rows[-1], rows[0], f"the descriptors of {option!r}")
         if not 0 < len(options) * len(rows[0]) <= MOST_NUMBERS:
-            raise ValueError(
+            raise InputError(
                 f"descriptors has {len(rows[0]):,} columns for {len(options):,} options; give at least one, and at "
                 f"most {MOST_NUMBERS:,} numbers in all"
             )
@@ -49,7 +50,7 @@ def _by_option(options: Sequence[Any], frame: Any) -> dict[Any, Any]:
     frame = frame[frame.index.isin(options)]
     for labels in (frame.index, frame.columns):
         if not labels.is_unique:
-            raise ValueError(f"descriptors has {labels[labels.duplicated()][0]!r} twice; keep one")
+            raise InputError(f"descriptors has {labels[labels.duplicated()][0]!r} twice; keep one")
     return dict(frame.astype(object).where(frame.notna(), None).to_dict("index"))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from kembo._arrays import Layout, Mask, Matrix, Vector
 from kembo._checks import is_number, same_names
+from kembo.errors import InputError
 from kembo.space import changes
 from kembo.space.candidates import Candidates
 from kembo.space.constraints import ControlConstraint
@@ -31,7 +32,7 @@ def _check_names(names: Iterable[object]) -> None:
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"the name of a control or parameter must be text that is not blank, got {name!r}")
         if name.strip().casefold() in RESERVED_NAMES:
-            raise ValueError(
+            raise InputError(
                 f"a control or parameter cannot be called {name!r}: tables of trials have such a column; rename it"
             )
 
@@ -116,7 +117,7 @@ class Space:
             column, parameter = self.column(name), self.parameters[name]
             number = parameter._encode(value, name)
             if fault := self._fault(column, number):
-                raise ValueError(f"{name} cannot be held there: {fault}")
+                raise InputError(f"{name} cannot be held there: {fault}")
             held[column] = parameter._snap(np.array([number]))[0]
         if (last := self._last_held) and last._held == held:  # a round holds the same values for each of its asks
             return last
@@ -128,7 +129,7 @@ class Space:
             assert self.grid is not None
             space.grid = matching = self.grid[space.is_held(self.grid)]
             if not len(matching):
-                raise ValueError(
+                raise InputError(
                     f"no candidate has {settings}" + (" and obeys the constraints" if self._region else "")
                 )
         elif self._region and not held.keys().isdisjoint(self._region.columns):
@@ -136,8 +137,8 @@ class Space:
                 space._region = region_for(self.parameters, self.constraints, held)
                 if space.grid is None:
                     space._region.check()
-            except ValueError as error:
-                raise ValueError(f"with {settings}, {error}") from None
+            except InputError as error:
+                raise InputError(f"with {settings}, {error}") from None
         self._last_held = space
         return space
 
@@ -202,7 +203,7 @@ class Space:
         if self._region:
             points = points[self._region.admits(points) if self._rows else self._region.obeys(points)]
         if not len(points):
-            raise ValueError(NO_SETTING)
+            raise InputError(NO_SETTING)
         return points
 
     def contains(self, points: Matrix) -> Mask:
@@ -265,7 +266,7 @@ class Space:
         if self._rows or (self._region and shared[self._region.columns].any()):
             try:
                 held = self.sharing(point, names)
-            except ValueError:  # the point is all that a search can find there
+            except InputError:  # the point is all that a search can find there
                 return point[None]
             points = held.sample(rng, 4 * len(others)) if self._rows else held.near(points, rng)
         return np.unique(np.vstack([point, points]), axis=0)
@@ -297,7 +298,7 @@ class Space:
 
     def column(self, name: str) -> int:
         if name not in self.parameters:
-            raise ValueError(f"{name!r} is not a control; the controls are {list(self.names)}")
+            raise InputError(f"{name!r} is not a control; the controls are {list(self.names)}")
         return self.names.index(name)
 
     def _fault(self, column: int, number: float) -> str:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.space.parameters import Option, listing
 
 Term: TypeAlias = Callable[[Matrix], Any]
@@ -122,14 +123,14 @@ class Formula:
                 return _Junction(wanted, [self._link(kind, *sides, found) for kind, sides in links])
             case ast.BinOp() | ast.Call() | ast.UnaryOp():
                 self._number(node)  # which names a worse fault first
-                raise ValueError(f"{ast.unparse(node)[:60]} compares nothing; add a bound, such as <= 40")
+                raise InputError(f"{ast.unparse(node)[:60]} compares nothing; add a bound, such as <= 40")
         return self._link(ast.NotEq if wanted else ast.Eq, node, ast.Constant(False), found)
 
     def _link(self, kind: type, left: ast.expr, right: ast.expr, found: list[Comparison]) -> _Junction | int:
         self._count()
         if kind in (ast.In, ast.NotIn):
             if not isinstance(right, ast.Tuple | ast.List | ast.Set) or not right.elts:
-                raise ValueError(f"`in` needs a list, such as ['a', 'b'], and not {ast.unparse(right)}")
+                raise InputError(f"`in` needs a list, such as ['a', 'b'], and not {ast.unparse(right)}")
             each = ast.Eq if kind is ast.In else ast.NotEq
             return _Junction(kind is ast.NotIn, [self._link(each, left, entry, found) for entry in right.elts])
         left, right = (right, left) if kind in (ast.Gt, ast.GtE) else (left, right)
@@ -151,7 +152,7 @@ class Formula:
     def _count(self) -> None:
         self._operations += 1
         if self._operations > _MOST_OPERATIONS:
-            raise ValueError(f"written out, it has over {_MOST_OPERATIONS:,} operations; split it into several")
+            raise InputError(f"written out, it has over {_MOST_OPERATIONS:,} operations; split it into several")
 
     def _is_label(self, node: ast.expr) -> bool:
         if isinstance(node, ast.Name):
@@ -167,10 +168,10 @@ class Formula:
             return lambda values: options[values[:, column].astype(int)]
         assert isinstance(node, ast.Constant)
         if not isinstance(other, ast.Name):
-            raise ValueError(f"{node.value!r} can only be compared with a choice; a control's name takes no quotes")
+            raise InputError(f"{node.value!r} can only be compared with a choice; a control's name takes no quotes")
         if other.id in self._options and node.value not in (known := self._options[other.id]):
             has = f"whose options are {listing(known)}" if known else "which is a number"
-            raise ValueError(f"{node.value!r} is no option of {other.id}, {has}")
+            raise InputError(f"{node.value!r} is no option of {other.id}, {has}")
         return lambda values: node.value
 
     def _terms(self, node: ast.expr, sign: int) -> list[Term]:
@@ -195,14 +196,14 @@ class Formula:
                 return self._applied(_ARITHMETIC[type(operation)], [left, right])
             case ast.Call(ast.Name(name), given, []) if name in _FUNCTIONS:
                 if not given or (len(given) == 1) != (_FUNCTIONS[name].nin == 1):
-                    raise ValueError(f"{name} takes {'one number' if _FUNCTIONS[name].nin == 1 else 'several numbers'}")
+                    raise InputError(f"{name} takes {'one number' if _FUNCTIONS[name].nin == 1 else 'several numbers'}")
                 return self._applied(_FUNCTIONS[name], given)
             case ast.IfExp(test, body, otherwise):
                 truth, then, other = self._truth(test), self._number(body), self._number(otherwise)
                 return lambda values: np.where(truth(values), then(values), other(values))
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 return self._truth(node)
-        raise ValueError(
+        raise InputError(
             f"{ast.unparse(node)[:60]} is not allowed there. An expression has numbers, controls, + - * / // % ** (for "
             f"a power), comparisons, in, and, or, not, if and else, and the functions {', '.join(_FUNCTIONS)}"
         )
@@ -213,7 +214,7 @@ class Formula:
             return lambda values: values[:, column]
         numbers = np.array([each if isinstance(each, int | float) else math.nan for each in self._options[name]], float)
         if np.isnan(numbers).all():
-            raise ValueError(f"the options of {name} are not numbers, so it can only be compared by ==, != or in")
+            raise InputError(f"the options of {name} are not numbers, so it can only be compared by ==, != or in")
         return lambda values: numbers[values[:, column].astype(int)]
 
     def _applied(self, function: np.ufunc, given: Sequence[ast.expr]) -> Term:

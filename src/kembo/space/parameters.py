@@ -18,6 +18,7 @@ import numpy as np
 
 from kembo._arrays import Layout, Mask, Matrix, Vector
 from kembo._checks import finite_number, is_number, whole_number
+from kembo.errors import InputError
 from kembo.space.descriptors import coordinates, described
 
 Option: TypeAlias = str | int | float | bool | None
@@ -51,11 +52,11 @@ class _Range:
 
     def _check(self) -> None:
         if self.low > self.high:
-            raise ValueError(f"low must be below high, or equal to pin the control, got {self.low} and {self.high}")
+            raise InputError(f"low must be below high, or equal to pin the control, got {self.low} and {self.high}")
         if self.log and self.low <= 0:
-            raise ValueError(f"a log scale needs low > 0, got {self.low}")
+            raise InputError(f"a log scale needs low > 0, got {self.low}")
         if self.step is not None and not (self.step > 0 and (self._levels > 1 or self.low == self.high)):
-            raise ValueError(f"step must be positive and at most high - low, got {self.step}")
+            raise InputError(f"step must be positive and at most high - low, got {self.step}")
 
     @cached_property
     def _levels(self) -> float:
@@ -135,7 +136,7 @@ class _Range:
     def _encode(self, value: object, name: str) -> float:
         number = finite_number(value, name)
         if self.log and number <= 0:
-            raise ValueError(f"{name} is on a log scale, so it must be positive, got {value!r}")
+            raise InputError(f"{name} is on a log scale, so it must be positive, got {value!r}")
         return number
 
     def _decode(self, number: float) -> float:
@@ -229,7 +230,7 @@ class Int(_Range):
         for name in ("low", "high", "step"):
             object.__setattr__(self, name, whole_number(getattr(self, name), name))
         if max(-self.low, self.high) > LARGEST_EXACT_INTEGER:
-            raise ValueError(f"an Int must lie within ±2**53, got {self.low} to {self.high}; use Real")
+            raise InputError(f"an Int must lie within ±2**53, got {self.low} to {self.high}; use Real")
         self._check()
 
     def _encode(self, value: object, name: str) -> float:
@@ -313,7 +314,7 @@ class Choice:
         self._positions = {_identity(option): position for position, option in enumerate(self.options)}
         self._levels = len(self.options)
         if not self.options or len(self._positions) < self._levels:
-            raise ValueError(f"Choice needs at least one option and no repeats, got {list(self.options)}")
+            raise InputError(f"Choice needs at least one option and no repeats, got {list(self.options)}")
         self._rows = None if descriptors is None else described(self.options, descriptors)
 
     @property
@@ -446,7 +447,7 @@ class Choice:
     def _encode(self, value: object, name: str) -> float:
         value = plain(value)
         if not isinstance(value, Option) or _identity(value) not in self._positions:
-            raise ValueError(f"{name} must be one of {listing(self.options[: self._levels])}, got {value!r}")
+            raise InputError(f"{name} must be one of {listing(self.options[: self._levels])}, got {value!r}")
         return float(self._positions[_identity(value)])
 
     def _decode(self, number: float) -> Option:

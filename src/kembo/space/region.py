@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.space.constraints import ControlConstraint, LinearConstraint
 from kembo.space.parameters import Parameter, Real
 from kembo.space.polytope import Polytope
@@ -29,7 +30,7 @@ Fault: TypeAlias = tuple[tuple[str, ...], str]  # the controls concerned, and a 
 def named_columns(parameters: Mapping[str, Parameter], constraints: Sequence[ControlConstraint]) -> list[int]:
     named = {name for constraint in constraints for name in constraint._names}
     if unknown := named - set(parameters):
-        raise ValueError(f"a constraint names {min(unknown)!r}, but the controls are {list(parameters)}")
+        raise InputError(f"a constraint names {min(unknown)!r}, but the controls are {list(parameters)}")
     return [column for column, name in enumerate(parameters) if name in named]
 
 
@@ -52,7 +53,7 @@ class Region:
         fixed = ~np.any(weights * stated.width, axis=1)
         if (broken := fixed & self._breaches(stated.low[None])[0]).any():
             row = broken.argmax()
-            raise ValueError(
+            raise InputError(
                 f"no setting obeys the constraints: {constraints[row]._fault(weights[row] @ stated.low)[1]}"
             )
         totals = weights @ stated.low
@@ -60,7 +61,7 @@ class Region:
 
     def check(self) -> None:
         if not len(self._starts):
-            raise ValueError(NO_SETTING)
+            raise InputError(NO_SETTING)
 
     def obeys(self, points: Matrix) -> Mask:
         return self.polytope.obeys(points[:, self.columns])

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kembo._arrays import Mask, Matrix, Vector
+from kembo.errors import InputError
 from kembo.space.constraints import (
     CardinalityConstraint,
     ControlConstraint,
@@ -74,7 +75,7 @@ class RuledRegion:
             self._sums.check()
         stated = "; ".join(map(str, self._constraints[:5])) + "; and others" * (len(self._constraints) > 5)
         if not len(self._starts):
-            raise ValueError(
+            raise InputError(
                 f"no setting was found that obeys the constraints ({stated}), so the region is empty or nearly so; "
                 "loosen one of them, or narrow the bounds to where they hold"
             )
@@ -83,7 +84,7 @@ class RuledRegion:
             return
         if self._is_speck(self._starts) and self._is_speck(self._walkers):
             near = ", ".join(f"{name} = {at:.6g}" for name, at in zip(self._named, self._starts[0], strict=True))
-            raise ValueError(
+            raise InputError(
                 f"the constraints ({stated}) leave a nearly empty region, round {near}; loosen one of them, or narrow "
                 "the bounds to where they hold"
             )

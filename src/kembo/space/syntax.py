@@ -5,6 +5,8 @@ import keyword
 import re
 from collections.abc import Callable, Mapping
 
+from kembo.errors import InputError
+
 LONGEST, _DEEPEST = 2000, 120  # characters, and operations inside one another
 
 # Quoted text, a name in backticks, a bare name that is not called, and a comment or white space.
@@ -37,16 +39,16 @@ def renamed(text: str, names: Mapping[str, str]) -> str:
 def parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
     """The tree, and the controls that it names. They pass the parser under aliases, since it would alter µ or Å."""
     if len(text) > LONGEST:
-        raise ValueError(f"it has {len(text):,} characters, and the limit is {LONGEST:,}; split it into several")
+        raise InputError(f"it has {len(text):,} characters, and the limit is {LONGEST:,}; split it into several")
     aliases: dict[str, str] = {}
     source = _with_names(text, lambda name: aliases.setdefault(name, f" _{len(aliases)}_ ")).strip()
-    too_deep = ValueError(f"it nests over {_DEEPEST} operations; split it, or use a LinearConstraint for a long sum")
+    too_deep = InputError(f"it nests over {_DEEPEST} operations; split it, or use a LinearConstraint for a long sum")
     try:
         tree = ast.parse(source, mode="eval").body
     except (RecursionError, MemoryError):
         raise too_deep from None
     except (SyntaxError, ValueError):
-        raise ValueError(
+        raise InputError(
             'it cannot be read; write it like "a * b <= 40" or "solvent != \'water\' or heat < 100", with == for '
             "equality, * for every product, and `backticks` round a name that has spaces"
         ) from None

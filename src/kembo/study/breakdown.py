@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kembo._arrays import Vector
+from kembo.errors import InputError
 from kembo.policies.base import Decides, Engine
 from kembo.policies.goal import results
 from kembo.policies.problem import Given, Problem
@@ -20,7 +21,7 @@ def by_scenario(
     """For the scenarios that agree with what is given."""
     context, history = ledger.context, ledger.history
     if not (context.scenarios and isinstance(engine, Decides)):
-        raise ValueError("this study has no scenarios; give it some with Study(scenarios=), or see predict(context=)")
+        raise InputError("this study has no scenarios; give it some with Study(scenarios=), or see predict(context=)")
     rows, weights = context.options(given.context[0])
     each, points = given._replace(context=rows), np.tile(point, (len(rows), 1))
     found = [

@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from kembo._arrays import Vector, own_errstate
+from kembo.errors import InputError
 from kembo.policies.base import Decides, Engine, Plans
 from kembo.policies.problem import Given
 from kembo.runs.history import History
@@ -86,7 +87,7 @@ class Chooser:
             ledger.sync()
             engine, rng = self.engine, np.random.default_rng([ledger.seed, len(ledger.asks), count])
             if not isinstance(engine, Decides):
-                raise ValueError("same= needs the default policy, kembo.policies.Adaptive()")
+                raise InputError("same= needs the default policy, kembo.policies.Adaptive()")
             if (baseline := self._untried_baseline()) is not None and space.is_held(baseline[None])[0]:
                 with suppress(ValueError):  # the others of the batch cannot be run at its settings
                     return given._replace(space=space.sharing(baseline, names))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kembo._arrays import Indices, Mask, Matrix, Vector
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.models.extremes import standardised
 from kembo.policies.adaptive.maximiser import everywhere
 from kembo.policies.base import Assessment, Decides, Engine, Explains
@@ -32,7 +32,7 @@ _ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, unt
 
 def _model(engine: Engine, call: str) -> Decides:
     if not isinstance(engine, Decides):
-        raise ValueError(
+        raise InputError(
             f"{call} needs the default policy's model, and a certified rule has none; "
             "use policy=kembo.policies.Adaptive()"
         )

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from kembo._checks import same_names, whole_number
+from kembo.errors import InputError
 from kembo.kernels import Kernel
 from kembo.objectives import Direction, Mean, Objective, sign_of
 from kembo.outcome_constraints import OutcomeConstraint
@@ -80,12 +81,12 @@ class Definition:
         check_known(stored)
         functions = functions_in([stored["objective"], stored["constraints"]])
         if functions > 1:
-            raise ValueError(
+            raise InputError(
                 "the study's objectives and limits use several functions, which are never stored; "
                 "resume it with Study(..., path=)"
             )
         if of is not None and not (callable(of) and functions):
-            raise ValueError(
+            raise InputError(
                 "of= is only for giving back the function that the study's objective was defined with; "
                 "for another objective, use recommend(objective=...)"
             )
@@ -110,8 +111,8 @@ class Definition:
             if given.keys() < set(space.names) and (shorthand := Shorthand(space, given)).may_do:
                 given = shorthand.complete(given)
             same_names(given, space.names, "it needs a setting for each control")
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{key}: {error}") from None
+        except (TypeError, InputError) as error:
+            raise InputError(f"{key}: {error}") from None
         return dataclasses.replace(self, problem=dataclasses.replace(self.problem, baseline=space.encode(given)))
 
     @property
@@ -187,12 +188,12 @@ def from_json(value: Any, function: Callable[[Any], float] | None = None) -> Any
         return {name: from_json(entry, function) for name, entry in value["entries"].items()}
     if value == _FUNCTION:
         if function is None:
-            raise ValueError("the study was defined with a function, which is never stored; pass it again as of=")
+            raise InputError("the study was defined with a function, which is never stored; pass it again as of=")
         return function
     try:
         return _class(value["class"])(**{name: from_json(entry, function) for name, entry in value["fields"].items()})
     except TypeError as error:
-        raise ValueError(f"the study's {value['class']} is from a newer kembo ({error}); upgrade this one") from None
+        raise InputError(f"the study's {value['class']} is from a newer kembo ({error}); upgrade this one") from None
 
 
 def _class(name: str) -> type:
@@ -200,7 +201,7 @@ def _class(name: str) -> type:
         found = getattr(import_module(home), name, None)
         if isinstance(found, type) and (dataclasses.is_dataclass(found) or found in (Choice, Candidates)):
             return found
-    raise ValueError(
+    raise InputError(
         f"the study uses {name}, which this kembo does not have; upgrade it, or resume with Study(..., policy=, path=)"
     )
 
@@ -227,11 +228,11 @@ def checked_renamings(renamed: Mapping[str, str] | None, in_use: Iterable[str] =
         chain = [old]
         while chain[-1] in renamed:
             if renamed[chain[-1]] in chain:
-                raise ValueError(f"renamed leads from {old!r} round in a circle; say only how each name ends up")
+                raise InputError(f"renamed leads from {old!r} round in a circle; say only how each name ends up")
             chain.append(renamed[chain[-1]])
         latest[old] = chain[-1]
     for name in filter(latest.__contains__, in_use):
-        raise ValueError(
+        raise InputError(
             f"{name!r} is an earlier name of {latest[name]!r}, so nothing else can take it; renamed maps each earlier "
             "name to the present one"
         )
@@ -245,7 +246,7 @@ def with_past(space: Space, previously: Mapping[str, Any] | None) -> tuple[Space
     checked, retired = {}, {}
     for name, value in (previously or {}).items():
         if name not in space.names:
-            raise ValueError(f"previously names {name!r}, but the controls are {list(space.names)}")
+            raise InputError(f"previously names {name!r}, but the controls are {list(space.names)}")
         control = space.parameters[name]
         if gone := control._lacks([value]):
             control, retired[name] = Choice(gone), gone
@@ -285,4 +286,4 @@ def functions_in(value: Any) -> int:
 def check_known(stored: Description) -> None:
     """An argument from a later release may change what the trials mean, so it cannot be ignored."""
     if unknown := [name for name in stored if name not in (*_ARGUMENTS, *OPTIONAL, SIMULATORS)]:
-        raise ValueError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")
+        raise InputError(f"the study uses {', '.join(unknown)}, from a newer kembo; upgrade this one")

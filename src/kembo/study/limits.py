@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.outcome_constraints import OutcomeConstraint
 from kembo.runs.file import FileStore
 from kembo.runs.history import History
@@ -41,13 +42,13 @@ def check_study(space: Any, context: Any, constraints: Iterable[object], path: s
     for owner, what, size in over:
         if size > held.get(what, 0):
             most, remedy = MOST[what]
-            raise ValueError(f"{owner} has {size:,} {what}, and the limit is {most:,}; {remedy}")
+            raise InputError(f"{owner} has {size:,} {what}, and the limit is {most:,}; {remedy}")
 
 
 def check_sample(count: int, history: History) -> None:
     columns = min(1 + len(() if history.state_is_array else history.state_names), _MOST_COLUMNS)
     if count * columns > MOST_SAMPLED:
-        raise ValueError(
+        raise InputError(
             f"a sample holds at most {MOST_SAMPLED:,} numbers, which here is {MOST_SAMPLED // columns:,} runs, and n "
             f"is {count:,}; for more, call it again with another seed"
         )

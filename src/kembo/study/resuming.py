@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from kembo._warn import warn
+from kembo.errors import InputError, worded
 from kembo.runs.file import Description, FileStore
 from kembo.runs.ledger import Ledger
 from kembo.runs.past import Misfit, Past, Unset, names_in
@@ -27,8 +28,6 @@ from kembo.study.definition import (
 )
 
 _INHERITED = ("objective", "constraints", "context", "scenarios", "policy", "seed")  # the file's, if left as None
-_ANOTHER = "To start another study, use another path"
-_IN_A_FILE = "(in a study file, under [renamed])"
 
 
 def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any], baseline: Any) -> Definition:
@@ -38,13 +37,13 @@ def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any],
     try:
         check_known(stored)
         if given.direction != stored["direction"]:
-            raise ValueError(f"its direction is {stored['direction']!r}, not {given.direction!r}. {_ANOTHER}")
+            raise InputError(f"its direction is {stored['direction']!r}, not {given.direction!r}. {_another()}")
         if arguments["seed"] not in (None, stored["seed"]):
-            raise ValueError(f"its seed is {stored['seed']}, not {given.seed}. {_ANOTHER}")
+            raise InputError(f"its seed is {stored['seed']}, not {given.seed}. {_another()}")
         renamed = checked_renamings(_renamings(store, stored, given, arguments["context"] is None), in_use)
         stored = _under(renamed, stored)
         given = _inheriting(given, arguments, stored)
-    except ValueError as error:
+    except InputError as error:
         raise _refusal(store, error) from None
     space = given.space.after(space_of(stored))
     if promoted := {name: each for name, each in optional(stored, "context").items() if name in space.names}:
@@ -62,20 +61,21 @@ def resumed(store: FileStore, stored: Description, arguments: Mapping[str, Any],
         return found.with_baseline(
             {name: at for name, at in optional(stored, "baseline").items() if name in space.names}
         )
-    except ValueError as error:
+    except InputError as error:
         remedy = "give baseline=, or for a new control previously="
         raise _refusal(store, f"{error}. It was left out, so it is the file's; {remedy}") from None
 
 
-def misfit_refusal(store: FileStore, stored: Description, definition: Definition, error: Misfit) -> ValueError:
+def misfit_refusal(store: FileStore, stored: Description, definition: Definition, error: Misfit) -> InputError:
     if not isinstance(error, Unset):
         return _refusal(store, error)
     cause = f"trial {error.id} has no setting of {error.name!r}. "
     if gone := _gone(_under(definition.past.renamed, stored), definition):
-        cause += f"If that is a new name for {gone[0]!r}, give renamed={{{gone[0]!r}: {error.name!r}}} {_IN_A_FILE}. "
-    return _refusal(
-        store, f"{cause}To add a control, say what it was in the earlier runs: previously={{{error.name!r}: ...}}"
-    )
+        old, new = repr(gone[0]), repr(error.name)
+        remedy = worded(f"give renamed={{{old}: {new}}}", f"write {old} = {new} under [renamed]")
+        cause += f"If that is a new name for {old}, {remedy}. "
+    remedy = worded(f"previously={{{error.name!r}: ...}}", f"under [previously], write {error.name!r} = ...")
+    return _refusal(store, f"{cause}To add a control, say what it was in the earlier runs: {remedy}")
 
 
 def record_changes(
@@ -99,19 +99,24 @@ def record_changes(
     for name in _gone(stored, definition):
         warn(
             f"{name!r} is no longer a control or a condition of {store.path}. Every run is kept, and whatever it did "
-            f"to them now counts as noise. To undo this, put it back, or give its new name in renamed= {_IN_A_FILE}"
+            f"to them now counts as noise. To undo this, put it back, or give its new name "
+            + worded("in renamed=", "under [renamed]")
         )
 
 
-def _refusal(store: FileStore, cause: object) -> ValueError:
-    return ValueError(f"{store.path} cannot be resumed like this, and was left untouched: {cause}")
+def _another() -> str:
+    return f"To start another study, {worded('use another path', 'rename the study file')}"
+
+
+def _refusal(store: FileStore, cause: object) -> InputError:
+    return InputError(f"{store.path} cannot be resumed like this, and was left untouched: {cause}")
 
 
 def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Description) -> Definition:
     left = [name for name in _INHERITED if arguments[name] is None and name in stored]
     for name in left:
         if functions_in(stored[name]):
-            raise ValueError(f"there is a function in its {name}, and functions are never stored; give {name}= again")
+            raise InputError(f"there is a function in its {name}, and functions are never stored; give {name}= again")
     own = {name: from_json(stored[name]) for name in left}
     context, columns = optional(stored, "context"), [*(own.get("scenarios") or arguments["scenarios"] or [{}])[0]]
     if "context" in own:
@@ -123,8 +128,8 @@ def _inheriting(given: Definition, arguments: Mapping[str, Any], stored: Descrip
         return replace(given, **own)
     try:
         return Definition.checked(**{**arguments, **own})
-    except ValueError as error:
-        raise ValueError(f"{error}. The constraints were left out, so they are the file's; give constraints=") from None
+    except InputError as error:
+        raise InputError(f"{error}. The constraints were left out, so they are the file's; give constraints=") from None
 
 
 def _renamings(store: FileStore, stored: Description, given: Definition, keeps_context: bool) -> dict[str, str]:
@@ -136,12 +141,12 @@ def _renamings(store: FileStore, stored: Description, given: Definition, keeps_c
             continue
         known = known or {name for event in store.read(0) for name in names_in(event)} | _subjects(stored) | {*names}
         if old not in known and old not in renamed and old not in renamed.values():
-            raise ValueError(f"renamed has {old!r}, but none of its controls, conditions or results was called that")
+            raise InputError(f"renamed has {old!r}, but none of its controls, conditions or results was called that")
         if renamed.get(new, now) != now or (now in names and new in names):
-            raise ValueError(f"renamed gives {old!r} the name {new!r}, which already stands for something else")
+            raise InputError(f"renamed gives {old!r} the name {new!r}, which already stands for something else")
         is_kept = new in given.space.names + given.problem.context.names
         if now in names and not is_kept and not (keeps_context and now in optional(stored, "context")):
-            raise ValueError(f"renamed gives {old!r} the name {new!r}, but no control or condition is called that")
+            raise InputError(f"renamed gives {old!r} the name {new!r}, but no control or condition is called that")
         renamed = {name: new if to == now else to for name, to in (renamed | {now: new}).items() if name != new}
     return renamed
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kembo._warn import warn
+from kembo.errors import worded
 from kembo.models.extremes import off_the_chart
 from kembo.objectives import Objective, Subject
 from kembo.runs.censored import nominal
@@ -101,5 +102,9 @@ class Reviewer:
                 self._warned_values.add(_magnitude(size))
                 warn(
                     f"trial {id} has the value {history.values[id]:g}, far beyond the others; if that is a penalty "
-                    f"for a run that gave no result, call retract({id}) and then fail({id}, reason)"
+                    "for a run that gave no result, "
+                    + worded(
+                        f"call retract({id}) and then fail({id}, reason)",
+                        "write 'failed' in its row and tell with --correct",
+                    )
                 )

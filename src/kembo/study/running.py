@@ -8,7 +8,7 @@ import numpy as np
 
 from kembo._checks import finite_number, whole_number
 from kembo._warn import warn
-from kembo.errors import KeepsFailing
+from kembo.errors import InputError, KeepsFailing, worded
 from kembo.objectives import Objective
 from kembo.policies.problem import Problem, coverage, goal_for
 from kembo.runs import runner
@@ -28,9 +28,9 @@ _MOST_ENTRANTS = 1000
 def search(owner: runner.Owner, watch: Watch, *, budget: int, progress: bool) -> None:
     budget = whole_number(budget, "budget", at_least=0)
     if change := watch.change(owner.ledger, failures=False):
-        raise ValueError(
+        raise InputError(
             f"the simulator is not the one that made this study's runs: {change}. Nothing was recorded. {VOUCH}. "
-            "To start another study, use another path"
+            f"To start another study, {worded('use another path', 'rename the study file')}"
         )
     try:
         watch.run(owner, budget=budget, progress=progress)
@@ -56,7 +56,7 @@ def plan_for(
     )
     goals = definition.problem.goals if objective is None else (goal_for(objective, definition.direction),)
     if params is None and len(goals) > 1:
-        raise ValueError(
+        raise InputError(
             "this study has several objectives, so say what to confirm: params= from pareto_front(), "
             "or the best on one objective="
         )
@@ -112,7 +112,7 @@ def select(
     progress: bool,
 ) -> Selection:
     if (tolerance := finite_number(tolerance, "tolerance")) <= 0:
-        raise ValueError(f"tolerance must be above 0, got {tolerance:g}; give the largest loss that would not matter")
+        raise InputError(f"tolerance must be above 0, got {tolerance:g}; give the largest loss that would not matter")
     budget = None if budget is None else whole_number(budget, "budget", at_least=2)
     questions(problem)  # it refuses what cannot be raced
     ledger = owner.ledger
@@ -121,14 +121,14 @@ def select(
         if not (stages := entrants.continues(ledger)):
             among = finalists() if entrants.among is None else entrants.among
             if not 2 <= len(among) <= _MOST_ENTRANTS:
-                raise ValueError(
+                raise InputError(
                     f"select needs 2 to {_MOST_ENTRANTS:,} different settings to choose among, and has {len(among):,}"
                 )
             if budget is not None and budget < len(among) * (
                 turn := sum(entrants.cover["shares"]) if entrants.cover else 1
             ):
                 where = f" in the scenarios, which takes {turn * len(among)} runs" * (turn > 1)
-                raise ValueError(
+                raise InputError(
                     f"a budget of {budget} cannot run each of the {len(among)} settings even once{where}; raise it"
                 )
             stages = entrants.begin(ledger, among)

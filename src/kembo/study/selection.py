@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kembo._arrays import Matrix, Vector, own_errstate
+from kembo.errors import InputError
 from kembo.objectives import CVaR, Direction, Mean, Objective, Probability, Quantile, Target, WorstCase
 from kembo.policies.goal import Goal
 from kembo.policies.problem import Limit, Problem
@@ -66,7 +67,7 @@ def questions(problem: Problem) -> list[tuple[Goal, float | None]]:
     found = [(problem.goals[0], None), *map(_as_a_mean, problem.limits)]
     for goal, _ in found:
         if type(goal.objective._each) not in (Mean, Probability, CVaR, Target):
-            raise ValueError(
+            raise InputError(
                 f"select serves a Mean, a Probability, a Target or a CVaR, and limits on those or on a Quantile, but "
                 f"not the {goal.objective}; give another objective=, or compare two settings with confirm"
             )

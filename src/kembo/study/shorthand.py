@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from kembo.errors import InputError
 from kembo.space import Candidates, Choice, Parameter, Space
 from kembo.study.wording import settings
 from kembo.tables.table import listed
@@ -31,10 +32,10 @@ class Shorthand:
         if self.missing:
             found = self._candidates.get(self._key(given), [])
             if self._candidates and not found:
-                raise ValueError(f"no candidate has {settings(given)}")
+                raise InputError(f"no candidate has {settings(given)}")
             if not found or any(row != found[0] for row in found):
                 several = f"several candidates have {settings(given)}, and " * bool(found)
-                raise ValueError(f"{several}there is no setting for {listed(self.missing)}")
+                raise InputError(f"{several}there is no setting for {listed(self.missing)}")
             rest = found[0]
         return {name: given[name] if name in given else rest[name] for name in self._space.names}
 

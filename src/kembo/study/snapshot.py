@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kembo._arrays import Indices, Matrix, Vector
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Assessment, Engine, Explains
 from kembo.policies.goal import Goal
@@ -108,7 +108,7 @@ class Snapshot:
         if objective is not None:
             return replace(self.problem, goals=(goal_for(objective, self._direction),)).checked().goals[0]
         if len(self.problem.goals) > 1:
-            raise ValueError(
+            raise InputError(
                 "this study has several objectives, so say which one with objective=, or see pareto_front()"
             )
         return self.goal
@@ -119,7 +119,7 @@ class Snapshot:
     def front(self, objectives: Sequence[Objective] | None, level: float) -> list[TradeOff]:
         goals = self.problem.goals if objectives is None else goals_for(objectives, self._direction)
         if len(goals) < 2:
-            raise ValueError("a front needs at least two objectives, such as objectives=[Mean(), CVaR(tail=0.1)]")
+            raise InputError("a front needs at least two objectives, such as objectives=[Mean(), CVaR(tail=0.1)]")
         return self._decider.front(replace(self.problem, goals=goals).checked(), level)
 
     def compare(

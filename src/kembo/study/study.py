@@ -13,7 +13,7 @@ import numpy as np
 
 from kembo._arrays import own_errstate
 from kembo._checks import interval_level, whole_number
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.objectives import Direction, Objective
 from kembo.policies.base import Decides, Engine, Policy
 from kembo.policies.problem import Given, Problem
@@ -201,7 +201,7 @@ class Study:
         if params is None:
             return self._ask(given_for(self._ledger, fixed, context), marks)[0]
         if fixed:
-            raise ValueError("params already sets every control, so leave fixed= out")
+            raise InputError("params already sets every control, so leave fixed= out")
         checked = self._as_tried(params)
         marks |= self._chooser.conditions_for(self._space.encode(checked), given_for(self._ledger, None, context), seed)
         (event,) = self._ledger.commit(lambda: [self._ledger.ask_event(checked, "hand") | marks])
@@ -585,7 +585,7 @@ class Study:
         if isinstance(value, Outcome):
             for name, own, beside in (("state", value.state, state), ("context", value.context, context)):
                 if own is not None and beside is not None:
-                    raise ValueError(f"the {name} was given twice: in the Outcome, and as {name}=")
+                    raise InputError(f"the {name} was given twice: in the Outcome, and as {name}=")
             state, context = value.state if state is None else state, value.context if context is None else context
             value = value.value
         return self._ledger.result_event(-1, value, state) | self._ledger.context.marks(context)
@@ -665,7 +665,7 @@ def stop_rule(
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be a function of the study, got {callback!r}")
     if tolerance is not None and (len(study._problem.goals) > 1 or not isinstance(study._engine, Decides)):
-        raise ValueError("tolerance needs one objective and the default policy; use timeout or callback instead")
+        raise InputError("tolerance needs one objective and the default policy; use timeout or callback instead")
     rules = []
     if callback is not None:
         rules.append(stopping.on_results(study._ledger, partial(callback, study)))

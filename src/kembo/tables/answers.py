@@ -51,7 +51,7 @@ def _checked_id(ledger: Ledger, entry: Entry, places: dict[int, str]) -> int:
     assert entry.id is not None
     try:
         id = ledger.known_id(entry.id)
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{entry.place}: {error}; leave the id blank for a run of your own, or, {OWN_IDS}") from None
     if id in places:
         raise InputError(f"{entry.place}: trial {id} is also in {places[id]}; for a repeat run, leave the id blank")

@@ -65,7 +65,7 @@ class Inputs:
                 continue
             try:
                 given[name] = kind._decode(kind._encode(number, name))
-            except ValueError as error:
+            except InputError as error:
                 place = self._table.place(row, column)
                 raise InputError(f"{place}: {error}; correct it, or change how the study defines it") from None
         return given

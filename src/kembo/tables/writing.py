@@ -64,7 +64,7 @@ def write_sheet(path: Path, rows: list[list[Any]]) -> None:
     try:
         check_shape(path.name, len(rows) - 1, len(rows[0]))
         check_bytes(path.name, size, MAX_BYTES)
-    except ValueError as error:
+    except InputError as error:
         warn(f"this sheet is whole, but too large to be told as it is: {error}")
 
 

@@ -200,7 +200,7 @@ def _rehearse(path: Path, table: Path) -> None:
             file = StudyFile(path)
             options = file.columns.model_dump() | {"repeats": "independent", "correct": False}
             tell_table(file.open(create=False), table, **options)
-        except ValueError as error:
+        except InputError as error:
             say(f"Mend this first: {error}.")
     for warning in caught:
         say(f"Note: {warning.message}")

@@ -12,6 +12,7 @@ import numpy as np
 from kembo import bounds
 from kembo._arrays import Matrix, Vector
 from kembo.embedding.smoother import Smoother
+from kembo.errors import InputError
 from kembo.kernels import Kernel, Linear
 from kembo.objectives import CVaR, MeanVariance
 from kembo.policies.certified.estimators import Estimator, LowerTail, Moments
@@ -56,7 +57,7 @@ class RiskRule(Rule):
     def _check_other_goal(self, own: Goal, other: Goal) -> None:
         self._check_objective(other.objective)
         if (other.objective.of, other.sign) != (own.objective.of, own.sign):
-            raise ValueError(
+            raise InputError(
                 f"the range and norms of this {type(self).__name__} describe the study's own quantity and direction; "
                 "only the tail or the aversion may differ"
             )
@@ -117,13 +118,13 @@ class TailRule(RiskRule):
 
     def _check_form(self, *forms: tuple[str, ...]) -> None:
         if isinstance(self.value_kernel, Linear):
-            raise ValueError(
+            raise InputError(
                 "value_kernel cannot be Linear, which describes only the mean: CVaR needs max(level - value, 0), "
                 "which is not linear. Use a Matern kernel, or give shortfall_norm"
             )
         if self._given() not in map(set, forms):
             choices = ", or ".join(f"({', '.join(form)})" for form in forms)
-            raise ValueError(f"{type(self).__name__} needs {choices}; got ({', '.join(sorted(self._given()))})")
+            raise InputError(f"{type(self).__name__} needs {choices}; got ({', '.join(sorted(self._given()))})")
 
     def _finite_radius(self, goal: Goal, log_det: float, delta: float) -> float:
         """(U / tail) β, with a union bound over the values."""

@@ -8,6 +8,7 @@ from kembo._arrays import Matrix
 from kembo._checks import whole_number
 from kembo._maths_checks import interval
 from kembo.embedding.features import FeatureMap, fourier_features, nystrom_features
+from kembo.errors import InputError
 from kembo.kernels import Kernel
 
 POOL = 4096  # random points from which landmarks are picked, where the points cannot be listed
@@ -26,7 +27,7 @@ class Fourier:
     def __post_init__(self) -> None:
         object.__setattr__(self, "count", whole_number(self.count, "count", at_least=2))
         if self.count % 2:
-            raise ValueError(f"count must be even, since each frequency gives a sine and a cosine; got {self.count}")
+            raise InputError(f"count must be even, since each frequency gives a sine and a cosine; got {self.count}")
 
     def _of_controls(self, kernel: Kernel, pool: Matrix, rng: np.random.Generator) -> FeatureMap:
         return fourier_features(kernel, self.count, pool.shape[1], rng)
@@ -62,6 +63,6 @@ class Nystrom:
     def _of_states(self, kernel: Kernel, axes: int, rng: np.random.Generator) -> FeatureMap:
         ranges = self.state_ranges or ()
         if len(ranges) != axes:
-            raise ValueError(f"state_ranges holds {len(ranges)} pairs, but the state has {axes} axes")
+            raise InputError(f"state_ranges holds {len(ranges)} pairs, but the state has {axes} axes")
         low, high = np.transpose(ranges)
         return nystrom_features(kernel, self.count, rng.uniform(low, high, (max(POOL, self.count), axes)))

@@ -18,6 +18,7 @@ import numpy as np
 from kembo._arrays import Matrix
 from kembo.embedding.innovations import ExactInnovations, FeatureInnovations, Innovations
 from kembo.embedding.smoother import Smoother
+from kembo.errors import InputError
 from kembo.kernels import Kernel, Linear
 from kembo.objectives import Mean, Objective
 from kembo.policies.certified.estimators import Estimator, Moments, ThroughState
@@ -48,7 +49,7 @@ class _EmbeddingRule(_MeanRule):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.tight and (self.mean_norm is not None or self.function_range):
-            raise ValueError("the published width does not use mean_norm or function_range; pass tight=True")
+            raise InputError("the published width does not use mean_norm or function_range; pass tight=True")
 
     def _control_radius(self, log_det: float, delta: float, *, noise: float = 0.0) -> float:
         """Bounds the error of Σ v_i (f(x_i) + noise), in units of σ. Without noise or `tight` it is b β_c."""
@@ -75,7 +76,7 @@ class _StateRule(_EmbeddingRule):
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.features, Nystrom) and not self.features.state_ranges:
-            raise ValueError("landmarks for the state need its range: pass Nystrom(count, state_ranges=[(low, high)])")
+            raise InputError("landmarks for the state need its range: pass Nystrom(count, state_ranges=[(low, high)])")
 
     def _estimator(self, goal: Goal, smoother: Smoother, seed: int) -> Estimator:
         def start_states(axes: int) -> Innovations:

@@ -8,6 +8,7 @@ from kembo._arrays import Indices, Matrix, Vector
 from kembo._threads import one_thread
 from kembo.embedding.features import FeatureSmoother
 from kembo.embedding.smoother import ExactSmoother, GridSmoother, Smoother
+from kembo.errors import InputError
 from kembo.kernels import Kernel, Linear
 from kembo.policies.base import Assessment, Kind
 from kembo.policies.certified.features import POOL
@@ -35,7 +36,7 @@ def _check_at_most_one(kernel: Kernel, space: Space) -> None:
     if kernel._exceeds_one(natural := space.natural(points)):
         largest = kernel._diagonal(kernel._scale(natural)).max()
         factor = math.ceil(1000 * math.sqrt((largest - kernel.offset) / (1 - kernel.offset))) / 1000
-        raise ValueError(
+        raise InputError(
             f"the rules need a control_kernel of at most 1, but this one reaches {largest:.4g} in the space; "
             f"multiply its lengthscale by {factor:.15g} or more, and give the norms under that kernel"
         )
@@ -79,7 +80,7 @@ def usable_reward(rule: Rule, goal: Goal, history: History, id: int) -> float:
     """NaN if the trial is not done, or lacks a state that the rule or the goal needs."""
     hidden, of = history.censored.get(id), goal.objective.of
     if hidden and any(name == of or (name is not None and (rule._uses_state or callable(of))) for name in hidden):
-        raise ValueError(
+        raise InputError(
             f"trial {id} has a censored result, and {type(rule).__name__} has no rule for one; use the default, "
             "policy=kembo.policies.Adaptive(). Every run is kept"
         )
@@ -98,7 +99,7 @@ def require_states(rule: Rule, goal: Goal, history: History, id: int) -> None:
     """Refuse to go on blindly when this unusable trial suggests that no state will ever come."""
     if history.status[id] == Status.DONE and not history.state_names:
         needy = type(rule).__name__ if rule._uses_state else f"the {goal.objective}"
-        raise ValueError(
+        raise InputError(
             f"trial {id} has no state, which {needy} needs; pass state= to tell, or return "
             f"kembo.Outcome(value, state=...). To correct the trial, retract({id}) first"
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo._threads import one_thread
-from kembo.errors import NotReady
+from kembo.errors import InputError, NotReady
 from kembo.objectives import CVaR, MeanVariance, Objective
 from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.bounded import FORMS, TailRule, aversion_of, tail_of
@@ -44,7 +44,7 @@ class PhasedElimination(TailRule):
     def _check_objective(self, objective: Objective) -> None:
         served = CVaR if self.mean_norm is None else MeanVariance
         if not isinstance(objective, served):
-            raise ValueError(
+            raise InputError(
                 f"with {', '.join(sorted(self._given()))}, PhasedElimination serves only {served.__name__}, "
                 f"not the {objective}; it takes the settings of CVaRUCB or of MeanVarianceUCB"
             )
@@ -53,7 +53,7 @@ class PhasedElimination(TailRule):
         goal = problem.only_goal(self)
         self._check_objective(goal.objective)
         if space.grid is None:
-            raise ValueError(
+            raise InputError(
                 "PhasedElimination needs a finite space: use Candidates, or steps that give at most 100,000 settings"
             )
         self._multiplier(goal, 1, len(space.grid))  # raises if a constant cannot be computed
@@ -74,7 +74,7 @@ class PhasedElimination(TailRule):
         self, goal: Goal, rounds: int, log_det: float, state_log_det: float, candidates: int | None
     ) -> float:
         if candidates is None:
-            raise ValueError("the regret bound of PhasedElimination needs candidates, the number of settings")
+            raise InputError("the regret bound of PhasedElimination needs candidates, the number of settings")
         span, phases = self._span(goal), max(math.ceil(math.log2(rounds / self.first_phase + 1)), 1)
         gap = span if self.mean_norm is None else span + aversion_of(goal) * span**2 / 4
         multiplier = self.width_scale * self._multiplier(goal, phases, candidates)

@@ -13,6 +13,7 @@ from kembo._arrays import Matrix, Vector
 from kembo._checks import finite_number, whole_number
 from kembo._maths_checks import failure_probability, interval, not_negative, positive, usable_ridge
 from kembo.embedding.smoother import Smoother
+from kembo.errors import InputError
 from kembo.objectives import Objective, sign_of
 from kembo.policies.base import Policy
 from kembo.policies.certified.estimators import Estimator
@@ -35,7 +36,7 @@ def _flag(value: object, name: str) -> bool:
 def _finite_set(value: object, name: str) -> tuple[float, ...]:
     numbers = {finite_number(each, f"each of {name}") for each in np.asarray(value, dtype=object).ravel()}
     if len(numbers) < 2:
-        raise ValueError(f"{name} must list every value that a run can give, and at least two; got {value!r}")
+        raise InputError(f"{name} must list every value that a run can give, and at least two; got {value!r}")
     return tuple(sorted(numbers))
 
 
@@ -77,7 +78,7 @@ class Rule(Policy):
                 object.__setattr__(self, field.name, _CHECKS[field.name.split("_")[-1]](value, field.name))
         for name in ("control_kernel", "state_kernel"):
             if isinstance(self.features, Fourier) and isinstance(getattr(self, name, None), kernels.Linear):
-                raise ValueError(
+                raise InputError(
                     f"Fourier features need stationary kernels, and {name} is Linear; use Nystrom, which matches it "
                     "exactly with one landmark for each axis and one for the offset"
                 )
@@ -129,9 +130,9 @@ class Rule(Policy):
     ) -> float:
         self._check_objective(objective)
         if self._void():
-            raise ValueError(f"this policy has no regret bound: {' and '.join(self._void())}")
+            raise InputError(f"this policy has no regret bound: {' and '.join(self._void())}")
         if self._uses_state and state_log_det is None:
-            raise ValueError(f"the regret bound of {type(self).__name__} needs state_information_gain")
+            raise InputError(f"the regret bound of {type(self).__name__} needs state_information_gain")
         signs = [sign_of(objective.direction)] if objective.direction else [1.0, -1.0]
         goals = (Goal(objective, sign) for sign in signs)
         return max(self._regret_for(goal, rounds, log_det, state_log_det or 0.0, candidates) for goal in goals)

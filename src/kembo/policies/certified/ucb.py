@@ -11,6 +11,7 @@ import numpy as np
 from kembo._arrays import Matrix, Vector
 from kembo._threads import one_thread
 from kembo.embedding.smoother import Smoother
+from kembo.errors import InputError
 from kembo.objectives import Objective
 from kembo.policies.base import Assessment, Engine
 from kembo.policies.certified.failures import Failures
@@ -45,8 +46,8 @@ class UCBRule(Rule):
         multiplier = self.width_scale * sum(self._multipliers(goal, log_det, state_log_det))  # since s ≤ σ
         return 2 * multiplier * self._total_sigma(rounds, log_det, tight=getattr(self, "tight", True))
 
-    def _refuse(self, objective: Objective, served: str) -> ValueError:
-        return ValueError(
+    def _refuse(self, objective: Objective, served: str) -> InputError:
+        return InputError(
             f"{type(self).__name__} serves only {served}, not the {objective}; change the objective or the policy"
         )
 

@@ -101,7 +101,7 @@ def read_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
                 try:
                     number = numbers.read(row, at, limits=True)
                     cells[place] = number if number is not None and math.isfinite(number) else None
-                except ValueError:
+                except InputError:
                     if is_quantity(row[1][at]):  # so it is ambiguous, and a guess could be far out
                         raise
             cells = _whole(cells)
