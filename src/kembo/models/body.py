@@ -41,7 +41,7 @@ class Body:
         self._guide: ThroughState | None = None
         if use := structure.state:
             through = ThroughState(learner, runs, runs.values, use, settings)
-            self.location, self._guide = Blend(direct, through, use.weight), through if settings.state_spread else None
+            self.location, self._guide = Blend(direct, through, use.weight), through if use.tells_spread else None
             self._off_centre *= 1 - use.weight
 
     def spread_inputs(self, inputs: Matrix) -> Matrix:
