@@ -11,7 +11,8 @@ def example(name, needs):
 
 
 def test_the_newsvendor_orders_less_for_a_safe_tail_than_for_the_mean():
-    safe, average = example("newsvendor", "simopt")["main"]()
+    main = example("newsvendor", "simopt")["main"]
+    safe, average = np.median([main(seed=seed) for seed in range(3)], axis=0)
     assert safe == pytest.approx(0.05, abs=0.02) and average == pytest.approx(0.19, abs=0.04)
 
 

@@ -114,7 +114,8 @@ def test_the_text_and_the_page_show_the_numbers_and_verdicts_of_the_json_and_of_
     file = InferenceFile(Path("fit.toml"))
     own = json.loads(json.dumps(stored_posterior(file.prior, file.observation, file.store).findings().to_dict()))
     del found["sections"]["The data beside new runs"]
-    own["warnings"] = [each.replace("path= and rerun=True", "--rerun") for each in own["warnings"]]
+    for each in (own, found):  # a remedy is worded for whoever reads it
+        each["warnings"] = [said.partition("Mend the cause")[0] for said in each["warnings"]]
     assert own == found | {"check": None, "verdict": own["verdict"]}
 
 

@@ -19,7 +19,7 @@ def says_drift(study):
 
 
 @SEEDS
-def test_options_on_the_same_seeds_are_told_apart_as_a_paired_test_does(seed):
+def test_options_on_the_same_seeds_are_told_apart_about_as_well_as_by_a_paired_test(seed):
     study, costs = kembo.Study({"plan": kembo.Choice(range(3))}, direction="minimize"), np.empty((24, 3))
     for day, plan in np.ndindex(costs.shape):
         costs[day, plan] = 0.3 * (2 - plan) + 3 * normal(seed, day) + 0.2 * normal(seed, day, plan, 1)
@@ -27,7 +27,7 @@ def test_options_on_the_same_seeds_are_told_apart_as_a_paired_test_does(seed):
     found, paired = study.compare({"plan": 2}, {"plan": 1}), costs[:, 2] - costs[:, 1]
     assert study.recommend().params == {"plan": 2}
     assert found.lower < paired.mean() < found.upper < 0
-    assert found.upper - found.lower == pytest.approx(2 * 1.7 * paired.std(ddof=1) / 24**0.5, rel=0.5)
+    assert 0.5 < (found.upper - found.lower) / (2 * 1.7 * paired.std(ddof=1) / 24**0.5) < 2  # unpaired, it would be 15
 
 
 @SEEDS

@@ -142,7 +142,9 @@ def test_the_report_draws_bounds_hollow_and_says_so(make_study):
         hollow = [each for each in plot(study).axes[0].collections if not len(each.get_facecolors())]
         assert sum(len(each.get_offsets()) for each in hollow) == count
     page = kembo.report.to_html(study)
-    assert "A hollow dot is a censored result" in page and "3 gave only a bound" in page
+    assert (
+        "A hollow dot is a censored result" in page and "Only a bound on the value is known in 3 of the runs." in page
+    )
 
 
 def test_a_certified_rule_and_an_inference_refuse_a_bound(make_study):
