@@ -151,16 +151,15 @@ def choose_state_use(
     effects = np.array([np.std(fit.mean(each) - fit.fitted) for each in flattened])
     kept = np.argsort(-effects, kind="stable")[: settings.state_coordinates]
     kept = kept[effects[kept] >= min(settings.weakest_state * effects.max(), np.sqrt(fit.noise[0]))]
+    if 1 < runs.inputs.shape[1] <= len(kept):  # several controls that act through as many states are no simpler
+        return None
 
     use = StateUse(found[:, kept])
     through = ThroughState(learner, runs, targets, use, settings)
     if direct.misfit(targets) - through.given_state.misfit(targets) < settings.clearly:
         return None
-    is_normal = bool(through.skew < settings.clear_skew)
-    if not is_normal and 1 < runs.inputs.shape[1] <= len(kept):  # it is no simpler than the controls, and less tidy
-        return None
     deviation = np.sqrt(direct.noise + direct.variance)
     lead, error = (through.left_out.mean - direct.mean) / deviation, (targets - direct.mean) / deviation
     weight = (lead @ error + settings.state_trust) / (lead @ lead + settings.state_trust)
-    tells_spread = settings.state_spread and is_normal
+    tells_spread = settings.state_spread and bool(through.skew < settings.clear_skew)
     return replace(use, weight=min(float(weight), 1.0), tells_spread=tells_spread) if weight > 0 else None
