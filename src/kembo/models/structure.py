@@ -83,10 +83,11 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
     best, seeds = _Candidate(plain, ordinary, learner, settings), ordinary.design.seed.max() + 1
     may_jump = settings.jumps and seeds >= settings.fewest_for_skew
     if may_jump and (jump := jumps.usual_jump(learner, ordinary, best.scores)):
-        plain = replace(plain, jump=jump)
-        best = _Candidate(plain, ordinary[plain.jumped(learner, ordinary) == 0], learner, settings)
-    if ordinary.setting.max() + 1 >= settings.fewest_to_warp:
-        best = _warped(best, settings)
+        apart = replace(plain, jump=jump)
+        rest = _Candidate(apart, ordinary[apart.jumped(learner, ordinary) == 0], learner, settings)
+        # If the other runs still have a long tail, these were only more of it.
+        best = best if _warped(rest, settings).structure.warp else rest
+    best = _warped(best, settings)
     best = _with_repeats(best if plain.eras else _in_time(best, settings), settings)
     if len(ordinary) >= settings.fewest_to_weigh and not best.structure.exact:
         best = _with_uneven_noise(best, seeds, settings)
@@ -110,6 +111,8 @@ def _with_uneven_noise(best: _Candidate, seeds: int, settings: Settings) -> _Can
 
 def _warped(plain: _Candidate, settings: Settings) -> _Candidate:
     """Stronger warps are tried for as long as each does better."""
+    if plain.runs.setting.max() + 1 < settings.fewest_to_warp:
+        return plain
     best, least = plain, np.inf
     for warp in candidate_warps(plain.runs.values, settings.warp_widths, settings.lopsided):
         if (other := plain.but(warp=warp)).misfit > min(least, plain.misfit):
