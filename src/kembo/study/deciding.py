@@ -25,6 +25,7 @@ from kembo.study.unseen import unseen_gain
 from kembo.study.wording import spans_of
 
 _SURVEYED = 96  # settings from all over the space, for the remaining gain
+_UNBOUNDED = 1e100  # a best possible reward this large stands for none
 _SLIVER = 0.15  # standard deviations of the results, between limits that surely hold and those that only just pass
 _CLEARLY_BETTER = 0.8  # the chance at which a rival displaces the setting that was last put to a confirmation
 _ENOUGH_TRIED = 0.5  # if a smaller share of the tried settings is on offer, untried ones compete too
@@ -247,8 +248,12 @@ class Decider:
             return None
         space, (goal,), values = self._given.space, problem.goals, self._usable(problem.goals[0]).values
         # A plateau says nothing of how much better a result can be, and a few runs give only the prior's opinion.
-        if not np.ptp(values) or len(values) < fewest_runs(problem, self._space) or not engine.has_looked(problem):
+        if not np.ptp(values) or len(values) < fewest_runs(problem, self._space):
             return math.inf
+        most = max(goal.sign, 0) if goal.objective._is_chance else engine.best_possible(goal)
+        if not engine.has_looked(problem):  # then only what the output can be bounds the gain
+            least = np.quantile(engine.draws(leader[None], [goal]), 1 - level)
+            return float(most - least) if most < _UNBOUNDED else math.inf
         survey = everywhere(space, _SURVEYED, np.random.default_rng(0))
         survey = np.random.default_rng(0).permutation(survey)[:_SURVEYED]
         points = np.vstack([leader, engine.prospects(problem, leader, hopeful=True), survey])
@@ -258,9 +263,5 @@ class Decider:
             met &= draws >= limit.least
         met[:, last] &= engine.vetoes(survey, problem) == 0
         unseen = unseen_gain(space, survey, leads[:, last], met[:, last].mean(axis=0), level)
-        most = max(goal.sign, 0) if goal.objective._is_chance else engine.best_possible(goal)
-        return float(
-            min(
-                max(unseen, np.quantile((leads * met).max(axis=1), level)), most - np.quantile(rewards[:, 0], 1 - level)
-            )
-        )
+        found = max(unseen, np.quantile((leads * met).max(axis=1), level))
+        return float(min(found, most - np.quantile(rewards[:, 0], 1 - level)))
