@@ -50,6 +50,7 @@ RULES = {
     "guard": ("tails", {"guard": 0}),
     "state_spread": ("stock", {"state_spread": False}),
     "margin_doubt": ("limits", {"margin_doubt": 1}),
+    "plausible": ("systems", {"plausible": inf}),
     "shared_seeds": ("systems", {"least_luck": inf}),
 }
 

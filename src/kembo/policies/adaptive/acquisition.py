@@ -67,6 +67,7 @@ class KnowledgeGradient:
 
     settings: Settings
     horizon: float
+    plausible: float = math.inf  # standard deviations behind the incumbent, past which a setting is marked down
 
     def __call__(self, beliefs: Beliefs) -> Vector:
         mean, variance, covariance, noise = beliefs.goals[0]
@@ -75,7 +76,8 @@ class KnowledgeGradient:
         # E max(lead + shift Z, 0) = max(lead, 0) + shift (pdf(z) - z cdf(-z)), with z = |lead| / shift.
         z = np.minimum(np.abs(lead) / shift, 1e3)
         learning = np.log(shift) - z**2 / 2 + np.log(1 / math.sqrt(2 * math.pi) - z / 2 * erfcx(z / math.sqrt(2)))
-        gain = np.logaddexp(learning, np.log(np.maximum(lead, 1e-300)))
+        behind = np.maximum(-lead / np.sqrt(variance + variance[0] + 1e-12) - self.plausible, 0)
+        gain = np.logaddexp(learning, np.log(np.maximum(lead, 1e-300))) - 10 * behind
         return gain + _log_provable(beliefs.margins, self.horizon)
 
 

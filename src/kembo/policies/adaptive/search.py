@@ -61,7 +61,8 @@ class Search:
 
         thinnest = min((limit.tail_share for limit in problem.limits), default=1.0)
         horizon = max(settings.repeats / thinnest, settings.horizon * len(history))
-        self.acquisition: Acquisition = KnowledgeGradient(settings, horizon)
+        plausible = settings.plausible if len(history) >= settings.first_round else np.inf
+        self.acquisition: Acquisition = KnowledgeGradient(settings, horizon, plausible)
         if not len(proven):
             self.acquisition = Feasibility(means.min(axis=0), horizon)
         elif len(problem.goals) > 1:
