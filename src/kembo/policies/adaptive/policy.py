@@ -27,7 +27,6 @@ from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _MOST_ROWS = 132  # from which the search learns a kernel
-_MOST_LACKING = 64
 
 
 @dataclass(frozen=True)
@@ -121,8 +120,8 @@ class _Engine(Answers):
                 return np.tile(least_met(problem, given, taken, rng), (len(points), 1))
             surrogate = Surrogate(problem, list(map(self._readings, problem.subjects)), models)
             # A run without a result counts as made, or a scenario that always fails would get every run.
-            lacking = np.r_[self._viability(problem).failed[-_MOST_LACKING:], list(history.pending)[-_MOST_LACKING:]]
-            return np.array([surrogate.lessons(point, given, lacking.astype(int), rng) for point in points])
+            lacking = self._viability(problem).lacking(history)
+            return np.array([surrogate.lessons(point, given, lacking, rng) for point in points])
 
     @property
     def _taken(self) -> Mask:

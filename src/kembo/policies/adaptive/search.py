@@ -11,13 +11,13 @@ from kembo.models.settings import Settings
 from kembo.policies.adaptive.acquisition import BestGuess, Feasibility, HypervolumeGain, KnowledgeGradient, shortfall
 from kembo.policies.adaptive.maximiser import explore
 from kembo.policies.adaptive.surrogate import Beliefs, Surrogate
-from kembo.policies.adaptive.viability import Viability
+from kembo.policies.adaptive.viability import MOST_LACKING, Viability
 from kembo.policies.fronts import corner_of, undominated
 from kembo.policies.problem import Given
 from kembo.runs.history import History, Status
 
 _LEAST_VIABLE, _RULED_OUT = 0.97, 1e7
-_MOST_PENDING, _MOST_RANKED = 64, 300  # only the latest are looked at, which bounds the cost of a step
+_MOST_RANKED = 300  # only the latest are looked at, which bounds the cost of a step
 _SHORTLIST = 160  # points from which a batch is chosen
 
 Acquisition = Callable[[Beliefs], Vector]
@@ -40,9 +40,9 @@ class Search:
     ) -> None:
         self._surrogate, self._viability, self._given, self._history = surrogate, viability, given, history
         self._settings, self._rng, problem, runs = settings, rng, surrogate.problem, surrogate.readings[0].runs
-        running = np.array(list(history.pending)[-_MOST_PENDING:], dtype=np.intp)
+        running = np.array(list(history.pending)[-MOST_LACKING:], dtype=np.intp)
         # A run without a result shrinks the variance like a pending one, or its surroundings would look unexplored.
-        self._lacking: Indices = np.r_[viability.failed[-_MOST_PENDING:], running]
+        self._lacking: Indices = viability.lacking(history)
         futile = all(each.structure.exact for each in surrogate.models) and not problem.context
         self._barred = setting_keys(
             given.space.unit(history.points[history.status != Status.CANCELLED if futile else running])

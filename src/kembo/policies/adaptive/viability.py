@@ -18,7 +18,7 @@ from kembo.runs.history import History, Status
 from kembo.space import Space
 
 _BEST_PLACES = 0.9  # the quantile of the runs' chances of success that stands for the best places
-_MOST_ROWS = 160
+_MOST_ROWS, MOST_LACKING = 160, 64
 _VETO = 1e4  # times the shortfall in the chance of success: more than any gain
 
 
@@ -42,6 +42,10 @@ class Viability:
             if context.scenarios:
                 success = self._success(history.points[ids[:: len(ids) // _MOST_ROWS + 1]], hope=0)
             self._best = float(np.quantile(success, _BEST_PLACES))
+
+    def lacking(self, history: History) -> Indices:
+        """The latest failed trials, and then the latest pending ones. Their number bounds the cost of a step."""
+        return np.r_[self.failed[-MOST_LACKING:], list(history.pending)[-MOST_LACKING:]].astype(np.intp)
 
     def under(self, contexts: Matrix, *, worst_case: bool) -> Self:
         """Over the scenarios that agree with these conditions: one row of them, or one for each point."""
