@@ -28,7 +28,7 @@ class InRoundsEngine:
     def propose(self, rng):
         return self.plan(rng).points[-1]
 
-    def plan(self, rng):
+    def plan(self, rng, *, to_stop=False):
         seen = [zlib.crc32(np.nan_to_num(self.history.values).tobytes()), *self.history.resolved]
         return Round(self.space.sample(np.random.default_rng([*seen, rng.integers(99)]), 4), self.repeats, 4)
 

@@ -85,10 +85,7 @@ class Settings:
     places_to_stop: int = 96  # likewise before `tolerance` may end a search, which no later run can put right
     looking: float = 0.7  # the share of such a search's runs that go to those gaps, while it has any
     startling: float = 8.0  # times the median left-out error: so good a result is repeated before a search may stop
-    negligible_gain: float = 0.003  # after that, gaps are filled only under this gain
-    surveys: float = 0.3  # and by this share of the runs
-    radii: tuple[float, ...] = (0.15, 0.05)  # of the maximiser's moves, as shares of a range
-    fine_radii: tuple[float, ...] = (0.15, 0.05, 0.02)  # in a long study, whose model resolves more
+    radii: tuple[float, ...] = (0.15, 0.05, 0.02)  # of the maximiser's moves, in ranges; the last is for a round
     joint_moves: int = 8  # in all controls at once, which separate moves all but never add up to
     relearning: float = 1.25  # the growth of a study after which its kernels are learned again
     late_relearning: float = 1.5  # once it goes in rounds, when they change slowly

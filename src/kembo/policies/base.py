@@ -56,8 +56,11 @@ class Engine(Protocol):
 class Plans(Protocol):
     """An engine that can choose many runs at once."""
 
-    def plan(self, rng: np.random.Generator) -> Round:
-        """The next runs. In a short study that is the one which `propose` gives."""
+    def plan(self, rng: np.random.Generator, *, to_stop: bool) -> Round:
+        """The next runs. In a short study that is the one which `propose` gives.
+
+        A search that is `to_stop` once little is left to gain must also look where it expects nothing.
+        """
 
 
 @runtime_checkable

@@ -12,7 +12,6 @@ import numpy as np
 
 from kembo._arrays import Vector, own_errstate
 from kembo.errors import InputError
-from kembo.models.settings import Settings
 from kembo.policies.base import Decides, Engine, Plans
 from kembo.policies.problem import Given
 from kembo.runs.history import History
@@ -42,10 +41,7 @@ class Chooser:
     def propose(
         self, id: int, count: int, given: Given | None = None, *, afresh: bool = False, to_stop: bool = False
     ) -> list[tuple[Vector, Event]]:
-        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round.
-
-        A search that is `to_stop` once little is left to gain must also look where it expects nothing.
-        """
+        """`afresh` ends any round, so that every result so far counts. A batch of one is then no round."""
         ledger, rng = self._ledger, np.random.default_rng([self._ledger.seed, id])
         engine = self.engine if given is None else under(self.engine, ledger, given)
 
@@ -60,9 +56,7 @@ class Chooser:
                 return alone(engine.propose(rng))
             if not afresh and (rest := self._rest_of_round(id, count)):
                 return rest
-            if to_stop and rng.random() < Settings.looking and (spot := self._blind_spot(rng)) is not None:
-                return alone(spot)
-            points, repeats, sharing = planned = engine.plan(rng)
+            points, repeats, sharing = planned = engine.plan(rng, to_stop=to_stop)
             if len(points) * repeats == 1:
                 return alone(points[0])
             plan: Event = {"scenarios": in_round(engine, planned, rng)} if ledger.context.scenarios else {}
@@ -110,10 +104,7 @@ class Chooser:
     def has_looked(self) -> bool:
         """Widely enough to stop."""
         with self._ledger.lock, own_errstate():
-            return self._blind_spot(np.random.default_rng(0)) is None
-
-    def _blind_spot(self, rng: np.random.Generator) -> Vector | None:
-        return self.engine.blind_spot(rng) if isinstance(self.engine, Decides) else None
+            return not isinstance(self.engine, Decides) or self.engine.blind_spot(np.random.default_rng(0)) is None
 
     def _has_tried(self, point: Vector) -> bool:
         """Or asked for it, though the run was made at another setting."""

@@ -29,7 +29,7 @@ def explore(
     if points is None or len(points) > _WHOLE_GRID:
         count = _WHOLE_GRID if isinstance(space.definition, Candidates) else _RANDOM * effort
         points = np.vstack([space.sample(rng, count), ranked[:_BEST], ranked[rng.integers(len(ranked), size=_OTHERS)]])
-        points, radii = points[space.contains(points)], settings.radii
+        points, radii = points[space.contains(points)], settings.radii[: 1 + effort]
     scores = score(points)
     for radius in radii:
         order = np.argsort(-scores, kind="stable")

@@ -67,11 +67,10 @@ class _Engine(Answers):
                 return search.best(BestGuess())[0][0]
             (point, *_), (score, *_) = search.best(search.acquisition)
             # A model that expects no more gain may be wrong, and only a run far from the others can show it.
-            if isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain):
-                share = settings.surveys * (score < math.log(settings.negligible_gain))
-                if rng.random() < (share if has_looked(space, taken, settings.places, veto) else settings.gap_runs):
-                    gap = widest_gap(space, taken, rng, veto)
-                    return point if np.all(taken == gap, axis=1).any() else gap
+            is_spent = isinstance(search.acquisition, KnowledgeGradient) and score < math.log(settings.little_gain)
+            if is_spent and rng.random() < settings.gap_runs and not has_looked(space, taken, settings.places, veto):
+                gap = widest_gap(space, taken, rng, veto)
+                return point if np.all(taken == gap, axis=1).any() else gap
             return point
 
     def blind_spot(self, rng: np.random.Generator) -> Vector | None:
@@ -85,9 +84,11 @@ class _Engine(Answers):
                 return widest_gap(space, taken, rng, veto)
             return windfall(models[0], problem.goals[0].sign, history, space) if problem.is_about_means else None
 
-    def plan(self, rng: np.random.Generator) -> Round:
+    def plan(self, rng: np.random.Generator, *, to_stop: bool) -> Round:
         """Rounds grow with the study, so it is fitted O(log n) times. Past a few dozen settings, they repeat them."""
         settings, count, problem = self._settings, len(self._history.resolved), self._problem
+        if to_stop and rng.random() < settings.looking and (spot := self.blind_spot(rng)) is not None:
+            return Round(spot[None])
         size = int(settings.growth * count * min(count / settings.full_growth, 1) * (count >= settings.first_round))
         with one_thread():
             if size < 2 or (models := self._search_models()) is None:

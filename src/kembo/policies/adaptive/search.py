@@ -1,7 +1,6 @@
 """One step of the search: where it stands, which acquisition applies, and the settings that this values most."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -78,8 +77,7 @@ class Search:
         def score(points: Matrix) -> Vector:
             return acquisition(self._believe(points, 0))[-len(points) :] + self._penalties(points)
 
-        settings = self._settings if effort == 1 else replace(self._settings, radii=self._settings.fine_radii)
-        return explore(self._given.space, score, self.ranked, self._rng, settings, effort)
+        return explore(self._given.space, score, self.ranked, self._rng, self._settings, effort)
 
     def batch(self, count: int, runs: float) -> Matrix:
         """The best guess, and then again and again the best setting if each of those before had had its `runs`."""
