@@ -108,7 +108,7 @@ LOG_SIZES = KernelPrior((0.45, 0.5), 0.5, (0.3, 1), (0.15, 1), (0.02, 1), (0.7, 
 
 # The amplitude is small, so the shape is pooled until the runs object. The lengthscale is short, since a shape often
 # switches between two regimes, and a smooth kernel would be too sure of the places in between.
-SHAPE = KernelPrior((0.22, 0.4), 0.5, (0.06, 1.5), (0.04, 1.5), (0.002, 1.0), None, fixed_units=(0, 1))
+SHAPE = KernelPrior((0.3, 0.4), 0.5, (0.15, 1.0), (0.1, 1.2), (0.002, 1.0), None, fixed_units=(0, 1))
 
 # In probits. A crash, or a failed test, is usually a matter of where the controls are, so its chance changes steeply.
 CHANCE = KernelPrior((0.4, 0.4), 0.6, (0.15, 1.4), (0.15, 2.0), (0.01, 1.3), None, fixed_units=(0, 1))

@@ -136,4 +136,4 @@ class Body:
         below, above = self._scales[0][1].fitted, self._scales[-1][1].fitted
         residuals = self._errors / np.where(self._errors < 0, below, above)
         residuals -= 0 if self._structure.skewed else residuals.mean()
-        return Shape(self._learner, self.spread_design, residuals, self._settings, tilted=not self._structure.warp)
+        return Shape(self._learner, self.spread_design, residuals, self._settings)

@@ -28,9 +28,7 @@ _MARGIN = 0.01  # of a cell, which keeps a drawn atom finite in the outermost on
 
 
 class Shape:
-    def __init__(
-        self, learner: Learner, design: Design, residuals: Vector, settings: Settings, *, tilted: bool
-    ) -> None:
+    def __init__(self, learner: Learner, design: Design, residuals: Vector, settings: Settings) -> None:
         residuals = residuals / (np.abs(residuals).mean() or 1.0)
         self._ordered, self._normal_runs = np.sort(residuals), settings.normal_runs
         self._independent = design.seed.max() + 1 + self._normal_runs  # runs on one seed may repeat one draw
@@ -42,7 +40,7 @@ class Shape:
         # Gram-Schmidt under the pooled weights, so that a tilt moves neither the location nor the scale.
         powers = self._powers(self._quantiles(_EDGES[:-1] + _MASSES / 2))
         triangle = np.linalg.qr(powers * np.sqrt(_MASSES)[:, None], mode="r")
-        count = int(tilted and len(residuals) >= settings.fewest_to_tilt)
+        count = int(len(residuals) >= settings.fewest_to_tilt)
         self._basis = np.linalg.pinv(triangle, rcond=1e-6)[:, 3 : 3 + count]
         self._likeliest = self._cells(np.array(0.5), _MASSES)
         features = (self._powers(residuals) @ self._basis).T
