@@ -55,7 +55,6 @@ class Process:
     mode: Vector
     cost: float  # minus the log posterior at the mode, of the standardised targets from which it was learned
     local_doubt: float = 0.0  # see `Regression.paths`
-    skew: float = 0.0  # times the square of a draw's excess over the mean, which is added to it
     slope: float = 0.0  # known beforehand, along the last input; the regression is of the rest
 
     def known(self, inputs: Matrix) -> Vector:
@@ -75,8 +74,7 @@ class Process:
 
     def draws(self, inputs: Matrix) -> Matrix:
         """Whole functions, one a row. They are the same ones at every call."""
-        draws = np.vstack([paths(inputs) for paths in self._paths]) + self.known(inputs)
-        return draws + self.skew * np.clip(draws - draws.mean(axis=0), 0, 1.5) ** 2 if self.skew else draws
+        return np.vstack([paths(inputs) for paths in self._paths]) + self.known(inputs)
 
     @cached_property
     def _paths(self) -> list[Callable[[Matrix], Matrix]]:

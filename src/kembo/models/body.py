@@ -99,11 +99,9 @@ class Body:
             share = settings.prior_runs / (len(errors) + settings.prior_runs)
             sizes = (1 - share) * np.abs(errors) + share * np.sqrt(2 / np.pi * self.location.left_out.noise)
             return [self._scale("scale", sizes, priors.SPREAD, settings.even_power)]
-        # Ordinary runs on the other side tell of the spread too, which steadies it where few have fallen here.
-        others = settings.other_side * np.minimum(np.abs(errors), 2 * self.direct.deviations)
-        sides = {side: np.where(side * errors > 0, np.abs(errors), others) for side in (-1, 1)}
         return [
-            self._scale(f"scale{side}", sizes, priors.SIDE, settings.variance_power) for side, sizes in sides.items()
+            self._scale(f"scale{side}", np.maximum(side * errors, 0), priors.SIDE, settings.variance_power)
+            for side in (-1, 1)
         ]
 
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:
@@ -119,7 +117,7 @@ class Body:
         # The last input is then the log of the variance that the state implies.
         design, slope = self.spread_design, 0.5 if self._guide else 0.0
         scale = Scale(sizes, fit, power=power, known=slope * (design.inputs[design.row, -1] - 0.5))
-        return replace(learned[0], regression=scale.logs, skew=self._settings.scale_skew, slope=slope), scale
+        return replace(learned[0], regression=scale.logs, slope=slope), scale
 
     @cached_property
     def _side_sizes(self) -> tuple[float, float]:

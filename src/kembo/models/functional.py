@@ -83,17 +83,10 @@ def _beliefs(model: OutputModel, functionals: Sequence[Functional], mixture: Mix
         up, down = np.split(rewards[1:] - rewards[0], 2)
         curvatures, slopes = _NODE_WEIGHT * (up + down), (up - down) / (2 * _NODE)
         mean = rewards[0] + curvatures.sum(axis=0)
-        if functional.is_margin:
-            if functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
-                slopes = np.copysign(np.hypot(slopes, np.sqrt(2) * curvatures), slopes)
-        else:
-            # Doubt about risk counts against a setting, or a search would chase each spot that has had no bad luck.
-            guards = model.settings.guard * (np.arange(len(latents)) != len(model.parts))[:, None]
-            risks = guards * np.abs(slopes)
-            mean = mean - np.sqrt(np.sum(risks**2, axis=0))
-            # Only the favourable side of a doubt makes a run worth making. It is measured from the guarded estimate,
-            # or a place that the guard has marked down would never look worth a second try.
-            slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) + risks - curvatures, 0) / (_NODE + guards)
+        if not functional.is_margin:  # only the favourable side of a doubt makes a run worth making
+            slopes = np.sign(slopes) * np.maximum(np.maximum(up, down) - curvatures, 0) / _NODE
+        elif functional.is_peaked:  # at the peak there is no slope, yet all the doubt is about being there
+            slopes = np.copysign(np.hypot(slopes, np.sqrt(2) * curvatures), slopes)
         first, *rest = (
             each.times(row / np.sqrt(each.variance + 1e-18)) for each, row in zip(latents, slopes, strict=True)
         )

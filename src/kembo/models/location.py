@@ -112,7 +112,6 @@ class Location:
             self.process = learner.fit(f"{name} weighted", design, targets, prior, noise / pilot.kernel.spread**2)
             self._unit = unit * self.process.regression.kernel.noise**0.5
             self.level = Level(self.process.regression, settings.level_span)
-            self.deviations = unit * usual  # of the runs near the centre
         self.left_out, self._noise = LeftOut.of(self.process.regression), self.process.regression.noise[0]
         self.process = replace(self.process, local_doubt=settings.local_doubt)
 

@@ -39,10 +39,8 @@ class Settings:
     level_span: float = 2.25  # of the location as an input of the scales, where a control's is 1
     local_doubt: float = 2.0  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak
     prior_runs: float = 2  # of the typical size, among the sizes from which a scale is fitted
-    other_side: float = 0.3  # the say in one side's scale of an error on the other
     variance_power: float = 1.25  # Tweedie's: a side's scale may be small because its errors are rare
     even_power: float = 1.75  # likewise for one scale on both sides, where a quiet stretch may hide rare losses
-    scale_skew: float = 0.25  # gives a log scale's draws the long upper side of an inverse gamma
     normal_runs: float = 6  # imagined ones, which smooth the shape of a few residuals
 
     # Chances.
@@ -76,7 +74,6 @@ class Settings:
     # The next run.
     exploration: float = 2.2  # times what a run would teach: a look one step ahead is too greedy
     repeats: float = 5  # that look supposes this many runs, since one alone seldom changes a choice
-    guard: float = 0.7  # of the doubt about risk counts against a setting, or each spot without bad luck is chased
     horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
     best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended
     little_gain: float = 0.02  # a model that expects less from any run may be wrong

@@ -60,7 +60,7 @@ class Search:
 
         thinnest = min((limit.tail_share for limit in problem.limits), default=1.0)
         horizon = max(settings.repeats / thinnest, settings.horizon * len(history))
-        # A risk is not written off: the guard has already marked it down, and a little bad luck would bar it for good.
+        # A risk is not written off: a little bad luck would bar it for good.
         is_long_for_mean = len(history) >= settings.first_round and problem.goals[0].objective._is_mean
         plausible = settings.plausible if is_long_for_mean else np.inf
         self.acquisition: Acquisition = KnowledgeGradient(settings, horizon, plausible)
