@@ -1,17 +1,22 @@
-"""What each of the default's rules gains: the same practice tasks are played with it and without it.
+"""What each of the default's rules gains, on practice tasks.
 
-    ./dev bench ablation [RULE ...] [--first 2000] [--scale 1]
+    ./dev bench ablation [BENCH ...] [--first 5000] [--scale 1]
 
-"Without" is the regret without the rule over that with it: the geometric mean over paired tasks, and its standard
-error. Above 1, the rule pays. "Held" is how often the 90% interval held the truth. It takes about
-an hour of CPU, and resumes. `--scale 4` plays four times the tasks, which halves the errors.
+Each task is played twice: without a random half of its bench's rules, and without the other half. A regression of the
+differences then gives every rule the precision of all the pairs.
+
+"Without" is the regret without the rule over that with it: a geometric mean, and its standard error. Above 1, the rule
+pays. "Held" is the change without it, in points, in how often the 90% interval held the truth. It takes about an hour
+of CPU, and resumes. `--scale 4` plays four times the tasks, which halves the errors.
 """
 
 import warnings
+import zlib
 from dataclasses import replace
 from math import inf
 
 import numpy as np
+import risks
 import systems
 import wide
 from league import judge
@@ -21,34 +26,36 @@ from problems import PROBLEMS
 from kembo.models.settings import Settings
 from kembo.policies import Adaptive
 
-# A bench's problems, and the tasks of each.
-BENCHES = {
-    "wide": (["short"], 240),
-    "state": (["latent", "activity_network", "inventory"], 15),
-    "tails": (["lognormal", "long_tail", "crash", "newsvendor"], 12),
-    "network": (["activity_network"], 24),
-    "stock": (["newsvendor"], 40),
-    "systems": (list(systems.SYSTEMS), 5),
-}
-# The bench that a rule is meant for, and the settings that switch it off.
+# The settings that switch each rule off.
 RULES = {
-    "warp": ("wide", {"warp_widths": ()}),
-    "no_noise": ("wide", {"no_noise": 0, "little_noise": 0, "tie_evidence": inf, "noise_tests": 0, "rough": 0}),
-    "uneven_noise": ("wide", {"fewest_to_weigh": inf}),
-    "central_start": ("wide", {"inwards": 0, "centre_from": inf}),
-    "exploration": ("wide", {"exploration": 1, "repeats": 1}),
-    "best_guesses": ("wide", {"best_guesses": 0}),
-    "gaps": ("wide", {"little_gain": 1e-300}),
-    "joint_moves": ("network", {"joint_moves": 0}),
-    "cautious_answers": ("wide", {"local_doubt": 0, "merit": 0.5}),
-    "state": ("state", {"state_coordinates": 0}),
-    "skew": ("tails", {"clear_skew": inf}),
-    "jumps": ("tails", {"jumps": False}),
-    "embedding": ("tails", {"fewest_to_tilt": inf}),
-    "guard": ("tails", {"guard": 0}),
-    "state_spread": ("stock", {"state_spread": False}),
-    "plausible": ("systems", {"plausible": inf}),
-    "shared_seeds": ("systems", {"least_luck": inf}),
+    "warp": {"warp_widths": ()},
+    "no_noise": {"no_noise": 0, "little_noise": 0, "tie_evidence": inf, "noise_tests": 0, "rough": 0},
+    "central_start": {"inwards": 0, "centre_from": inf},
+    "exploration": {"exploration": 1, "repeats": 1},
+    "best_guesses": {"best_guesses": 0},
+    "gaps": {"gap_runs": 0},
+    "local_doubt": {"local_doubt": 0},
+    "merit": {"merit": 0.5},
+    "uneven_noise": {"weighing": False},
+    "skew": {"clear_skew": inf},
+    "embedding": {"fewest_to_tilt": inf},
+    "jumps": {"jumps": False},
+    "state": {"state_coordinates": 0},
+    "joint_moves": {"joint_moves": 0},
+    "state_spread": {"state_spread": False},
+    "plausible": {"plausible": inf},
+    "shared_seeds": {"least_luck": inf},
+}
+# A bench's problems, the tasks of each, and the rules that are meant for them.
+BENCHES = {
+    "wide": (["short"], 720, list(RULES)[:8]),
+    "tails": (list(risks.LAWS), 30, ["uneven_noise", "skew"]),
+    "shapes": (["shape"], 60, ["embedding"]),
+    "crashes": (["crashes"], 60, ["jumps"]),
+    "state": (["latent", "activity_network", "inventory"], 12, ["state"]),
+    "network": (["activity_network"], 24, ["joint_moves"]),
+    "stock": (["newsvendor"], 40, ["state_spread"]),
+    "systems": (list(systems.SYSTEMS), 6, ["plausible", "shared_seeds"]),
 }
 
 
@@ -60,37 +67,39 @@ def outcome(bench, name, repeat):
     if bench == "systems":
         row = systems.play("kembo", systems.SYSTEMS[name](), repeat)
         return np.log(systems.regret([row], *systems.read(systems.SCORES)[name]["reference"])), row[2]
-    *_, study = play(problem := PROBLEMS[name](repeat), repeat)
+    problem = PROBLEMS[name](repeat) if name in PROBLEMS else risks.risk(name, repeat)
+    *_, study = play(problem, repeat)
     regret, held = judge(problem, study.recommend()).values()
     return np.log(regret + 0.01), held
 
 
 def ablated(label, repeat):
+    """For each rule, 1 if the first play lacks it and -1 if the second does. Then the differences of their outcomes."""
     warnings.simplefilter("ignore")
-    rule, bench, name = label.split(":")
-    Adaptive._settings = replace(Settings(), **(RULES[rule][1] if rule else {}))
-    return [float(each) for each in outcome(bench, name, repeat)]
-
-
-def played(rule, bench, args):
-    names, count = BENCHES[bench]
-    repeats = range(args.first, args.first + args.scale * count)
-    return np.transpose(
-        [row for name in names for row in results(ablated, f"{rule}:{bench}:{name}", repeats, args.workers)]
-    )
+    bench, name = label.split(":")
+    rules, outcomes = np.array(BENCHES[bench][2]), []
+    signs = np.random.default_rng([repeat, zlib.crc32(name.encode())]).choice([-1, 1], len(rules))
+    for lacking in (rules[signs > 0], rules[signs < 0]):
+        Adaptive._settings = replace(Settings(), **{key: off for rule in lacking for key, off in RULES[rule].items()})
+        outcomes.append(outcome(bench, name, repeat))
+    return [*signs.tolist(), *np.subtract(*outcomes, dtype=float).tolist()]
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, RULES)
+    parser = options(__doc__, BENCHES)
     parser.add_argument("--scale", type=int, default=1)
-    parser.set_defaults(first=2000)
+    parser.set_defaults(first=5000)
     args = parser.parse_args()
-    for rule in args.names:
-        bench = RULES[rule][0]
-        (logs, held), (other_logs, other_held) = played("", bench, args), played(rule, bench, args)
-        changes = other_logs - logs
-        print(
-            f"{rule:17} {bench:8} {len(logs):4} tasks   without {np.exp(changes.mean()):.2f} "
-            f"± {changes.std(ddof=1) / len(logs) ** 0.5:.0%}   held {held.mean():.0%}, without {other_held.mean():.0%}",
-            flush=True,
-        )
+    for bench in args.names:
+        names, count, rules = BENCHES[bench]
+        repeats = range(args.first, args.first + args.scale * count)
+        rows = [row for name in names for row in results(ablated, f"{bench}:{name}", repeats, args.workers)]
+        signs, changes = np.hsplit(np.array(rows), [len(rules)])
+        effects, squares, *_ = np.linalg.lstsq(signs, changes)
+        errors = np.sqrt(np.outer(np.linalg.inv(signs.T @ signs).diagonal(), squares / (len(rows) - len(rules))))
+        for rule, (regret, held), (error, held_error) in zip(rules, effects, errors, strict=True):
+            print(
+                f"{rule:14} {bench:8} {len(rows):4} tasks   without {np.exp(regret):.2f} ± {error:.0%}"
+                f"   held {100 * held:+.0f} ± {100 * held_error:.0f}",
+                flush=True,
+            )

@@ -26,8 +26,8 @@ LAWS = {
 }
 
 
-def risk(number: int) -> Problem:
-    rng, law = np.random.default_rng([number, 7]), list(LAWS.values())[number % len(LAWS)]
+def risk(name: str, number: int) -> Problem:
+    rng, law = np.random.default_rng([number, 7]), LAWS[name]
     dim, tail, budget = int(rng.integers(1, 5)), float(rng.choice([0.1, 0.2])), int(rng.choice([60, 90, 120]))
     fields = [random_function(rng, dim, 0.3 * dim**0.5) for _ in range(2)]
 

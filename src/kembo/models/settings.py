@@ -21,7 +21,8 @@ class Settings:
     lopsided: float = 1.5  # the long side over the short one, from which a warp is tried
     refutation: float = 2.0  # for a change at a confirmation, which is one test planned beforehand
     drift: float = 6.0  # for a change at any time: a guided search makes time look like a control
-    clear_skew: float = 1.5  # standard errors of the errors' skewness
+    weighing: bool = True  # or the noisiest runs would decide the location
+    clear_skew: float = 1.5  # standard errors of the errors' skewness: few, as a search shuns the tail that it sees
     mild_skew: float = 0.4  # under this skewness, least squares is as good as a robust centre
     jumps: bool = True  # or a few crashes would drag the location about
     rough: float = 0.02  # the p-value at which repeats agree too well for the errors to be noise

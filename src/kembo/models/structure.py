@@ -102,10 +102,10 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
 
 def _with_uneven_noise(best: _Candidate, seeds: int, settings: Settings) -> _Candidate:
     """Noise that varies with the setting, or reaches further on one side."""
-    if (other := best.but(weighted=True)).misfit < best.misfit - settings.clearly:
+    if settings.weighing and (other := best.but(weighted=True)).misfit < best.misfit - settings.clearly:
         best = other
     bar = best.misfit + settings.warp_cost + settings.clearly * best.structure.weighted
-    if best.structure.warp and (other := best.but(warp=Warp(), weighted=True)).misfit < bar:
+    if settings.weighing and best.structure.warp and (other := best.but(warp=Warp(), weighted=True)).misfit < bar:
         best = other  # the warp only stood for the noise
     least = max(settings.clear_skew * np.sqrt(6 / seeds), settings.mild_skew)
     return best.but(skewed=True) if seeds >= settings.fewest_for_skew and abs(np.mean(best.scores**3)) > least else best
