@@ -27,8 +27,10 @@ def test_the_inventory_rule_costs_little_more_than_the_best_known():
 
 def test_the_roster_is_cheaper_than_todays_and_meets_the_service_level_on_other_days():
     staffing = example("staffing", "ciw")
-    found = staffing["main"](budget=40, fresh_runs=10)
-    assert (found.runs, found.difference.verdict) == (10, "better") and found.estimate < 2500  # today's costs 2,816
+    rosters = [staffing["main"](budget=40, fresh_runs=10, seed=seed) for seed in range(3)]
+    assert all((each.runs, each.difference.verdict) == (10, "better") for each in rosters)
+    found = sorted(rosters, key=lambda each: each.estimate)[1]
+    assert found.estimate < 2400  # today's costs 2,816
     late = [staffing["work_a_day"](found.params, seed).state["late"] for seed in range(40)]
     assert np.mean(np.array(late) > 0.2) <= 0.2  # twice the limit, since 40 days are few
 

@@ -7,7 +7,7 @@ import pytest
 
 import kembo
 from kembo.integrations import optuna_mirror
-from kembo.integrations.learning_curves import Ending, Regression
+from kembo.integrations.learning_curves import Ending, Regression, usual_values
 from kembo.integrations.optuna import KemboSampler, pareto_front, recommend, report_state
 from kembo.integrations.optuna_forecasts import Forecasts, finished
 
@@ -117,6 +117,20 @@ def test_forecasts_undo_selection_at_every_step():
     ends = [forecasts.result(trial) if trial.state.name == "PRUNED" else trial.value for trial in study.trials]
     assert np.mean([trial.value for trial in study.trials if trial.state.name == "COMPLETE"]) < -1
     assert (np.mean(ends), np.std(ends)) == pytest.approx((walks[:, 3].mean(), walks[:, 3].std()), abs=0.35)
+
+
+def test_a_runs_passing_bad_luck_is_not_forecast_to_last_as_a_bad_setting_does():
+    rng, ends = np.random.default_rng(0), []
+    for _ in range(30):
+        places = rng.random((40, 1))
+        costs = 2 * np.abs(places[:, 0] - 0.3)
+        last = costs + 0.1 * rng.normal(size=40)
+        usual = usual_values(places, last)
+        endings = [Ending(end) for end in costs[:10] + 0.02 * rng.normal(size=10)]
+        regression = Regression(places[:10], np.c_[last, last, usual(places)][:10], endings, logged=False)
+        here = np.array([0.6])  # whose cost is 0.6
+        ends.append(regression.forecast(here, np.r_[0.9, 0.9, usual(here[None])], luck=0, worse=0).value)
+    assert np.mean(ends) == pytest.approx(0.6, abs=0.04)
 
 
 def test_a_regressions_doubt_matches_its_error_beyond_the_survivors():

@@ -148,7 +148,7 @@ def test_workers_go_on_with_one_round_while_the_next_is_planned(in_rounds, until
     study, made, overlapped = in_rounds(repeats=25), set(), []
     plan = study._engine.plan
 
-    def slow_plan(rng):
+    def slow_plan(rng, to_stop):
         if opened := len(study._engine.history):
             overlapped.append(len(made) < opened)
             until(lambda: len(made) == opened)  # only if they are fed meanwhile

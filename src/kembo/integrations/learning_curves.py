@@ -1,25 +1,33 @@
 """How a run ends, given how it stood at one step: a regression, on arrays, among the runs that went further.
 
-    end = a + b last + c (mean - last) + f(place) + g(place) last + noise
+    end = a + b last + c (mean - last) + d (usual - last) + f(place) + g(place) last + noise
 
 `last` and `mean` are of the values that the run had reported, and `place` is its setting. f and g are Gaussian
 processes, so that each setting can have a line of its own, and a and b have flat priors. This is universal kriging,
 averaged over a grid of kernels by their restricted likelihood.
 
+`usual` is the last value that runs at that place tend to have (Mundlak 1978). Without it, the differences between
+settings would set b, and a run's passing bad luck would be taken to last as they do.
+
 Shapes: k kernels, n runs.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from kembo._arrays import Matrix, Vector
+from kembo.gp.design import Design
+from kembo.gp.priors import LOCATION
+from kembo.gp.process import Learner
 
 FEWEST_RUNS = 5  # a line and a finite variance about it need this many
 _LENGTHS = (0.2, 0.6)  # of f and g, over the root of the number of coordinates. Each coordinate spans 1
 _RATIOS = (0.03, 0.3, 3.0, 30.0)  # their variance, over the noise's
-_SHAPE_RATIO = 10.0  # that of c likewise: wide, but finite, since the two summaries may be collinear
+_SHAPE_RATIO = 200.0  # that of c and d likewise: wide, but finite, since the summaries may be collinear
+_LEAST_SPREAD = 0.02  # of one summary beside the others, or a rounding error would pass for a difference
 _POOLED_RUNS = 2.0  # the weight, in runs, of the overall noise in that of one place
 
 
@@ -29,15 +37,16 @@ class Ending(NamedTuple):
 
 
 class Regression:
-    """`summaries` has a row of (last, mean) for each run. `endings` may themselves be forecasts."""
+    """`summaries` has a row of (last, mean, usual) for each run. `endings` may themselves be forecasts."""
 
     def __init__(self, places: Matrix, summaries: Matrix, endings: list[Ending], *, logged: bool) -> None:
         ends, doubts = np.array(endings).T
         self._places, self._logged = places, logged
         self._ends, self._doubts = self._scaled(ends), doubts / ends if logged else doubts
         self._range = summaries.min(axis=0), summaries.max(axis=0)
-        last, mean = self._scaled(summaries).T
-        self._centre, self._spread = np.array([last.mean(), np.mean(mean - last)]), max(last.std(), np.std(mean - last))
+        contrasts = self._contrasts(summaries)
+        spreads = contrasts.std(axis=0)
+        self._centre, self._spread = contrasts.mean(axis=0), np.maximum(spreads, _LEAST_SPREAD * spreads.max())
         self._features = self._features_of(summaries)
         count, freedom = len(ends), len(ends) - 2
         covariance = self._kernels(places, self._features, places, self._features) + np.eye(count)
@@ -83,15 +92,25 @@ class Regression:
     def _scaled(self, values: Matrix) -> Matrix:
         return np.log(values) if self._logged else values
 
+    def _contrasts(self, summaries: Matrix) -> Matrix:
+        last, others = np.hsplit(self._scaled(summaries), [1])
+        return np.c_[last, others - last]
+
     def _features_of(self, summaries: Matrix) -> Matrix:
-        """1, last and (mean - last), standardised."""
-        last, mean = self._scaled(summaries).T
-        return np.c_[np.ones(len(last)), (np.c_[last, mean - last] - self._centre) / self._spread]
+        return np.c_[np.ones(len(summaries)), (self._contrasts(summaries) - self._centre) / self._spread]
 
     def _kernels(self, places: Matrix, features: Matrix, others: Matrix, other_features: Matrix) -> Matrix:
         lines = _nearness(places, others) * (features[:, :2] @ other_features[:, :2].T)
-        shape = _SHAPE_RATIO * np.outer(features[:, 2], other_features[:, 2])
+        shape = _SHAPE_RATIO * features[:, 2:] @ other_features[:, 2:].T
         return np.concatenate([ratio * lines + shape for ratio in _RATIOS])
+
+
+def usual_values(places: Matrix, values: Vector) -> Callable[[Matrix], Vector]:
+    """The typical value at other places. It goes by ranks, so that a run which blew up has no more say than another."""
+    ordered = np.sort(values)
+    ranks = ordered.searchsorted(values).astype(float)
+    fit = Learner(len(values)).fit("usual", Design.of(places), ranks, LOCATION).regression
+    return lambda others: np.interp(fit.mean(others), np.arange(len(values)), ordered)
 
 
 def _nearness(places: Matrix, others: Matrix) -> Matrix:

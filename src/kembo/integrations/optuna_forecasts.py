@@ -7,7 +7,7 @@ selected them: the trials that were pruned later count too, with their own forec
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,15 +15,16 @@ import numpy as np
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from kembo._arrays import Vector
+from kembo._arrays import Matrix, Vector
 from kembo._threads import one_thread
-from kembo.integrations.learning_curves import FEWEST_RUNS, Ending, Regression
+from kembo.integrations.learning_curves import FEWEST_RUNS, Ending, Regression, usual_values
 from kembo.integrations.optuna_outputs import reading
 from kembo.objectives import Direction, sign_of
 
 _MOST_RUNS = 100  # in one regression, which costs their number cubed
 _FITS_KEPT = 32
 _GROWTH = 1.3
+_Usual = Callable[[Matrix], Vector]
 _HUGE = 1e30  # a larger number stands for a failure
 
 
@@ -85,19 +86,20 @@ class Forecasts:
                 scale = math.log if each.log else float
                 low, high = scale(each.low), scale(each.high)
                 coordinates.append(1 + (scale(params[name]) - low) / (high - low or 1) if name in params else 0)
-        return np.array(coordinates, dtype=float)
+        return np.array(coordinates or [0], dtype=float)
 
     def _forecast(self, pruned: FrozenTrial, output: str | None) -> tuple[Ending, Vector] | None:
         steps = frozenset(pruned.intermediate_values)
         if (fit := self._fit(steps, output)) is None:
             return None
-        regression, real = fit
+        regression, usual, real = fit
         luck = np.random.default_rng([pruned.number, zlib.crc32(repr(output).encode())]).normal()
         place, summary = self.place(pruned.params), _summary(pruned, sorted(steps))
+        summary = np.r_[summary, usual(place[None])]
         ending = regression.forecast(place, summary, luck=luck, worse=self._worse if output is None else 0.0)
         return (ending, real) if abs(ending.value) + ending.doubt < _HUGE else None
 
-    def _new_fit(self, steps: frozenset[int], output: str | None) -> tuple[Regression, Vector] | None:
+    def _new_fit(self, steps: frozenset[int], output: str | None) -> tuple[Regression, _Usual, Vector] | None:
         ordered = sorted(steps)
         further = [
             (trial, _summary(trial, ordered), ending)
@@ -111,9 +113,15 @@ class Forecasts:
         kept = np.linspace(0, len(further) - 1, min(len(further), _MOST_RUNS)).round().astype(int)
         trials, summaries, endings = zip(*(further[row] for row in kept), strict=True)
         places = np.array([self._places[trial.number] for trial in trials])
+        reached = [trial for trial in self._reporting if max(trial.intermediate_values) >= ordered[-1]]
+        reached = reached[:: len(reached) // _MOST_RUNS + 1]
+        usual = usual_values(
+            np.array([self._places[trial.number] for trial in reached]),
+            np.array([_summary(trial, ordered)[0] for trial in reached]),
+        )
         scales = (False, True) if self._positive and min(endings).value > 0 else (False,)
-        fits = [Regression(places, np.array(summaries), list(endings), logged=logged) for logged in scales]
-        return max(fits, key=lambda each: each.evidence), np.array(complete)[:, 1]
+        fits = [Regression(places, np.c_[summaries, usual(places)], list(endings), logged=logged) for logged in scales]
+        return max(fits, key=lambda each: each.evidence), usual, np.array(complete)[:, 1]
 
     def _further_ending(self, trial: FrozenTrial, steps: frozenset[int], output: str | None) -> Ending | None:
         if trial.state == TrialState.PRUNED:
