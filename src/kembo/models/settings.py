@@ -1,4 +1,4 @@
-"""The default's tuned numbers, each with its reason. benchmarks/league/ablation.py switches off one rule at a time.
+"""The default's tuned numbers, each with its reason. benchmarks/league/ablation.py measures what each rule gains.
 
 Evidence is in nats. Unless a reason says otherwise, sizes are in standard deviations of the output's results.
 """
