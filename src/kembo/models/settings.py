@@ -24,6 +24,7 @@ class Settings:
     weighing: bool = True  # or the noisiest runs would decide the location
     clear_skew: float = 1.5  # standard errors of the errors' skewness: few, as a search shuns the tail that it sees
     mild_skew: float = 0.4  # under this skewness, least squares is as good as a robust centre
+    mild_skew_if_shared: float = 0.9  # a robust centre weighs a seed's runs unevenly, so its luck cancels less
     jumps: bool = True  # or a few crashes would drag the location about
     rough: float = 0.02  # the p-value at which repeats agree too well for the errors to be noise
 

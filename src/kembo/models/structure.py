@@ -107,7 +107,8 @@ def _with_uneven_noise(best: _Candidate, seeds: int, settings: Settings) -> _Can
     bar = best.misfit + settings.warp_cost + settings.clearly * best.structure.weighted
     if settings.weighing and best.structure.warp and (other := best.but(warp=Warp(), weighted=True)).misfit < bar:
         best = other  # the warp only stood for the noise
-    least = max(settings.clear_skew * np.sqrt(6 / seeds), settings.mild_skew)
+    mild = settings.mild_skew_if_shared if best.runs.design.shares_seeds else settings.mild_skew
+    least = max(settings.clear_skew * np.sqrt(6 / seeds), mild)
     return best.but(skewed=True) if seeds >= settings.fewest_for_skew and abs(np.mean(best.scores**3)) > least else best
 
 
