@@ -49,6 +49,7 @@ RULES = {
 # A bench's problems, the tasks of each, and the rules that are meant for them.
 BENCHES = {
     "wide": (["short"], 720, list(RULES)[:8]),
+    "smooth": (["stateless"], 120, ["exploration"]),
     "tails": (list(risks.LAWS), 30, ["uneven_noise", "skew"]),
     "shapes": (["shape"], 60, ["embedding"]),
     "crashes": (["crashes"], 60, ["jumps"]),
