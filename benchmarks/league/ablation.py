@@ -42,7 +42,6 @@ RULES = {
     "jumps": {"jumps": False},
     "state": {"state_coordinates": 0},
     "joint_moves": {"joint_moves": 0},
-    "state_spread": {"state_spread": False},
     "plausible": {"plausible": inf},
     "shared_seeds": {"least_luck": inf},
 }
@@ -55,7 +54,6 @@ BENCHES = {
     "crashes": (["crashes"], 60, ["jumps"]),
     "state": (["latent", "activity_network", "inventory"], 12, ["state"]),
     "network": (["activity_network"], 24, ["joint_moves"]),
-    "stock": (["newsvendor"], 40, ["state_spread"]),
     "systems": (list(systems.SYSTEMS), 6, ["plausible", "shared_seeds"]),
 }
 

@@ -62,20 +62,6 @@ def test_a_tail_gains_from_the_state_too():
     assert errors[0] < 0.5 * errors[1]
 
 
-def test_a_state_that_is_a_disturbed_setting_shows_where_the_risk_lies():
-    def gap(states):  # between the mean and the worst 10%
-        means, tails = (estimates(controls, values, states, places, each) for each in (None, kembo.CVaR(tail=0.1)))
-        return means - tails
-
-    rng = np.random.default_rng(0)
-    controls, places = rng.random((60, 1)), np.linspace(0.1, 0.9, 40)[:, None]
-    states = controls + 0.02 * rng.normal(size=controls.shape)
-    values = np.sin(16 * states[:, 0]) + 0.02 * rng.normal(size=60)
-    runs = np.sort(np.sin(16 * (places + 0.02 * rng.normal(size=4000))) + 0.02 * rng.normal(size=4000))
-    truth = runs.mean(axis=1) - runs[:, :400].mean(axis=1)
-    assert np.std(gap(states) - truth) < 0.6 * np.std(gap(states[:, :0]) - truth)
-
-
 def test_a_weak_state_is_kept_beside_a_strong_one_if_it_stands_out_from_the_noise():
     rng = np.random.default_rng(0)
     controls = rng.random((60, 2))

@@ -117,8 +117,3 @@ STEEP_CHANCE = replace(CHANCE, matern_variance=(0.6, 1.4), linear=(3.0, 2.0), la
 # A state is a smooth function of the controls, and the value depends on few of the state's directions.
 STATE = KernelPrior((0.6, 0.8), 0.7, (0.2, 2), (0.5, 1.2), (0.05, 2), shared=(2, 2), landmarks=120)
 VALUE_BY_STATE = KernelPrior((0.3, 0.8), 1.2, (0.3, 2.5), (0.5, 2), (0.03, 2.5), (0.03, 3))
-
-
-def narrowed(prior: KernelPrior) -> KernelPrior:
-    """For a scale that the state has already mostly explained."""
-    return replace(prior, matern_variance=(prior.matern_variance[0] / 5, 1), linear=(prior.linear[0] / 5, 1))

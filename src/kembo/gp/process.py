@@ -55,26 +55,20 @@ class Process:
     mode: Vector
     cost: float  # minus the log posterior at the mode, of the standardised targets from which it was learned
     local_doubt: float = 0.0  # see `Regression.paths`
-    slope: float = 0.0  # known beforehand, along the last input; the regression is of the rest
-
-    def known(self, inputs: Matrix) -> Vector:
-        return self.slope * (inputs[:, -1] - 0.5)
 
     @property
     def left_out(self) -> Matrix:
         """The mean and the variance at each run, as the other runs give them."""
-        fit = self.regression
-        return np.array([fit.leave_one_out + self.known(fit.design.inputs)[fit.design.row], fit.leave_one_out_variance])
+        return np.array([self.regression.leave_one_out, self.regression.leave_one_out_variance])
 
     def believe(self, inputs: Matrix, anchors: int, noise: Vector | None = None) -> Belief:
         """Without `noise`, a new run is as noisy as the regression's first."""
         noise = np.full(len(inputs), self.regression.noise[0]) if noise is None else noise
-        mean, variance, covariance = self.regression.predict(inputs, anchors)
-        return Belief(mean + self.known(inputs), variance, covariance, noise)
+        return Belief(*self.regression.predict(inputs, anchors), noise)
 
     def draws(self, inputs: Matrix) -> Matrix:
         """Whole functions, one a row. They are the same ones at every call."""
-        return np.vstack([paths(inputs) for paths in self._paths]) + self.known(inputs)
+        return np.vstack([paths(inputs) for paths in self._paths])
 
     @cached_property
     def _paths(self) -> list[Callable[[Matrix], Matrix]]:

@@ -21,19 +21,10 @@ class Scale:
     A gamma regression takes a small scale to mean small errors: a size's variance goes as its scale to the `power` 2.
     It may instead mean rare errors, and then each run there says less. That is Tweedie's family, with a power under 2.
 
-    `fit(targets, variances)` gives a first regression, whose kernel is kept. It is of what the log scale has
-    beyond a `known` part.
+    `fit(targets, variances)` gives a first regression, whose kernel is kept.
     """
 
-    def __init__(
-        self,
-        sizes: Vector,
-        fit: Callable[[Vector, Vector], Regression],
-        *,
-        power: float = 2.0,
-        known: Vector | float = 0.0,
-    ) -> None:
-        sizes = sizes * np.exp(-known)
+    def __init__(self, sizes: Vector, fit: Callable[[Vector, Vector], Regression], *, power: float = 2.0) -> None:
         self._typical = max(float(sizes.mean()), 1e-9)
         ratios = sizes / self._typical
         self.logs = first = fit(ratios - 1, np.full(len(sizes), 0.9 * max(ratios.var(), _LEAST_DISPERSION)))
@@ -42,8 +33,8 @@ class Scale:
             shape = first.noise_shape * np.exp((power - 2) * logs)
             self.logs = first.refit(self.logs.targets, shape)
             logs = self._settle(ratios, logs)
-        self._largest = (logs + known).max() + _BEYOND_SEEN
-        self.fitted = self.of(self.logs.fitted + known)
+        self._largest = logs.max() + _BEYOND_SEEN
+        self.fitted = self.of(self.logs.fitted)
 
     def _settle(self, ratios: Vector, logs: Vector) -> Vector:
         """Fisher scoring, from these log scales."""

@@ -12,7 +12,6 @@ import numpy as np
 from kembo._arrays import Matrix, Vector
 from kembo.gp import priors
 from kembo.gp.bounds import with_bounds
-from kembo.gp.design import Design
 from kembo.gp.process import Learner, Process
 from kembo.gp.regression import Regression
 from kembo.gp.scale import Scale
@@ -38,26 +37,9 @@ class Body:
         self.location: Location | Blend = direct
         # The state and least squares estimate the mean itself, so only the rest needs the scales to reach it.
         self._off_centre = float(structure.skewed)
-        self._guide: ThroughState | None = None
         if use := structure.state:
-            through = ThroughState(learner, runs, runs.values, use, settings)
-            self.location, self._guide = Blend(direct, through, use.weight), through if use.tells_spread else None
+            self.location = Blend(direct, ThroughState(learner, runs, runs.values, use, settings), use.weight)
             self._off_centre *= 1 - use.weight
-
-    def spread_inputs(self, inputs: Matrix) -> Matrix:
-        """Those of the scales, the shape and the parts: the level too, and any spread that the state's own implies."""
-        found = self.direct.level(inputs)
-        return found if self._guide is None else self._guided(found, self._guide.believe(inputs, 0).noise)
-
-    @cached_property
-    def spread_design(self) -> Design:
-        design, guide = self.direct.level.design, self._guide
-        return design.at(self._guided(design.inputs, design.averages(guide.left_out.noise))) if guide else design
-
-    def _guided(self, inputs: Matrix, noise: Vector) -> Matrix:
-        assert self._guide is not None
-        seen = np.log(self._guide.left_out.noise)
-        return np.column_stack([inputs, 0.5 + np.clip(np.log(noise), seen.min(), seen.max()) - seen.mean()])
 
     def spreads(self, *, mean_only: bool) -> list[Process]:
         """The log scales and then the tilts, or as many as the mean depends on."""
@@ -105,26 +87,23 @@ class Body:
         ]
 
     def _scale(self, name: str, sizes: Vector, prior: priors.KernelPrior, power: float) -> tuple[Process, Scale]:
-        prior = priors.narrowed(prior) if self._guide else prior
         # An error that is mostly the location's own says little of the noise.
         learned, left_out = list[Process](), self.direct.left_out
         telling = np.maximum(left_out.noise / (left_out.noise + left_out.variance), 0.1)
 
         def fit(targets: Vector, variances: Vector) -> Regression:
-            learned.append(self._learner.fit(name, self.spread_design, targets, prior, variances / telling))
+            learned.append(self._learner.fit(name, self.direct.level.design, targets, prior, variances / telling))
             return learned[0].regression
 
-        # The last input is then the log of the variance that the state implies.
-        design, slope = self.spread_design, 0.5 if self._guide else 0.0
-        scale = Scale(sizes, fit, power=power, known=slope * (design.inputs[design.row, -1] - 0.5))
-        return replace(learned[0], regression=scale.logs, slope=slope), scale
+        scale = Scale(sizes, fit, power=power)
+        return replace(learned[0], regression=scale.logs), scale
 
     @cached_property
     def _side_sizes(self) -> tuple[float, float]:
         if len(self._scales) == 1:
             return 0.5, 0.5
         below, above = (
-            float(np.mean(np.maximum(side * self._errors, 0) / scale.of(process.left_out[0])))
+            float(np.mean(np.maximum(side * self._errors, 0) / scale.of(process.regression.leave_one_out)))
             for side, (process, scale) in zip((-1, 1), self._scales, strict=True)
         )
         return below, above
@@ -134,4 +113,4 @@ class Body:
         below, above = self._scales[0][1].fitted, self._scales[-1][1].fitted
         residuals = self._errors / np.where(self._errors < 0, below, above)
         residuals -= 0 if self._structure.skewed else residuals.mean()
-        return Shape(self._learner, self.spread_design, residuals, self._settings)
+        return Shape(self._learner, self.direct.level.design, residuals, self._settings)

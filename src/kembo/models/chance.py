@@ -41,8 +41,7 @@ class Chance:
         """The latent's mean and variance at each run, as the other runs give them."""
         if self.classifier is None:
             return np.array([[0.0], [1.0]])
-        fit = self.classifier.process.regression
-        return np.array([self.classifier.base + fit.leave_one_out, fit.leave_one_out_variance])
+        return self.classifier.process.left_out + np.array([[self.classifier.base], [0]])
 
     def believe(self, inputs: Matrix, anchors: int) -> Belief:
         if self.classifier is None:

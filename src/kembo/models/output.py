@@ -104,7 +104,7 @@ class OutputModel:
         self, name: str, runs: Runs, among: Mask, events: Mask, results: Vector, prior: priors.KernelPrior
     ) -> None:
         design = runs[among].design
-        design = design.at(self.body.spread_inputs(design.inputs)) if self.body else design
+        design = design.at(self.body.direct.level(design.inputs)) if self.body else design
         chance = Chance(
             self._learner, name, design, events[among], prior, self.settings, may_be_determined=name in ("low", "high")
         )
@@ -146,7 +146,7 @@ class OutputModel:
         if self.body is None:
             return [(part.chance, inputs) for part in self.parts]
         spreads = self.body.spreads(mean_only=mean_only and not self.structure.warp)
-        levelled = self.body.spread_inputs(inputs) if spreads or self.parts else inputs
+        levelled = self.body.direct.level(inputs) if spreads or self.parts else inputs
         found: list[tuple[Latent, Matrix]] = [(part.chance, levelled) for part in self.parts]
         return [*found, (self.body.location, inputs), *((each, levelled) for each in spreads)]
 

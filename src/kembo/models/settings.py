@@ -55,7 +55,6 @@ class Settings:
     weakest_state: float = 0.1  # a direction's effect over the strongest one's, under which it is dropped
     linear_state: float = 0.8  # the share of its variance that a plane explains, if a state is to count as linear
     state_trust: float = 4  # imagined evidence for a state that passed its test, against the controls alone
-    state_spread: bool = True  # the scales start from the spread that the state's own noise implies
 
     # Another campaign.
     unlike: float = 2.0  # the evidence on which it is set aside: under `clearly`, as a wrong one misleads a search
@@ -74,7 +73,7 @@ class Settings:
     noise_tests: int = 3  # the most repeats that go to telling noise from roughness
 
     # The next run.
-    exploration: float = 2.2  # times what a run would teach: a look one step ahead is too greedy
+    exploration: float = 1.4  # times what a run would teach: a look one step ahead is too greedy
     repeats: float = 5  # that look supposes this many runs, since one alone seldom changes a choice
     horizon: float = 0.5  # of the runs so far, may yet go to proving that one setting meets the limits
     best_guesses: float = 0.25  # of the runs, since only a tried setting can be recommended

@@ -23,7 +23,6 @@ from kembo.models.settings import Settings
 class StateUse:
     directions: Matrix  # one a column
     weight: float = 1.0  # beside the direct estimate
-    tells_spread: bool = False  # which takes errors that are about normal
 
 
 class ThroughState:
@@ -36,8 +35,6 @@ class ThroughState:
             Location(learner, f"state{axis}", design, each, priors.STATE, settings)
             for axis, each in enumerate(states[stated].T)
         ]
-        scores = (fit.left_out.scores(each) for fit, each in zip(self._states, states[stated].T, strict=True))
-        self.skew = max(abs(np.mean(each**3)) for each in scores) / np.sqrt(6 / stated.sum())  # in standard errors
         self._corners = np.array(list(itertools.product([-1.0, 1.0], repeat=states.shape[1])))
         self._value = learner.fit("value by state", Design.of(states[stated]), targets[stated], priors.VALUE_BY_STATE)
         if not stated.all():
@@ -171,5 +168,4 @@ def choose_state_use(
     deviation = np.sqrt(direct.noise + direct.variance)
     lead, error = (through.left_out.mean - direct.mean) / deviation, (targets - direct.mean) / deviation
     weight = (lead @ error + settings.state_trust) / (lead @ lead + settings.state_trust)
-    tells_spread = settings.state_spread and bool(through.skew < settings.clear_skew)
-    return replace(use, weight=min(float(weight), 1.0), tells_spread=tells_spread) if weight > 0 else None
+    return replace(use, weight=min(float(weight), 1.0)) if weight > 0 else None
