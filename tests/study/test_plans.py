@@ -27,7 +27,7 @@ def stored(path, table):
 
 
 def columns(path, *names):
-    return kembo.Study.open(path).table()[list(names)].astype(object).fillna("?").to_numpy().tolist()
+    return kembo.Study.open(path).table()[list(names)].to_numpy(object, na_value="?").tolist()
 
 
 def test_context_is_kept_whether_known_before_a_run_after_it_or_never(resume, path):

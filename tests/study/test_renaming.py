@@ -24,7 +24,7 @@ def resume(path):
 
 @pytest.fixture
 def columns(path):
-    return lambda *names: kembo.Study.open(path).table()[list(names)].astype(object).fillna("?").to_numpy().tolist()
+    return lambda *names: kembo.Study.open(path).table()[list(names)].to_numpy(object, na_value="?").tolist()
 
 
 def dropping(name):
