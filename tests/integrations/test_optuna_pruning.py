@@ -133,6 +133,20 @@ def test_a_runs_passing_bad_luck_is_not_forecast_to_last_as_a_bad_setting_does()
     assert np.mean(ends) == pytest.approx(0.6, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    ("blown_up", "where"), [(0, slice(10)), (1, slice(10, 40))], ids=["far out", "after a blow-up"]
+)
+def test_the_usual_value_is_closer_than_one_run_when_runs_crowd_round_the_best_setting(blown_up, where):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(20):
+        places = np.r_[rng.random(10), rng.normal(0.3, 0.05, 30)][:, None]
+        costs = 2 * (places[:, 0] - 0.3) ** 2
+        last = costs + 0.05 * rng.normal(size=40)
+        last[:blown_up] = 1e20
+        errors.append((usual_values(places, last)(places) - costs)[where])
+    assert np.sqrt(np.mean(np.square(errors))) < 0.05
+
+
 def test_a_regressions_doubt_matches_its_error_beyond_the_survivors():
     rng, scores = np.random.default_rng(0), []
     for _ in range(60):

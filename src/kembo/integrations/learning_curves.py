@@ -29,6 +29,7 @@ _RATIOS = (0.03, 0.3, 3.0, 30.0)  # their variance, over the noise's
 _SHAPE_RATIO = 200.0  # that of c and d likewise: wide, but finite, since the summaries may be collinear
 _LEAST_SPREAD = 0.02  # of one summary beside the others, or a rounding error would pass for a difference
 _POOLED_RUNS = 2.0  # the weight, in runs, of the overall noise in that of one place
+_FARTHEST = 100.0  # from the median value, in spreads of the others. A run beyond has simply blown up
 
 
 class Ending(NamedTuple):
@@ -106,11 +107,15 @@ class Regression:
 
 
 def usual_values(places: Matrix, values: Vector) -> Callable[[Matrix], Vector]:
-    """The typical value at other places. It goes by ranks, so that a run which blew up has no more say than another."""
-    ordered = np.sort(values)
-    ranks = ordered.searchsorted(values).astype(float)
-    fit = Learner(len(values)).fit("usual", Design.of(places), ranks, LOCATION).regression
-    return lambda others: np.interp(fit.mean(others), np.arange(len(values)), ordered)
+    """The typical value at other places. Far values are drawn in, so that a run which blew up has little say.
+
+    Ranks would not do: a search crowds its runs near the best setting, so a few ranks span all the other values.
+    """
+    middle = np.median(values)
+    unit = 3 * np.median(np.abs(values - middle)) or np.ptp(values) or 1.0
+    tamed = np.arcsinh(np.clip((values - middle) / unit, -_FARTHEST, _FARTHEST))
+    fit = Learner(len(values)).fit("usual", Design.of(places), tamed, LOCATION).regression
+    return lambda others: np.clip(middle + unit * np.sinh(fit.mean(others)), values.min(), values.max())
 
 
 def _nearness(places: Matrix, others: Matrix) -> Matrix:

@@ -53,7 +53,7 @@ class Forecasts:
         self._reporting = sorted(filter(_has_curve, trials), key=lambda trial: -len(trial.intermediate_values))
         self._positive = all(min(trial.intermediate_values.values()) > 0 for trial in self._reporting)
         self._places = {trial.number: self.place(trial.params) for trial in self._reporting}
-        self._fit = lru_cache(_FITS_KEPT)(self._new_fit)
+        self._fit, self._usual = lru_cache(_FITS_KEPT)(self._new_fit), lru_cache(_FITS_KEPT)(self._new_usual)
         # By output, and then by trial: its ending, and the results of the complete trials behind that.
         self._endings: dict[str | None, dict[int, tuple[Ending, Vector] | None]] = {}
 
@@ -92,14 +92,14 @@ class Forecasts:
         steps = frozenset(pruned.intermediate_values)
         if (fit := self._fit(steps, output)) is None:
             return None
-        regression, usual, real = fit
+        regression, real = fit
         luck = np.random.default_rng([pruned.number, zlib.crc32(repr(output).encode())]).normal()
         place, summary = self.place(pruned.params), _summary(pruned, sorted(steps))
-        summary = np.r_[summary, usual(place[None])]
+        summary = np.r_[summary, self._usual(steps)(place[None])]
         ending = regression.forecast(place, summary, luck=luck, worse=self._worse if output is None else 0.0)
         return (ending, real) if abs(ending.value) + ending.doubt < _HUGE else None
 
-    def _new_fit(self, steps: frozenset[int], output: str | None) -> tuple[Regression, _Usual, Vector] | None:
+    def _new_fit(self, steps: frozenset[int], output: str | None) -> tuple[Regression, Vector] | None:
         ordered = sorted(steps)
         further = [
             (trial, _summary(trial, ordered), ending)
@@ -113,15 +113,16 @@ class Forecasts:
         kept = np.linspace(0, len(further) - 1, min(len(further), _MOST_RUNS)).round().astype(int)
         trials, summaries, endings = zip(*(further[row] for row in kept), strict=True)
         places = np.array([self._places[trial.number] for trial in trials])
-        reached = [trial for trial in self._reporting if max(trial.intermediate_values) >= ordered[-1]]
-        reached = reached[:: len(reached) // _MOST_RUNS + 1]
-        usual = usual_values(
-            np.array([self._places[trial.number] for trial in reached]),
-            np.array([_summary(trial, ordered)[0] for trial in reached]),
-        )
+        summaries_and_usual = np.c_[summaries, self._usual(steps)(places)]
         scales = (False, True) if self._positive and min(endings).value > 0 else (False,)
-        fits = [Regression(places, np.c_[summaries, usual(places)], list(endings), logged=logged) for logged in scales]
-        return max(fits, key=lambda each: each.evidence), usual, np.array(complete)[:, 1]
+        fits = [Regression(places, summaries_and_usual, list(endings), logged=logged) for logged in scales]
+        return max(fits, key=lambda each: each.evidence), np.array(complete)[:, 1]
+
+    def _new_usual(self, steps: frozenset[int]) -> _Usual:
+        reached = [trial for trial in self._reporting if max(trial.intermediate_values) >= max(steps)]
+        reached = reached[:: len(reached) // _MOST_RUNS + 1]
+        places = np.array([self._places[trial.number] for trial in reached])
+        return usual_values(places, np.array([_summary(trial, sorted(steps))[0] for trial in reached]))
 
     def _further_ending(self, trial: FrozenTrial, steps: frozenset[int], output: str | None) -> Ending | None:
         if trial.state == TrialState.PRUNED:
