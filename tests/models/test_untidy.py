@@ -175,3 +175,12 @@ def test_losses_that_are_rare_at_a_setting_are_not_taken_for_small_ones():
             study.add({"u": order}, 4 * order)
         flattered += study.predict([{"u": 0.06}], objective=tail).lower[0] > truth
     assert flattered <= 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_that_agree_at_one_setting_are_not_taken_for_outliers(seed):
+    study, rng = kembo.Study({"u": kembo.Real(0, 1)}, direction="maximize"), np.random.default_rng(seed)
+    for u in rng.permutation([*np.linspace(0, 0.6, 25), 0.8, 0.9, 1, *[0.2] * 20, 0.7, 0.7]):
+        study.add({"u": u}, 5 * (u == 0.7) - 8 * (u - 0.2) ** 2 + 0.02 * rng.normal())
+    best = study.recommend(level=0.98)
+    assert best.params == {"u": 0.7} and best.lower < 3 < best.upper and best.estimate > 1  # its neighbours give -2

@@ -7,12 +7,13 @@ import numpy as np
 
 from kembo._arrays import Matrix, Vector
 from kembo.gp import priors
-from kembo.gp.design import Design
+from kembo.gp.design import Design, setting_keys
 from kembo.gp.process import Belief, Learner
 from kembo.gp.regression import Regression
 from kembo.models.settings import Settings
 
 _MEDIAN_SIZE = 0.6745  # of a standard normal
+_AGREEING = 10  # times the range of a setting's results: the error of one of them is seldom larger
 _CROWDED = 0.2  # a run's say in the location at its own setting
 _MOST_FOR_A_FINE_PILOT = 5000  # rows: a first fit that only sizes the errors is not worth as much again
 _LEVEL_RANGE = 2.5  # standard deviations of the location that an input spans
@@ -70,6 +71,18 @@ def trimmed(targets: Vector, settings: Settings) -> Vector:
     return np.clip(targets, *np.quantile(targets, [settings.trimmed, 1 - settings.trimmed]))
 
 
+def _ranges(design: Design, targets: Vector) -> Vector:
+    """For each run, the range of the results at its setting. It is infinite if they all had one seed."""
+    setting = np.unique(setting_keys(design.inputs), return_inverse=True)[1][design.row]
+    order = np.argsort(setting)
+    starts = np.flatnonzero(np.diff(setting[order], prepend=-1))
+    results, seeds = (
+        np.maximum.reduceat(each[order], starts) - np.minimum.reduceat(each[order], starts)
+        for each in (targets, design.seed)
+    )
+    return np.where(seeds > 0, results, np.inf)[setting]
+
+
 class Location:
     """Least squares. If `weighted`, a run counts less where errors are large.
 
@@ -98,6 +111,8 @@ class Location:
             # A pilot that threads itself through the noise would shrink every error to nothing.
             sizes = np.abs(targets - pilot.leave_one_out) / (1 if robust else 2)
             sizes = np.maximum(sizes, np.abs(LeftOut.of(pilot).errors(targets)))
+            if robust:  # runs that agree at one setting show where it lies, however far that is from its neighbours
+                sizes = np.minimum(sizes, np.maximum(_AGREEING * _ranges(design, targets), np.median(sizes)))
             logs = np.log(sizes + settings.size_floor * max(np.median(sizes), 1e-4))
             self._sizes = fit = learner.fit(f"{name} sizes", self.level.design, logs, priors.LOG_SIZES).regression
             usual = np.exp(fit.fitted if robust else fit.leave_one_out)

@@ -50,7 +50,6 @@ class _Part:
     among: Mask  # the runs that are in no earlier part
     atoms: Vector
     counts: Vector
-    about_mean: bool  # the atoms are offsets from the continuous component's
 
 
 class OutputModel:
@@ -67,9 +66,6 @@ class OutputModel:
                 "other", runs, loose, values != self.centre, _alternatives(support.levels), priors.STEEP_CHANCE
             )
             return
-        jumps = np.zeros(len(runs))
-        jumps[self.ordinary] = structure.jumped(learner, self.runs[self.ordinary])
-        self.ordinary &= jumps == 0
         kept = runs[self.ordinary]
         targets, self.centre, self.spread = standardised(structure.warp(kept.values), otherwise=self.spread)
         self.body = Body(learner, replace(kept, values=targets, bounds=self.standard(kept.bounds)), structure, settings)
@@ -80,8 +76,6 @@ class OutputModel:
             if (far := far & loose).any():
                 self._add_part(name, runs, loose, far, values[far], priors.STEEP_CHANCE)
                 loose = loose & ~far
-        if jumps.any():
-            self._add_part("jump", runs, loose, jumps != 0, jumps[jumps != 0], priors.CHANCE)
 
     @classmethod
     def learn(cls, runs: Runs, settings: Settings, most_rows: int) -> Self:
@@ -110,7 +104,7 @@ class OutputModel:
         )
         groups = np.array_split(np.sort(results), min(len(results), _MOST_ATOMS))
         atoms, counts = np.transpose([(group.mean(), len(group)) for group in groups])
-        self.parts.append(_Part(chance, among, atoms, counts, name == "jump"))
+        self.parts.append(_Part(chance, among, atoms, counts))
 
     @property
     def luck(self) -> float:
@@ -172,12 +166,10 @@ class OutputModel:
         pieces, left = [], np.ones((*fields[0].shape, 1))
         atoms, weights = self._continuous(fields[len(self.parts) :], mean_only, drawn)
         for part, field in zip(self.parts, fields, strict=False):
-            chance, own, shares = part.chance.of(field)[..., None], part.atoms, part.counts
+            chance, shares = part.chance.of(field)[..., None], part.counts
             if drawn:
                 shares = np.random.default_rng(0).gamma(shares, size=(len(field), 1, len(shares)))
-            if part.about_mean:
-                own = self.structure.support.clip(own + np.vecdot(atoms, weights)[..., None])
-            pieces.append((own, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
+            pieces.append((part.atoms, left * chance * shares / shares.sum(axis=-1, keepdims=True)))
             left = left * (1 - chance)
         if not pieces:
             atoms, weights = np.broadcast_arrays(atoms, left * weights)

@@ -13,7 +13,7 @@ class Settings:
     fewest_to_warp: int = 10  # settings, since a wall is a feature of the landscape
     fewest_to_weigh: int = 12
     fewest_for_drift: int = 16
-    fewest_for_skew: int = 20  # and for jumps
+    fewest_for_skew: int = 20
     fewest_to_tilt: int = 30
     clearly: float = 3.0  # the evidence on which a form replaces a plainer one: odds of 20 to 1
     warp_cost: float = 2.0  # less for a warp, which does little harm where it is not needed
@@ -25,7 +25,6 @@ class Settings:
     clear_skew: float = 1.5  # standard errors of the errors' skewness: few, as a search shuns the tail that it sees
     mild_skew: float = 0.4  # under this skewness, least squares is as good as a robust centre
     mild_skew_if_shared: float = 0.9  # a robust centre weighs a seed's runs unevenly, so its luck cancels less
-    jumps: bool = True  # or a few crashes would drag the location about
     rough: float = 0.02  # the p-value at which repeats agree too well for the errors to be noise
 
     # Believing that there is no noise. These are shares of the results' variance.

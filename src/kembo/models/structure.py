@@ -11,7 +11,6 @@ from kembo.gp.design import Design
 from kembo.gp.kernel import LearnedKernel
 from kembo.gp.process import Learner
 from kembo.gp.regression import regress
-from kembo.models import jumps
 from kembo.models.extremes import standardised
 from kembo.models.location import Location
 from kembo.models.runs import Runs
@@ -26,7 +25,6 @@ _MOST_ERAS = 32
 @dataclass(frozen=True)
 class Structure:
     support: Support
-    jump: float = 0.0  # the usual size of rare results that lie well apart from the location
     warp: Warp = Warp()
     eras: tuple[int, ...] = ()  # the times at which results changed; answers are for the last era
     repeated: bool = False  # each setting may have a slight effect of its own
@@ -36,16 +34,12 @@ class Structure:
     skewed: bool = False  # so the location is a robust centre, with a scale for each side
     state: StateUse | None = None
 
-    def jumped(self, learner: Learner, runs: Runs) -> Vector:
-        """For each of these ordinary runs, how far it jumped, or 0."""
-        sizes = jumps.offsets(learner, runs)[0] if self.jump else np.zeros(len(runs))
-        return sizes * (sizes / (self.jump or 1) > 0.5)
-
     def location(self, learner: Learner, runs: Runs, targets: Vector, settings: Settings) -> Location:
         """Of the ordinary runs, in their eras and in standard units. Forms with the same name share their kernels."""
         prior = priors.REPEATED if self.repeated else priors.LOCATION
         prior = priors.EXACT if self.exact else priors.ROUGH if self.rough else prior
-        form = (bool(self.jump), f"{self.warp.width:.3g}", bool(self.warp), self.eras[:2], self.rough, self.exact)
+        spiked = self.support.spike is not None  # which leaves other runs ordinary
+        form = (spiked, f"{self.warp.width:.3g}", bool(self.warp), self.eras[:2], self.rough, self.exact)
         name, weighted = " ".join(map(str, ("location", *form))), self.weighted
         return Location(learner, name, runs.design, targets, prior, settings, weighted=weighted, robust=self.skewed)
 
@@ -82,13 +76,7 @@ def choose_structure(runs: Runs, learner: Learner, settings: Settings) -> Struct
         return plain
     best, seeds = _Candidate(plain, ordinary, learner, settings), ordinary.design.seed.max() + 1
     if runs.checks and not plain.eras and len((stepped := _in_time(best, settings)).structure.eras) == 1:
-        best, plain = stepped, stepped.structure  # or a confirmation's runs could be taken for jumps
-    may_jump = settings.jumps and seeds >= settings.fewest_for_skew
-    if may_jump and (jump := jumps.usual_jump(learner, ordinary, best.scores)):
-        apart = replace(plain, jump=jump)
-        rest = _Candidate(apart, ordinary[apart.jumped(learner, ordinary) == 0], learner, settings)
-        # If the other runs still have a long tail, these were only more of it.
-        best = best if _warped(rest, settings).structure.warp else rest
+        best, plain = stepped, stepped.structure  # or a confirmation's runs could be taken for a long tail
     best = _warped(best, settings)
     best = _with_repeats(best if plain.eras else _in_time(best, settings), settings)
     if len(ordinary) >= settings.fewest_to_weigh and not best.structure.exact:
