@@ -109,7 +109,7 @@ class _Judge:
             return "Wait: no setting is known to meet the limits", f"{unfit}The likeliest one is described here.", "bad"
         if self.doubts:
             return "Wait: the model's figures are unreliable", unfit + " ".join(self.doubts), "bad"
-        sure = "Fresh runs confirm it." if is_confirmed else "Fresh runs have not confirmed it."
+        sure = "Fresh runs confirm it." if is_confirmed else "Fresh runs have not confirmed this choice."
         tone: Tone = "good" if is_confirmed else "plain"
         if self.facts.breaches:
             sure, tone = f"{sure} It probably breaks a limit under some conditions.", "unsure"
