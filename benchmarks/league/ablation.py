@@ -41,6 +41,7 @@ RULES = {
     "embedding": {"fewest_to_tilt": inf},
     "state": {"state_coordinates": 0},
     "joint_moves": {"joint_moves": 0},
+    "late_exploration": {"late_exploration": Settings.exploration},
     "plausible": {"plausible": inf},
     "shared_seeds": {"least_luck": inf},
 }
@@ -52,7 +53,7 @@ BENCHES = {
     "shapes": (["shape"], 60, ["embedding"]),
     "state": (["latent", "activity_network", "inventory"], 12, ["state"]),
     "network": (["activity_network"], 24, ["joint_moves"]),
-    "systems": (list(systems.SYSTEMS), 6, ["plausible", "shared_seeds"]),
+    "systems": (list(systems.SYSTEMS), 6, ["plausible", "shared_seeds", "late_exploration"]),
 }
 
 

@@ -91,6 +91,7 @@ class Settings:
     first_round: int = 100  # results; before that each run is worth a fit of its own
     growth: float = 0.08  # a round's runs over those so far, so a million runs take about 120 fits
     full_growth: int = 200  # rounds grow into that share by this many results
+    late_exploration: float = 2.2  # in place of `exploration` from then on, as many runs are left to use a find
     plausible: float = 2.5  # sds behind the incumbent: a long search for a mean spends no rounds further back
     spare_settings: int = 8  # in a round, beyond one for each control; its other runs are repeats
     most_settings: int = 40  # each is a row of the model, where a repeat costs nothing

@@ -1,6 +1,7 @@
 """One step of the search: where it stands, which acquisition applies, and the settings that this values most."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,6 +64,8 @@ class Search:
         # A risk is not written off: a little bad luck would bar it for good.
         is_long_for_mean = len(history) >= settings.first_round and problem.goals[0].objective._is_mean
         plausible = settings.plausible if is_long_for_mean else np.inf
+        if len(history) >= settings.full_growth:
+            settings = replace(settings, exploration=settings.late_exploration)
         self.acquisition: Acquisition = KnowledgeGradient(settings, horizon, plausible)
         if not len(proven):
             self.acquisition = Feasibility(means.min(axis=0), horizon)
