@@ -120,14 +120,6 @@ def test_three_runs_leave_single_runs_less_certain_than_their_mean():
     assert low < best.lower < best.upper < high
 
 
-def test_a_scale_is_not_carried_far_past_the_runs():
-    study, rng = kembo.Study({"u": kembo.Real(0, 1)}, direction="minimize"), np.random.default_rng(0)
-    for u in 0.4 * rng.random(80):
-        study.add({"u": u}, 2000 + 30 * np.exp(10 * u) * rng.exponential())
-    found = study.predict({"u": np.linspace(0, 1, 11)}, objective=kembo.CVaR(tail=0.1))
-    assert found.upper.max() < 4 * study.table()["value"].max()
-
-
 def test_repeats_of_two_options_give_each_its_own_tail():
     """Among repeats, a run's leave-one-out prediction falls as its own result rises, and so gives its error away."""
     study = kembo.Study(

@@ -13,7 +13,6 @@ from kembo.gp.regression import Regression
 from kembo.models.settings import Settings
 
 _MEDIAN_SIZE = 0.6745  # of a standard normal
-_AGREEING = 10  # times the range of a setting's results: the error of one of them is seldom larger
 _CROWDED = 0.2  # a run's say in the location at its own setting
 _MOST_FOR_A_FINE_PILOT = 5000  # rows: a first fit that only sizes the errors is not worth as much again
 _LEVEL_RANGE = 2.5  # standard deviations of the location that an input spans
@@ -112,7 +111,7 @@ class Location:
             sizes = np.abs(targets - pilot.leave_one_out) / (1 if robust else 2)
             sizes = np.maximum(sizes, np.abs(LeftOut.of(pilot).errors(targets)))
             if robust:  # runs that agree at one setting show where it lies, however far that is from its neighbours
-                sizes = np.minimum(sizes, np.maximum(_AGREEING * _ranges(design, targets), np.median(sizes)))
+                sizes = np.minimum(sizes, np.maximum(settings.agreeing * _ranges(design, targets), np.median(sizes)))
             logs = np.log(sizes + settings.size_floor * max(np.median(sizes), 1e-4))
             self._sizes = fit = learner.fit(f"{name} sizes", self.level.design, logs, priors.LOG_SIZES).regression
             usual = np.exp(fit.fitted if robust else fit.leave_one_out)

@@ -36,6 +36,7 @@ class Settings:
     # The location, the scales and the shape.
     trimmed: float = 0.05  # of each tail, for a robust centre's first fit
     degrees_of_freedom: float = 5  # of its Student's t: an outlier keeps some say
+    agreeing: float = 10  # times the range of a setting's results: the error of one of them is seldom larger
     size_floor: float = 0.3  # of the median error, so that a lucky small one does not pass for a quiet place
     level_span: float = 2.25  # of the location as an input of the scales, where a control's is 1
     local_doubt: float = 2.0  # sd of the log of the kernel's variance near a setting: one kernel rounds off a peak

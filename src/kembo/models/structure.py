@@ -38,8 +38,7 @@ class Structure:
         """Of the ordinary runs, in their eras and in standard units. Forms with the same name share their kernels."""
         prior = priors.REPEATED if self.repeated else priors.LOCATION
         prior = priors.EXACT if self.exact else priors.ROUGH if self.rough else prior
-        spiked = self.support.spike is not None  # which leaves other runs ordinary
-        form = (spiked, f"{self.warp.width:.3g}", bool(self.warp), self.eras[:2], self.rough, self.exact)
+        form = (f"{self.warp.width:.3g}", bool(self.warp), self.eras[:2], self.rough, self.exact)
         name, weighted = " ".join(map(str, ("location", *form))), self.weighted
         return Location(learner, name, runs.design, targets, prior, settings, weighted=weighted, robust=self.skewed)
 
