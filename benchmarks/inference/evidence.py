@@ -1,8 +1,9 @@
 """The error of `log_evidence` for models whose evidence is known, at 1,000 simulations.
 
-./dev bench evidence [SEEDS]
+./dev bench evidence [--seeds 3]
 """
 
+import argparse
 import sys
 
 import numpy as np
@@ -61,7 +62,7 @@ def error(prior, draw, observed, exact, seed):
     return kembo.infer(simulate, prior, observed, budget=1000, seed=seed, progress=False).log_evidence - exact
 
 
-def main(seeds=3):
+def main(seeds):
     worst = 0
     for name, model in MODELS.items():
         errors = [error(*model, seed) for seed in range(seeds)]
@@ -71,4 +72,6 @@ def main(seeds=3):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=3, help="how many")
+    sys.exit(main(parser.parse_args().seeds))

@@ -5,8 +5,8 @@
 ./dev bench scaling million    a million runs of a trivial simulator, with a study file
 """
 
+import argparse
 import resource
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -78,6 +78,8 @@ def searched(width, budget):
 PARTS = {"limits": (limits,), "thousands": (searched, 13, 3000), "million": (searched, 3, 10**6)}
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or PARTS:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    for name in parser.parse_args().parts:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             fresh.submit(*PARTS[name]).result()

@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kembo._arrays import Matrix, Vector
+from kembo._arrays import Matrix
 from kembo.findings.facts import LEVEL, LIKELY, Forecast
-from kembo.policies.base import Decides
 from kembo.policies.goal import results
 from kembo.policies.problem import Given
-from kembo.space import Space
 from kembo.study.feasibility import Feasibility
 from kembo.study.recommendation import Estimate
 from kembo.study.snapshot import Snapshot
@@ -41,7 +39,7 @@ def forecasts(now: Snapshot, cases: Sequence[tuple[Mapping[str, Any], Mapping[st
                 feasible_probability=guarded.probability.item(row),
                 runs_here=runs[tuple(points[row].tolist())],
                 broken=tuple(each.constraint for each in plain.estimates(row, LEVEL) if each.probability < LIKELY),
-                outside=faults_of(space, points[row]),
+                outside=space.why_outside(points[row]),
             )
 
 
@@ -54,16 +52,6 @@ def completed(now: Snapshot, conditions: Mapping[str, Any]) -> dict[str, Any]:
 
 def feasibilities(now: Snapshot, points: Matrix) -> tuple[Feasibility, Feasibility]:
     """Supposing the worst of failed and censored runs, as a claim that limits hold must; and leaving them aside."""
-    limits = now.problem.limits
-
-    def one(guarded: bool) -> Feasibility:
-        if limits and len(points) and isinstance(model := now.explainer, Decides):
-            return Feasibility(limits, model.draws(points, [limit.goal for limit in limits], guarded=guarded))
-        return Feasibility((), np.empty((0, 1, len(points))))
-
-    guarded = one(True)
-    return guarded, one(False) if now.history.censored or now.counts["failed"] else guarded
-
-
-def faults_of(space: Space, point: Vector) -> tuple[str, ...]:
-    return tuple(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in space.faults(point))
+    limits = now.problem.limits if len(points) else ()
+    guarded, has_gaps = now.feasibility(points, limits), now.history.censored or now.counts["failed"]
+    return guarded, now.feasibility(points, limits, guarded=False) if has_gaps else guarded

@@ -9,7 +9,7 @@ import numpy as np
 
 from kembo.errors import NotReady
 from kembo.findings.facts import LEVEL, Baseline, Facts, Forecast, Gain
-from kembo.findings.forecasts import faults_of, forecasts
+from kembo.findings.forecasts import forecasts
 from kembo.findings.inquiry import FEW_POINTS, Inquiry, settled
 from kembo.findings.measures import Measure
 from kembo.findings.sections.parts import bands_of
@@ -69,7 +69,7 @@ def pending_trials(now: Snapshot) -> tuple[dict[str, Any], ...]:
     """`outside` says why a change of plan has left one outside the space, if it has."""
     trials = map(now.trial, ids := sorted(now.history.pending))
     return tuple(
-        {"id": it.id, "seed": it.seed, "params": it.params, "context": it.context, "outside": faults_of(now.space, at)}
+        {"id": it.id, "seed": it.seed, "params": it.params, "context": it.context, "outside": now.space.why_outside(at)}
         for it, at in zip(trials, now.history.points[ids], strict=True)
     )
 

@@ -21,8 +21,8 @@ from kembo.inference.method import Method, Search
 from kembo.inference.observation import Observation
 from kembo.inference.priors import Prior
 from kembo.inference.problem import Problem
-from kembo.runs.file import Description, FileStore
-from kembo.runs.store import MemoryStore
+from kembo.runs.file import FileStore
+from kembo.runs.store import Description, MemoryStore
 from kembo.runs.watch import VOUCH, Watch
 
 _MOST_KEPT = 50_000_000  # numbers, of which each takes about a hundred bytes of memory

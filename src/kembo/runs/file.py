@@ -28,10 +28,9 @@ from kembo._warn import warn
 from kembo._words import counted
 from kembo.errors import InputError, StorageError
 from kembo.runs import copies, locks
-from kembo.runs.store import Event
+from kembo.runs.store import Description, Event
 from kembo.runs.trials import censored_in
 
-Description: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["optimization", "inference"]
 
 FORMAT = 2  # a file stays in format 1 until it has a censored result or a selection

@@ -220,6 +220,10 @@ class Space:
         found += self._region.faults(point) if self._region else []
         return found or [(self.names, "no candidate has these settings")]
 
+    def why_outside(self, point: Vector) -> tuple[str, ...]:
+        """The `faults` in words. One that concerns a single control names it."""
+        return tuple(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in self.faults(point))
+
     def sample(self, rng: np.random.Generator, count: int) -> Matrix:
         """Between one and `count` random allowed points, spread evenly inside any constraints."""
         if (self._region or self._rows) and self.grid is not None:

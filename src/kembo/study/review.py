@@ -62,8 +62,7 @@ class Reviewer:
         if len(outside):
             self._warned_outside = True
             which = f"trial {outside[0]} " + (f"and {len(outside) - 1} more lie" if len(outside) > 1 else "lies")
-            faults = self._ledger.space.faults(self._ledger.history.points[outside[0]])
-            why = "; ".join(f"{names[0]}: {fault}" if len(names) == 1 else fault for names, fault in faults[:3])
+            why = "; ".join(self._ledger.space.why_outside(self._ledger.history.points[outside[0]])[:3])
             warn(
                 f"{which} outside the space's bounds, steps or constraints ({why}); "
                 "such runs are learned from, but never suggested or recommended"

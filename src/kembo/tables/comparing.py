@@ -7,6 +7,7 @@ from typing import Any
 from kembo.runs.censored import StoredNumber, ends
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
+from kembo.runs.trials import named_state
 from kembo.space import Parameter
 
 _FEWEST_DIGITS = 6  # that Excel keeps of a number with no format; one that is cut shorter was changed on purpose
@@ -57,8 +58,8 @@ def conflict(ledger: Ledger, id: int, event: Event, *, tolerance: float = 0.0) -
     standing = ledger.endings[id]
     if standing["kind"] != event["kind"] or not same(standing.get("value", 0), event.get("value", 0)):
         return {"tell": f"as {standing.get('value')}", "fail": "as failed", "cancel": "as cancelled"}[standing["kind"]]
-    old = named_state(standing)
-    for name, number in named_state(event).items():
+    old = measured_state(standing)
+    for name, number in measured_state(event).items():
         if name in old and not same(old[name], number):
             return f"with {name} = {old[name]}"
     known = ledger.context.decode(ledger.history.contexts[id])
@@ -70,7 +71,7 @@ def conflict(ledger: Ledger, id: int, event: Event, *, tolerance: float = 0.0) -
 def fills_blanks(ledger: Ledger, id: int, event: Event) -> bool:
     """Whether it gives a state or a condition that the recorded result lacks."""
     return bool(
-        named_state(event).keys() - named_state(ledger.endings[id]).keys() or _new_conditions(ledger, id, event)
+        measured_state(event).keys() - measured_state(ledger.endings[id]).keys() or _new_conditions(ledger, id, event)
     )
 
 
@@ -94,12 +95,9 @@ def completed(ledger: Ledger, id: int, event: Event, *, replaces_state: bool) ->
     if event["kind"] == "tell" and event["state"] is None:
         event["state"] = standing.get("state")
     elif event["kind"] == "tell" and not replaces_state:
-        event["state"] = event["state"] | named_state(standing)
+        event["state"] = event["state"] | measured_state(standing)
     return event
 
 
-def named_state(event: Event) -> dict[str, StoredNumber]:
-    """The states that were measured."""
-    state = event.get("state") or {}
-    pairs = state.items() if isinstance(state, dict) else ((f"x{i}", number) for i, number in enumerate(state))
-    return {name: number for name, number in pairs if number is not None}
+def measured_state(event: Event) -> dict[str, StoredNumber]:
+    return {name: number for name, number in named_state(event.get("state") or {}).items() if number is not None}

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from kembo.runs.censored import StoredNumber
 from kembo.runs.ledger import Ledger
-from kembo.tables.comparing import named_state
+from kembo.tables.comparing import measured_state
 from kembo.tables.matching import Mark, mark_of
 from kembo.tables.table import Saved
 
@@ -90,7 +90,7 @@ def _records(ledger: Ledger, id: int, file: str | None) -> list[Record]:
     if len(readings) != 1:
         return [Record(id, [mark_of(then, reading, conditions, {}, {})], counts) for reading in readings]
     labels, value = ask.get("labels", {}), ending.get("value")
-    marks = [mark_of(then, readings[0], conditions, named_state(ending) if value == readings[0] else {}, labels)]
+    marks = [mark_of(then, readings[0], conditions, measured_state(ending) if value == readings[0] else {}, labels)]
     if counts and (value != readings[0] or then is not now):
-        marks.append(mark_of(now, value, conditions, named_state(ending), labels))
+        marks.append(mark_of(now, value, conditions, measured_state(ending), labels))
     return [Record(id, marks, counts)]

@@ -11,7 +11,7 @@ from kembo.errors import InputError
 from kembo.runs.censored import StoredNumber, between, ends
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
-from kembo.tables.comparing import completed, conflict, fills_blanks, named_state, same_number, settings_used
+from kembo.tables.comparing import completed, conflict, fills_blanks, measured_state, same_number, settings_used
 from kembo.tables.earlier import as_ranges, readings_of
 from kembo.tables.entries import Entry
 from kembo.tables.matching import Likeness, Mark, Point
@@ -116,7 +116,7 @@ def _revision(
     if not (loose or _is_as_read(standing, readings)):
         return None, None
     change = change or conflict(ledger, id, ending, tolerance=_ROUNDED_MEAN if len(readings) > 1 else 0.0)
-    cleared = correct and named_state(ending) and named_state(standing).keys() - named_state(ending)
+    cleared = correct and measured_state(ending) and measured_state(standing).keys() - measured_state(ending)
     rewrite = correct if change else cleared or fills_blanks(ledger, id, ending)
     return ending | moved if rewrite else None, change
 

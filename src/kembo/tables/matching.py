@@ -129,7 +129,7 @@ class Pool:
         return dict(zip(self._sought, near, strict=True))
 
 
-def as_tried(space: Space, tried: Matrix, typed: Sequence[Vector]) -> list[Vector]:
+def unshortened(space: Space, tried: Matrix, typed: Sequence[Vector]) -> list[Vector]:
     """Each point, unless it is a tried one with fewer digits, as that was printed or saved."""
     if not len(tried):
         return list(typed)

@@ -12,7 +12,7 @@ from kembo.runs.censored import nominal
 from kembo.runs.ledger import Ledger
 from kembo.runs.store import Event
 from kembo.tables.cells import FAR_LARGER, percentages, shown_as_percent
-from kembo.tables.comparing import named_state
+from kembo.tables.comparing import measured_state
 from kembo.tables.entries import Reading
 
 
@@ -61,7 +61,7 @@ def _results(ledger: Ledger, name: str | None, *, as_percent: bool) -> list[floa
 
 
 def _result(ending: Event, name: str | None) -> float | None:
-    number = ending.get("value") if name is None else named_state(ending).get(name)
+    number = ending.get("value") if name is None else measured_state(ending).get(name)
     return None if number is None else nominal(number)
 
 

@@ -15,10 +15,10 @@ from kembo._arrays import Vector
 from kembo.errors import InputError
 from kembo.runs.ledger import Ledger
 from kembo.tables.chance import Ties, luck, luck_in_order
-from kembo.tables.comparing import named_state
+from kembo.tables.comparing import measured_state
 from kembo.tables.earlier import Earlier, Record, earlier_tables
 from kembo.tables.entries import Entry
-from kembo.tables.matching import Likeness, Mark, Pair, Point, Pool, as_tried, mark_of
+from kembo.tables.matching import Likeness, Mark, Pair, Point, Pool, mark_of, unshortened
 from kembo.tables.receipt import Receipt, others
 from kembo.tables.table import Table, listed
 
@@ -37,9 +37,9 @@ class Recognised:
 
 
 def marks_of(ledger: Ledger, entries: Sequence[Entry]) -> list[Mark]:
-    points = as_tried(ledger.space, ledger.history.points, [ledger.space.encode(it.params or {}) for it in entries])
+    points = unshortened(ledger.space, ledger.history.points, [ledger.space.encode(it.params or {}) for it in entries])
     return [
-        mark_of(point, it.value, ledger.context.encode(it.context), named_state(it.ending or {}), it.labels)
+        mark_of(point, it.value, ledger.context.encode(it.context), measured_state(it.ending or {}), it.labels)
         for point, it in zip(points, entries, strict=True)
     ]
 

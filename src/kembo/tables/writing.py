@@ -14,7 +14,7 @@ from kembo.runs.frame import state_column
 from kembo.runs.history import Status
 from kembo.runs.ledger import Ledger
 from kembo.tables.cells import spellings
-from kembo.tables.comparing import named_state
+from kembo.tables.comparing import measured_state
 from kembo.tables.files import FORMULA_STARTS, MAX_BYTES, MAX_COLUMNS, check_bytes, check_shape
 from kembo.tables.table import listed
 from kembo.tables.text import LONGEST_CELL, heading_for, note_for
@@ -46,7 +46,7 @@ def trial_rows(ledger: Ledger, ids: Iterable[int], *, value: str, state: Sequenc
         ]
         reason = note_for(ending["reason"]) if "reason" in ending else None
         status = Status(history.status[id]).name.lower() if ending else None
-        measured = map(named_state(ending).get, states)
+        measured = map(measured_state(ending).get, states)
         rows.append([id, *settings, ending.get("value"), *measured, status, reason, ledger.seed_used(id)])
     return rows
 
