@@ -51,16 +51,19 @@ def test_a_question_that_means_nothing_is_refused(make, message):
         make()
 
 
-def test_a_target_is_minimised_in_a_study_that_maximises_and_is_stored(path):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_is_minimised_in_a_study_that_maximises_and_is_stored(path, seed):
     limit = OutcomeConstraint(Probability(between=(490, 510)), at_least=0.8)
-    study = kembo.Study(SQUARE, direction="maximize", objective=Target(500), constraints=[limit], seed=0, path=path)
+    study = kembo.Study(SQUARE, direction="maximize", objective=Target(500), constraints=[limit], seed=seed, path=path)
     study.optimize(fill, budget=50, progress=False)
     best = kembo.Study.open(path).recommend()
     assert (best.objective, best.direction, best.constraints[0].constraint) == (Target(500), "minimize", limit)
-    runs = [fill(best.params, seed) for seed in range(1000)]
-    assert 0 <= best.lower <= best.estimate < 8
+    runs = [fill(best.params, run) for run in range(1000)]
     assert Target(500).evaluate(runs) < 6
     assert limit.objective.evaluate(runs) > 0.8
+    study.optimize(fill, budget=80, progress=False)
+    best = study.recommend()
+    assert 0 <= best.lower <= best.estimate < 5  # the least possible is 3
 
 
 def test_a_confirmation_measures_the_distance_and_the_share_inside(make_study):
