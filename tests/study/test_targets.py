@@ -59,6 +59,7 @@ def test_a_target_is_minimised_in_a_study_that_maximises_and_is_stored(path, see
     best = kembo.Study.open(path).recommend()
     assert (best.objective, best.direction, best.constraints[0].constraint) == (Target(500), "minimize", limit)
     runs = [fill(best.params, run) for run in range(1000)]
+    assert 0 <= best.lower <= best.estimate
     assert Target(500).evaluate(runs) < 6
     assert limit.objective.evaluate(runs) > 0.8
     study.optimize(fill, budget=80, progress=False)
